@@ -1,0 +1,70 @@
+// Package sql92 compiles and evaluates RocketMQ's SQL92 message filters.
+//
+// An expression that compiles here selects the same messages as on an Apache
+// broker. Compile is stricter in one way: Apache stops reading at the first
+// token it cannot use and filters by what came before, which is an error here.
+package sql92
+
+import (
+	"fmt"
+	"unicode/utf8"
+)
+
+const (
+	// MaxLength is the longest expression, in bytes.
+	MaxLength = 32 << 10
+	// MaxDepth is the deepest nesting of parentheses and unary operators.
+	MaxDepth = 64
+)
+
+// SyntaxError says why an expression does not compile, and where.
+type SyntaxError struct {
+	Position int // in characters, from 1
+	Reason   string
+}
+
+func (e *SyntaxError) Error() string {
+	return fmt.Sprintf("SQL92 filter, position %d: %s", e.Position, e.Reason)
+}
+
+func errorAt(source string, offset int, format string, args ...any) error {
+	return &SyntaxError{
+		Position: utf8.RuneCountInString(source[:offset]) + 1,
+		Reason:   fmt.Sprintf(format, args...),
+	}
+}
+
+// Lookup returns a message property and whether it is present. The tag is the property TAGS.
+type Lookup func(name string) (value string, ok bool)
+
+// Expression is a compiled filter. It is immutable and safe for concurrent use.
+type Expression struct {
+	root    *node
+	needsV5 bool
+}
+
+// Compile parses an expression. Every error is a *SyntaxError.
+func Compile(source string) (*Expression, error) {
+	if len(source) > MaxLength {
+		return nil, errorAt(source, MaxLength, "the expression is longer than %d bytes", MaxLength)
+	}
+	tokens, err := scan(source)
+	if err != nil {
+		return nil, err
+	}
+	p := parser{source: source, tokens: tokens}
+	root, err := p.expression()
+	if err != nil {
+		return nil, err
+	}
+	return &Expression{root: root, needsV5: p.needsV5}, nil
+}
+
+// Matches reports whether a message passes the filter. It does not allocate.
+func (e *Expression) Matches(property Lookup) bool {
+	return e.root.eval(property).is(true)
+}
+
+// NeedsV5 reports whether the expression uses CONTAINS, STARTSWITH or ENDSWITH.
+// A 4.9 broker accepts those and silently ignores the rest of the expression.
+func (e *Expression) NeedsV5() bool { return e.needsV5 }
