@@ -1,0 +1,174 @@
+package apache
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rocketmqgo/rocketmq-go/interop/process"
+)
+
+// Cluster is a set of running servers with their data in one temporary directory.
+type Cluster struct {
+	Version     Version
+	NameServers []*Server
+	Masters     []*Server // the brokers that were masters at the start
+	Replicas    []*Server // in the order of their masters
+
+	config Config
+	dist   *Distribution
+	dir    string
+	ports  []*process.Port
+}
+
+// Start returns once every server has booted; ctx bounds only that wait. A replica may need some
+// seconds more to catch up, and sends to its master fail until then.
+func Start(ctx context.Context, config Config) (*Cluster, error) {
+	if err := config.validate(); err != nil {
+		return nil, fmt.Errorf("start Apache RocketMQ: %w", err)
+	}
+	dist, err := Resolve(ctx, config.Version)
+	if err != nil {
+		return nil, err
+	}
+	dir, err := os.MkdirTemp("", "apache-"+string(config.Version)+"-")
+	if err != nil {
+		return nil, err
+	}
+	c := &Cluster{Version: config.Version, config: config, dist: dist, dir: dir}
+	if err := c.start(ctx); err != nil {
+		return nil, errors.Join(fmt.Errorf("start Apache RocketMQ %s: %w", config.Version, err), c.Close())
+	}
+	return c, nil
+}
+
+// NameServer returns the addresses to give a client, separated by semicolons.
+func (c *Cluster) NameServer() string {
+	if c.config.Join != "" {
+		return c.config.Join
+	}
+	var addrs []string
+	for _, s := range c.NameServers {
+		addrs = append(addrs, s.Addr)
+	}
+	return strings.Join(addrs, ";")
+}
+
+// Env returns the variables that point the behaviour tests at the cluster.
+func (c *Cluster) Env() []string {
+	return []string{"RMQ_TEST_NAMESRV=" + c.NameServer(), "RMQ_TEST_BROKER=apache-" + string(c.Version)}
+}
+
+// Servers returns the NameServers, the masters and the replicas.
+func (c *Cluster) Servers() []*Server { return slices.Concat(c.NameServers, c.Masters, c.Replicas) }
+
+// Close kills the servers, since a graceful stop takes up to 15 s, and removes their data.
+func (c *Cluster) Close() error {
+	for _, s := range c.Servers() {
+		if s.Process != nil {
+			s.Kill()
+		}
+	}
+	for _, port := range c.ports {
+		port.Release()
+	}
+	return os.RemoveAll(c.dir)
+}
+
+func (c *Cluster) start(ctx context.Context) error {
+	controller, err := c.claimPort()
+	if err != nil {
+		return err
+	}
+	if c.config.Join == "" {
+		if err := c.addNameServers(controller.Addr()); err != nil {
+			return err
+		}
+	}
+	if !c.config.NoBrokers {
+		if err := c.addBrokers(controller.Addr()); err != nil {
+			return err
+		}
+	}
+	// A broker that misses its NameServer waits 10 s to try again, and a controller elects whoever comes first.
+	for _, wave := range [][]*Server{c.NameServers, c.Masters, c.Replicas} {
+		group, ctx := errgroup.WithContext(ctx)
+		for _, s := range wave {
+			group.Go(func() error { return s.start(ctx) })
+		}
+		if err := group.Wait(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Cluster) addNameServers(controllerAddr string) error {
+	for i := range max(1, c.config.NameServers) {
+		settings := Settings{"bindAddress": "127.0.0.1"}
+		if i == 0 && c.config.Replication == Controller {
+			settings = settings.with(c.config.controllerSettings(controllerAddr))
+		}
+		jvm := JVM{Main: "org.apache.rocketmq.namesrv.NamesrvStartup"}
+		s, err := c.newServer("namesrv", jvm, settings.with(c.config.NameServerSettings))
+		if err != nil {
+			return err
+		}
+		c.NameServers = append(c.NameServers, s)
+	}
+	return nil
+}
+
+func (c *Cluster) addBrokers(controllerAddr string) error {
+	jvm := JVM{
+		Main:       "org.apache.rocketmq.broker.BrokerStartup",
+		Properties: c.config.BrokerProperties,
+		FullSize:   c.config.FullSize,
+	}
+	for i := range max(1, c.config.Masters) {
+		name := "broker-" + string(rune('a'+i))
+		identity := Settings{"brokerName": name, "namesrvAddr": c.NameServer()}
+		for j, role := range c.config.roles(controllerAddr) {
+			s, err := c.newServer(name, jvm, c.config.brokerSettings().with(identity, role, c.config.BrokerSettings))
+			if err == nil && c.config.ACL != "" {
+				err = writeConf(s.Home(), "plain_acl.yml", c.config.ACL)
+			}
+			if err != nil {
+				return err
+			}
+			if j == 0 {
+				c.Masters = append(c.Masters, s)
+			} else {
+				c.Replicas = append(c.Replicas, s)
+			}
+		}
+	}
+	return nil
+}
+
+func (c *Cluster) newServer(name string, jvm JVM, settings Settings) (*Server, error) {
+	port, err := c.claimPort()
+	if err != nil {
+		return nil, err
+	}
+	number := strconv.Itoa(port.Number)
+	jvm.Home = filepath.Join(c.dir, name+"-"+number)
+	jvm.TLS = c.config.TLS
+	s := &Server{Name: name, Addr: port.Addr(), dist: c.dist, jvm: jvm}
+	return s, s.configure(settings.with(Settings{"listenPort": number, "haListenPort": strconv.Itoa(port.Number + 1)}))
+}
+
+func (c *Cluster) claimPort() (*process.Port, error) {
+	port, err := process.ClaimPort()
+	if err == nil {
+		c.ports = append(c.ports, port)
+	}
+	return port, err
+}
