@@ -1,0 +1,119 @@
+package remoting
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"sync"
+	"time"
+
+	"go.uber.org/atomic"
+)
+
+// Conn carries any number of calls at once over one socket. It is safe for concurrent use.
+//
+// Requests are written in the order in which they were accepted. Each is encoded before its call returns or waits,
+// so the caller may reuse the Command and its body afterwards. Callers wait while 4 MiB are queued unwritten.
+type Conn struct {
+	addr   string
+	socket net.Conn
+	config Config
+
+	ctx    context.Context // ends with the connection; its cause is the connection's error
+	cancel context.CancelCauseFunc
+	loops  sync.WaitGroup
+	// stopped is closed once the goroutines of the connection and its handlers have returned.
+	stopped chan struct{}
+
+	heard    atomic.Bool // bytes arrived since the silence watch last looked
+	handlers atomic.Int32
+	wake     chan struct{} // tells the writer that out is not empty
+
+	mu         sync.Mutex
+	err        error
+	out        []byte        // frames that the writer has not taken
+	batch      uint64        // counts the times that the writer took out
+	written    uint64        // counts the batches that the socket accepted
+	progress   chan struct{} // if anyone waits: closed when batch or written moves
+	lastOpaque int32
+	pending    map[int32]*call
+	expiry     *time.Timer // one timer for every pending call
+	expiryAt   time.Time
+}
+
+func newConn(socket net.Conn, addr string, config Config) *Conn {
+	c := &Conn{
+		addr:    addr,
+		socket:  socket,
+		config:  config,
+		stopped: make(chan struct{}),
+		wake:    make(chan struct{}, 1),
+		pending: make(map[int32]*call),
+	}
+	c.ctx, c.cancel = context.WithCancelCause(context.Background())
+	c.expiry = time.NewTimer(time.Hour)
+	c.expiry.Stop()
+	if config.OnConnect != nil {
+		config.OnConnect(c)
+	}
+	c.loops.Go(c.readLoop)
+	c.loops.Go(c.writeLoop)
+	c.loops.Go(c.expiryLoop)
+	if config.Probe != nil {
+		c.loops.Go(c.watchSilence)
+	}
+	go func() {
+		c.loops.Wait()
+		if config.OnClose != nil {
+			config.OnClose(c, c.Err())
+		}
+		close(c.stopped)
+	}()
+	return c
+}
+
+// Addr returns the address that was dialed.
+func (c *Conn) Addr() string { return c.addr }
+
+// LocalAddr returns this end's address.
+func (c *Conn) LocalAddr() net.Addr { return c.socket.LocalAddr() }
+
+// Err returns nil while the connection is open, and then an error that matches ErrClosed and gives the cause.
+func (c *Conn) Err() error {
+	if c.ctx.Err() == nil {
+		return nil
+	}
+	return context.Cause(c.ctx)
+}
+
+// Close fails the calls in flight and waits for the connection's goroutines, so a handler or callback must not call it.
+// One-way requests not yet written are dropped: see Flush.
+func (c *Conn) Close() error {
+	c.fail(nil)
+	<-c.stopped
+	return nil
+}
+
+// fail ends the connection without waiting. The read loop then completes the pending calls.
+func (c *Conn) fail(cause error) {
+	err := fmt.Errorf("%s: %w", c.addr, ErrClosed)
+	if cause != nil {
+		err = fmt.Errorf("%w: %w", err, cause)
+	}
+	c.mu.Lock()
+	first := c.err == nil
+	if first {
+		c.err = err
+		c.cancel(err)
+	}
+	c.mu.Unlock()
+	if !first {
+		return
+	}
+	socket := c.socket
+	if secured, ok := socket.(*tls.Conn); ok {
+		socket = secured.NetConn() // a TLS farewell could block on a dead peer
+	}
+	_ = socket.Close()
+}

@@ -1,0 +1,69 @@
+package remoting
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"strings"
+)
+
+// Dial opens a connection to addr, which is "host:port". An IPv6 host may lack its brackets, as it does in routes.
+// Its errors match ErrNotSent.
+func Dial(ctx context.Context, addr string, config Config) (*Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(config.DialTimeout, defaultDialTimeout))
+	defer cancel()
+	socket, err := dialSocket(ctx, addr, &config)
+	if err != nil {
+		return nil, notSent(fmt.Errorf("connect to %s: %w", addr, err))
+	}
+	return newConn(socket, addr, config), nil
+}
+
+func dialSocket(ctx context.Context, addr string, config *Config) (net.Conn, error) {
+	colon := strings.LastIndexByte(addr, ':')
+	if colon <= 0 {
+		return nil, &net.AddrError{Err: "want host:port", Addr: addr}
+	}
+	host := strings.Trim(addr[:colon], "[]")
+	dial := config.Dial
+	if dial == nil {
+		dial = new(net.Dialer).DialContext
+	}
+	socket, err := dial(ctx, "tcp", net.JoinHostPort(host, addr[colon+1:]))
+	if err != nil {
+		return nil, err
+	}
+	if err := setBuffers(socket, config); err != nil {
+		_ = socket.Close()
+		return nil, err
+	}
+	if config.TLS == nil {
+		return socket, nil
+	}
+	tlsConfig := config.TLS.Clone()
+	tlsConfig.ServerName = cmp.Or(tlsConfig.ServerName, host)
+	secured := tls.Client(socket, tlsConfig)
+	if err := secured.HandshakeContext(ctx); err != nil {
+		_ = socket.Close()
+		return nil, fmt.Errorf("TLS handshake: %w", err)
+	}
+	return secured, nil
+}
+
+func setBuffers(socket net.Conn, config *Config) error {
+	tcp, ok := socket.(*net.TCPConn)
+	if !ok {
+		return nil
+	}
+	if config.ReadBufferSize > 0 {
+		if err := tcp.SetReadBuffer(config.ReadBufferSize); err != nil {
+			return err
+		}
+	}
+	if config.WriteBufferSize > 0 {
+		return tcp.SetWriteBuffer(config.WriteBufferSize)
+	}
+	return nil
+}
