@@ -1,0 +1,102 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/remoting"
+)
+
+// Request is a command from a client, and the way to answer it.
+type Request struct {
+	remoting.Command
+	Responder
+}
+
+// Clone returns a copy that outlives Session.Handle. To answer later, a copy of the Responder is enough.
+func (r *Request) Clone() *Request { return &Request{*r.Command.Clone(), r.Responder} }
+
+// Go serves a clone of the request on a goroutine of its own, or answers "busy" if Config.MaxWorkers
+// are running. ctx ends when the connection closes or the server stops, which waits for serve.
+func (r *Request) Go(serve func(ctx context.Context, req *Request)) {
+	c, s := r.conn, r.conn.server
+	if s.busyWorkers.Inc() > int64(s.cfg.MaxWorkers) {
+		s.busyWorkers.Dec()
+		r.Fail(protocol.SystemBusy, fmt.Sprintf("the server is busy with %d slow requests: try again", s.cfg.MaxWorkers))
+		return
+	}
+	clone := r.Clone()
+	started := s.spawn(&s.workers, func() {
+		defer s.busyWorkers.Dec()
+		defer c.contain(clone.failInternally)
+		serve(c.ctx, clone)
+	})
+	if !started {
+		s.busyWorkers.Dec()
+		r.Fail(protocol.ServiceNotAvailable, stoppingRemark)
+	}
+}
+
+// Responder answers one request. It may be copied, kept, and used from any goroutine.
+type Responder struct {
+	conn     *Conn
+	opaque   int32
+	encoding remoting.Encoding
+	// silent is set for a oneway request, and for one whose reply a fault drops.
+	silent bool
+}
+
+// Conn returns the connection that the request came on.
+func (r Responder) Conn() *Conn { return r.conn }
+
+// Reply encodes the response at once and never blocks, so the caller may reuse it. It sets the opaque, flag,
+// encoding, language and version on its own copy. It does nothing for a oneway request or a closed connection.
+func (r Responder) Reply(response *remoting.Command) {
+	if r.silent {
+		return
+	}
+	frame := *response
+	frame.Opaque, frame.Flag, frame.Encoding = r.opaque, remoting.FlagResponse, r.encoding
+	if err := r.conn.send(&frame); err != nil && !errors.Is(err, net.ErrClosed) {
+		r.Fail(protocol.SystemError, "the reply cannot be sent: "+err.Error())
+	}
+}
+
+// Fail replies with only a code and a remark.
+func (r Responder) Fail(code int32, remark string) {
+	r.Reply(&remoting.Command{Code: code, Remark: remark})
+}
+
+func (r Responder) failInternally() {
+	r.Fail(protocol.SystemError, "internal error: see the server's log")
+}
+
+func (c *Conn) send(frame *remoting.Command) error {
+	frame.Language, frame.Version = remoting.LanguageGo, protocol.Version
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return net.ErrClosed
+	}
+	if c.out == nil {
+		c.out = c.server.getBuffer()
+	}
+	out, err := frame.AppendFrame(*c.out)
+	if err != nil {
+		return err
+	}
+	size := len(out) - len(*c.out)
+	*c.out = out
+	if c.unsent.Add(int64(size)) == int64(size) {
+		c.output.moved = true // the client's time to read starts now
+	}
+	c.server.account(size)
+	if !c.collecting {
+		c.collecting = true
+		c.transport.wake()
+	}
+	return nil
+}
