@@ -3,7 +3,6 @@ package remoting
 import (
 	"context"
 	"fmt"
-	"sync"
 	"time"
 )
 
@@ -22,8 +21,6 @@ type call struct {
 	done     chan struct{}
 }
 
-var waitingCalls = sync.Pool{New: func() any { return &call{done: make(chan struct{}, 1)} }}
-
 func (k *call) complete(response *Command, err error) {
 	if k.callback != nil {
 		k.callback(response, err)
@@ -36,10 +33,13 @@ func (k *call) complete(response *Command, err error) {
 // Call sends a request and waits for the response, whatever its code. It gives up when ctx ends or, if timeout is
 // positive, with ErrTimeout after that long; the timeout is much cheaper than a context deadline.
 func (c *Conn) Call(ctx context.Context, request *Command, timeout time.Duration) (*Command, error) {
-	k := waitingCalls.Get().(*call)
+	k, recycled := c.idleCalls.Get().(*call)
+	if !recycled {
+		k = &call{done: make(chan struct{}, 1)}
+	}
 	defer func() {
 		k.response, k.err = nil, nil
-		waitingCalls.Put(k)
+		c.idleCalls.Put(k)
 	}()
 	k.deadline = deadlineAfter(timeout)
 	opaque, err := c.enqueue(ctx, request, 0, k)

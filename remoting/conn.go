@@ -29,6 +29,8 @@ type Conn struct {
 	heard    atomic.Bool // bytes arrived since the silence watch last looked
 	handlers atomic.Int32
 	wake     chan struct{} // tells the writer that out is not empty
+	// idleCalls is not global, because a channel must not leave the synctest bubble that made it.
+	idleCalls sync.Pool
 
 	mu         sync.Mutex
 	err        error

@@ -66,24 +66,33 @@ func (f *Fields) Get(key string) string {
 
 // All yields the fields in order.
 func (f *Fields) All() iter.Seq2[string, string] {
-	return func(yield func(string, string) bool) { walkFields(string(f.buf), yield) }
+	return func(yield func(string, string) bool) {
+		for rest := string(f.buf); len(rest) > 0; {
+			var key, value string
+			if key, value, rest = cutField(rest); !yield(key, value) {
+				return
+			}
+		}
+	}
 }
 
 // Raw is All without a copy. The slices are valid until the list changes and must not be written to.
 func (f *Fields) Raw() iter.Seq2[[]byte, []byte] {
-	return func(yield func([]byte, []byte) bool) { walkFields(f.buf, yield) }
+	return func(yield func([]byte, []byte) bool) {
+		for rest := f.buf; len(rest) > 0; {
+			var key, value []byte
+			if key, value, rest = cutField(rest); !yield(key, value) {
+				return
+			}
+		}
+	}
 }
 
-func walkFields[T string | []byte](buf T, yield func(key, value T) bool) {
-	for len(buf) > 0 {
-		keyEnd := 2 + (int(buf[0])<<8 | int(buf[1]))
-		size := buf[keyEnd : keyEnd+4]
-		end := keyEnd + 4 + (int(size[0])<<24 | int(size[1])<<16 | int(size[2])<<8 | int(size[3]))
-		if !yield(buf[2:keyEnd], buf[keyEnd+4:end]) {
-			return
-		}
-		buf = buf[end:]
-	}
+func cutField[T string | []byte](buf T) (key, value, rest T) {
+	keyEnd := 2 + (int(buf[0])<<8 | int(buf[1]))
+	size := buf[keyEnd : keyEnd+4]
+	end := keyEnd + 4 + (int(size[0])<<24 | int(size[1])<<16 | int(size[2])<<8 | int(size[3]))
+	return buf[2:keyEnd], buf[keyEnd+4 : end], buf[end:]
 }
 
 func wellFormedFields(buf []byte) bool {
