@@ -66,27 +66,31 @@ func Resolve(ctx context.Context, v Version) (*Distribution, error) {
 	return d, nil
 }
 
-// Compile builds every file of sources against the release and returns the directory of the
-// classes, which is cached by the sources' content.
-func (d *Distribution) Compile(ctx context.Context, sources fs.FS) (string, error) {
+// Compile builds the top-level Java files of sources against the release and returns the
+// directory of the classes, which is cached by the files' content.
+func (d *Distribution) Compile(ctx context.Context, sources ...fs.FS) (string, error) {
 	var names []string
 	sum := sha256.New()
-	err := fs.WalkDir(sources, ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return err
+	for _, source := range sources {
+		found, err := fs.Glob(source, "*.java")
+		if err != nil {
+			return "", err
 		}
-		text, err := fs.ReadFile(sources, name)
-		fmt.Fprintf(sum, "%s %d %s", name, len(text), text)
-		names = append(names, name)
-		return err
-	})
-	if err != nil {
-		return "", err
+		for _, name := range found {
+			text, err := fs.ReadFile(source, name)
+			if err != nil {
+				return "", err
+			}
+			fmt.Fprintf(sum, "%s %d %s", name, len(text), text)
+		}
+		names = append(names, found...)
 	}
 	classes := filepath.Join(d.dir, fmt.Sprintf("classes-%x", sum.Sum(nil)[:8]))
 	return classes, buildOnce(ctx, classes, func(out string) error {
-		if err := os.CopyFS(out, sources); err != nil {
-			return err
+		for _, source := range sources {
+			if err := os.CopyFS(out, source); err != nil {
+				return err
+			}
 		}
 		args := []string{"-J-XX:TieredStopAtLevel=1", "-proc:none", "-encoding", "UTF-8", "-cp", d.jars(), "-d", out}
 		for _, name := range names {

@@ -74,14 +74,17 @@ type JVM struct {
 	FullSize   bool // a 4 GiB heap and the optimising compiler, in place of a quick start
 }
 
-// logConfig sends warnings to standard error, in place of RocketMQ's tree of log files.
+// LogName is the file in a JVM's home that its warnings are appended to.
+const LogName = "output.log"
+
+// logConfig replaces RocketMQ's tree of log files.
 const logConfig = `<configuration>
-  <appender name="stderr" class="PACKAGE.core.ConsoleAppender">
-    <target>System.err</target>
+  <appender name="log" class="PACKAGE.core.FileAppender">
+    <file>${user.home}/` + LogName + `</file>
     <encoder><pattern>%d{HH:mm:ss.SSS} %level %logger: %msg%n%ex{3}</pattern></encoder>
   </appender>
   <logger name="RocketmqTransaction" level="ERROR"/> <!-- warns at every check that finds nothing -->
-  <root level="WARN"><appender-ref ref="stderr"/></root>
+  <root level="WARN"><appender-ref ref="log"/></root>
 </configuration>
 `
 

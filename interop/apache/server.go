@@ -19,7 +19,7 @@ type Server struct {
 	jvm  JVM
 }
 
-// Home returns the directory with the server's configuration, its store and its log, output.log.
+// Home returns the directory with the server's configuration, its store and its log.
 func (s *Server) Home() string { return s.jvm.Home }
 
 // Restart kills the server if it still runs, then starts it on the same port and data.
@@ -40,7 +40,7 @@ func (s *Server) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p, err := process.Start(cmd, filepath.Join(s.Home(), "output.log"))
+	p, err := process.Start(cmd, filepath.Join(s.Home(), LogName))
 	if err != nil {
 		return err
 	}

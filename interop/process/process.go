@@ -21,7 +21,7 @@ type Process struct {
 
 // Start runs cmd. Whichever of its standard output and error is unset goes to a new file at logPath.
 func Start(cmd *exec.Cmd, logPath string) (*Process, error) {
-	log, err := os.Create(logPath)
+	log, err := os.OpenFile(logPath, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o644)
 	if err != nil {
 		return nil, err
 	}
