@@ -1,0 +1,31 @@
+package interop
+
+import (
+	"maps"
+	"testing"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/testbed"
+	"github.com/rocketmqgo/rocketmq-go/interop/apache"
+)
+
+// scenarios use other projects' clients alone, by name.
+type scenarios map[string]func(*testing.T, foreign)
+
+func runScenarios(t *testing.T, bed func(*testing.T, apache.Version) *testbed.Bed) {
+	t.Parallel()
+	all := producerScenarios()
+	maps.Copy(all, consumerScenarios())
+	for name, scenario := range all {
+		t.Run(name, func(t *testing.T) { eachClient(t, bed, scenario) })
+	}
+}
+
+func TestForeignClientsOnTheBundledBroker(t *testing.T) { runScenarios(t, onBundled) }
+
+// The control: it shows that the scenarios ask of the bundled broker what Apache's does.
+func TestLongForeignClientsOnApache(t *testing.T) {
+	testbed.Long(t)
+	runScenarios(t, onApache)
+}
+
+func onBundled(t *testing.T, _ apache.Version) *testbed.Bed { return testbed.StartBundled(t) }
