@@ -1,0 +1,51 @@
+package instance
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// ParseAddresses splits a list of NameServers at semicolons, commas and white
+// space, and returns each once, as host:port.
+func ParseAddresses(list string) ([]string, error) {
+	var addresses []string
+	for field := range strings.FieldsFuncSeq(list, isAddressSeparator) {
+		address, err := parseAddress(field)
+		if err != nil {
+			return nil, err
+		}
+		if !slices.Contains(addresses, address) {
+			addresses = append(addresses, address)
+		}
+	}
+	if len(addresses) == 0 {
+		return nil, errors.New("no NameServer address is given")
+	}
+	return addresses, nil
+}
+
+func isAddressSeparator(r rune) bool {
+	return r == ';' || r == ',' || r == '\uFEFF' || unicode.IsSpace(r)
+}
+
+func parseAddress(field string) (string, error) {
+	// Cloud consoles show their endpoints with this prefix, and Java accepts it.
+	address := strings.TrimPrefix(field, "http://")
+	// Java writes IPv6 hosts without brackets, so the port follows the last colon.
+	colon := strings.LastIndexByte(address, ':')
+	host := strings.TrimSuffix(strings.TrimPrefix(address[:max(colon, 0)], "["), "]")
+	port, err := strconv.ParseUint(address[colon+1:], 10, 16)
+	if err == nil && strings.Contains(host, ":") {
+		_, err = netip.ParseAddr(host)
+	}
+	if err != nil || port == 0 || host == "" || strings.ContainsAny(host, "/[]@") {
+		return "", fmt.Errorf("NameServer address %q is not host:port, such as localhost:9876", field)
+	}
+	return net.JoinHostPort(host, strconv.FormatUint(port, 10)), nil
+}
