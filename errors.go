@@ -4,7 +4,11 @@ import (
 	"errors"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/instance"
+	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
+
+// ResponseError is a server's refusal, with its code, remark and address.
+type ResponseError = remoting.ResponseError
 
 // Errors to test for with [errors.Is]. The errors that calls return wrap these
 // and add the details.

@@ -1,6 +1,10 @@
 package rocketmq
 
-import "time"
+import (
+	"time"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/instance"
+)
 
 // EventKind names a kind of [Event]. The consumer package defines more, and
 // later releases may add others.
@@ -9,13 +13,13 @@ type EventKind string
 // The events of a client and its producers.
 const (
 	// EventNameServerUnreachable: a NameServer stopped answering. The others are used.
-	EventNameServerUnreachable EventKind = "nameserver-unreachable"
+	EventNameServerUnreachable EventKind = instance.EventNameServerUnreachable
 	// EventBrokerUnreachable: a broker stopped answering heartbeats, or refuses them.
-	EventBrokerUnreachable EventKind = "broker-unreachable"
+	EventBrokerUnreachable EventKind = instance.EventBrokerUnreachable
 	// EventBrokerRecovered: a broker that was unreachable answers again.
-	EventBrokerRecovered EventKind = "broker-recovered"
+	EventBrokerRecovered EventKind = instance.EventBrokerRecovered
 	// EventRouteChanged: a topic's brokers or queues changed.
-	EventRouteChanged EventKind = "route-changed"
+	EventRouteChanged EventKind = instance.EventRouteChanged
 	// EventKeysMoved: the list of queues that sharding keys hash over changed,
 	// so keys now go to other queues. Count is the new number of queues.
 	EventKeysMoved EventKind = "keys-moved"
@@ -39,6 +43,12 @@ type Event struct {
 	Topic string
 	// Queue is the queue concerned.
 	Queue Queue
+	// Offset is the position in Queue concerned.
+	Offset int64
+	// MessageID is the id of the message concerned.
+	MessageID string
+	// Worker is the name of the consumer's worker concerned.
+	Worker string
 	// Address is the host:port of the server concerned.
 	Address string
 	// Count is a number whose meaning the kind gives, such as messages expired.

@@ -2,6 +2,7 @@ package rocketmq
 
 import (
 	"context"
+	"slices"
 	"time"
 )
 
@@ -79,4 +80,58 @@ type HandleOutcome struct {
 	Elapsed time.Duration
 	// Err is what the handler returned, or its panic as an error.
 	Err error
+}
+
+// mergeHooks returns hooks that call all of the list. Each Before and its
+// After are both set or both nil, so that callers test only one.
+func mergeHooks(list []Hooks) Hooks {
+	var sends []hookPair[SendInfo, SendOutcome]
+	var handles []hookPair[HandleInfo, HandleOutcome]
+	var merged Hooks
+	for _, h := range list {
+		if h.BeforeSend != nil || h.AfterSend != nil {
+			sends = append(sends, hookPair[SendInfo, SendOutcome]{h.BeforeSend, h.AfterSend})
+		}
+		if h.BeforeHandle != nil || h.AfterHandle != nil {
+			handles = append(handles, hookPair[HandleInfo, HandleOutcome]{h.BeforeHandle, h.AfterHandle})
+		}
+		if earlier := merged.OnEvent; earlier == nil {
+			merged.OnEvent = h.OnEvent
+		} else if h.OnEvent != nil {
+			merged.OnEvent = func(e Event) { earlier(e); h.OnEvent(e) }
+		}
+	}
+	merged.BeforeSend, merged.AfterSend = chain(sends)
+	merged.BeforeHandle, merged.AfterHandle = chain(handles)
+	return merged
+}
+
+type hookPair[Info, Outcome any] struct {
+	before func(context.Context, *Info) context.Context
+	after  func(context.Context, *Info, Outcome)
+}
+
+func chain[Info, Outcome any](pairs []hookPair[Info, Outcome]) (
+	before func(context.Context, *Info) context.Context,
+	after func(context.Context, *Info, Outcome),
+) {
+	if len(pairs) == 0 {
+		return nil, nil
+	}
+	before = func(ctx context.Context, info *Info) context.Context {
+		for _, pair := range pairs {
+			if pair.before != nil {
+				ctx = pair.before(ctx, info)
+			}
+		}
+		return ctx
+	}
+	after = func(ctx context.Context, info *Info, outcome Outcome) {
+		for _, pair := range slices.Backward(pairs) {
+			if pair.after != nil {
+				pair.after(ctx, info, outcome)
+			}
+		}
+	}
+	return before, after
 }

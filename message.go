@@ -1,13 +1,11 @@
 package rocketmq
 
 import (
-	"encoding/binary"
-	"fmt"
 	"net/netip"
-	"strings"
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/origin"
+	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
 )
 
 // PriorityLowest is the [Message.Priority] that brokers call priority 0. The
@@ -81,28 +79,18 @@ func (d *Delivery) OffsetID() string {
 	if !d.StoreHost.IsValid() {
 		return ""
 	}
-	id := binary.BigEndian.AppendUint32(d.StoreHost.Addr().AsSlice(), uint32(d.StoreHost.Port()))
-	return fmt.Sprintf("%X", binary.BigEndian.AppendUint64(id, uint64(origin.Of(d).CommitLogOffset)))
+	return string(protocol.AppendOffsetID(nil, d.StoreHost, origin.Of(d).CommitLogOffset))
 }
 
 // SystemProperty returns a property that RocketMQ itself put on the message,
 // such as "CLUSTER" or "TRANSACTION_CHECK_TIMES", or "" if there is none.
 func (d *Delivery) SystemProperty(name string) string {
-	var found string
-	for pair := range strings.SplitSeq(origin.Of(d).Properties, "\x02") {
-		if key, value, _ := strings.Cut(pair, "\x01"); key == name {
-			found = value
-		}
-	}
-	return found
+	return protocol.Property(origin.Of(d).Properties, name)
 }
 
 // SetSystemProperty sets what [Delivery.SystemProperty] returns, for tests
 // that build a Delivery. The stored message does not change.
 func (d *Delivery) SetSystemProperty(name, value string) {
 	record := origin.Of(d)
-	if record.Properties != "" && !strings.HasSuffix(record.Properties, "\x02") {
-		record.Properties += "\x02"
-	}
-	record.Properties += name + "\x01" + value + "\x02"
+	record.Properties = string(protocol.AppendProperty(protocol.AppendPropertiesExcept(nil, record.Properties, name), name, value))
 }

@@ -1,0 +1,64 @@
+package rocketmq
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+)
+
+// Client holds the connections, routes and heartbeats of one cluster: what
+// Java calls an MQClientInstance. Share one among all producers, consumers and
+// admins of a program. It is safe for concurrent use, and shares nothing with
+// other Clients.
+type Client instance.Handle[Hooks]
+
+// NewClient returns a client for the NameServers in a list such as
+// "ns1:9876;ns2:9876". Commas work too. An empty list means the environment
+// variable NAMESRV_ADDR, unless [WithResolver] is given.
+//
+// It does no I/O: use [Client.Ping] to fail fast. Call [Client.Close] when done.
+func NewClient(nameServers string, options ...Option) (*Client, error) {
+	s := defaultSettings()
+	for _, option := range options {
+		option.apply(&s)
+	}
+	config, err := s.complete(nameServers)
+	if err != nil {
+		return nil, fmt.Errorf("rocketmq: %w", err)
+	}
+	hooks := mergeHooks(s.hooks)
+	if hooks.OnEvent != nil {
+		config.OnEvent = func(e instance.Event) {
+			hooks.OnEvent(Event{
+				Kind: EventKind(e.Kind), Time: time.Now(), Group: e.Group, Topic: e.Topic,
+				Queue:  Queue{Topic: e.Queue.Topic, Broker: e.Queue.BrokerName, ID: int(e.Queue.ID)},
+				Offset: e.Offset, MessageID: e.MessageID, Worker: e.Worker,
+				Address: e.Address, Count: e.Count, Detail: e.Detail, Err: e.Err,
+			})
+		}
+	}
+	return (*Client)(instance.NewHandle(instance.New(config), hooks)), nil
+}
+
+func (c *Client) instance() *instance.Instance { return (*instance.Handle[Hooks])(c).Instance() }
+
+// ID returns the name by which brokers know this client.
+func (c *Client) ID() string { return c.instance().ClientID() }
+
+// Ping returns nil if a NameServer answers. It does not try the brokers, which
+// alone check credentials.
+func (c *Client) Ping(ctx context.Context) error {
+	_, err := c.instance().CallNameServer(ctx, protocol.NewRequest(protocol.ReqClusterInfo, nil, nil))
+	return err
+}
+
+// Close stops the client's consumers and lets them drain, flushes and closes
+// its producers, and then ends its connections and goroutines. When ctx ends
+// it stops waiting and closes everything at once, so pass a fresh context and
+// not the one whose end began the shutdown. Closing again does nothing.
+//
+// A handler, callback or hook must not call Close, which waits for it.
+func (c *Client) Close(ctx context.Context) error { return c.instance().Close(ctx) }

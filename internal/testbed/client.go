@@ -1,0 +1,31 @@
+package testbed
+
+import (
+	"context"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	rocketmq "github.com/rocketmqgo/rocketmq-go"
+)
+
+// Client returns a new client of the cluster, which is closed when the test ends.
+func (b *Bed) Client(t testing.TB, options ...rocketmq.Option) *rocketmq.Client {
+	t.Helper()
+	var access []rocketmq.Option
+	if b.AccessKey != "" {
+		access = append(access, rocketmq.WithCredentials(b.AccessKey, b.SecretKey))
+	}
+	if b.TLS != nil {
+		access = append(access, rocketmq.WithTLS(b.TLS))
+	}
+	c, err := rocketmq.NewClient(b.NameServer, append(access, options...)...)
+	require.NoError(t, err)
+	t.Cleanup(func() {
+		ctx, cancel := context.WithTimeout(context.Background(), b.Patience)
+		defer cancel()
+		assert.NoError(t, c.Close(ctx))
+	})
+	return c
+}
