@@ -1,0 +1,32 @@
+package consumer
+
+import "time"
+
+// Start says where to begin in a queue for which the group has no stored
+// offset. The zero value is [FromLast]. Whatever it says, queues and topics
+// that appear while the consumer runs are read from their beginning.
+type Start struct {
+	first  bool
+	atTime bool
+	time   time.Time
+}
+
+// FromLast starts with the next message to be stored.
+func FromLast() Start { return Start{} }
+
+// FromFirst starts with the oldest message that the broker still has.
+func FromFirst() Start { return Start{first: true} }
+
+// FromTime starts with the first message stored at or after t.
+func FromTime(t time.Time) Start { return Start{atTime: true, time: t} }
+
+// String returns "last", "first" or the time in RFC 3339 form.
+func (s Start) String() string {
+	switch {
+	case s.first:
+		return "first"
+	case s.atTime:
+		return s.time.Format(time.RFC3339Nano)
+	}
+	return "last"
+}
