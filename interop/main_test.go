@@ -2,6 +2,8 @@ package interop
 
 import (
 	"context"
+	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -29,7 +31,9 @@ const startTimeout = 5 * time.Minute
 
 func TestMain(m *testing.M) {
 	var err error
-	if shared.dir, err = os.MkdirTemp("", "interop-"); err != nil {
+	shared.dir, err = os.MkdirTemp("", "interop-")
+	// The tests mostly wait, so by default more run at once than there are cores.
+	if err := errors.Join(err, flag.Set("test.parallel", "8")); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
@@ -90,6 +94,7 @@ func startApache(t *testing.T, config apache.Config) *apache.Cluster {
 	cluster, err := apache.Start(ctx, config)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, cluster.Close()) })
+	requireLoopbackOnly(t, cluster)
 	return cluster
 }
 

@@ -21,6 +21,7 @@ type Cluster struct {
 	NameServers []*Server
 	Masters     []*Server // the brokers that were masters at the start
 	Replicas    []*Server // in the order of their masters
+	Controller  string    // the controller's address, in that mode
 
 	config Config
 	dist   *Distribution
@@ -83,17 +84,20 @@ func (c *Cluster) Close() error {
 }
 
 func (c *Cluster) start(ctx context.Context) error {
-	controller, err := c.claimPort()
-	if err != nil {
-		return err
+	if c.config.Replication == Controller {
+		port, err := c.claimPort()
+		if err != nil {
+			return err
+		}
+		c.Controller = port.Addr()
 	}
 	if c.config.Join == "" {
-		if err := c.addNameServers(controller.Addr()); err != nil {
+		if err := c.addNameServers(); err != nil {
 			return err
 		}
 	}
 	if !c.config.NoBrokers {
-		if err := c.addBrokers(controller.Addr()); err != nil {
+		if err := c.addBrokers(); err != nil {
 			return err
 		}
 	}
@@ -110,11 +114,11 @@ func (c *Cluster) start(ctx context.Context) error {
 	return nil
 }
 
-func (c *Cluster) addNameServers(controllerAddr string) error {
+func (c *Cluster) addNameServers() error {
 	for i := range max(1, c.config.NameServers) {
 		settings := Settings{"bindAddress": "127.0.0.1"}
 		if i == 0 && c.config.Replication == Controller {
-			settings = settings.with(c.config.controllerSettings(controllerAddr))
+			settings = settings.with(c.config.controllerSettings(c.Controller))
 		}
 		jvm := JVM{Main: "org.apache.rocketmq.namesrv.NamesrvStartup"}
 		s, err := c.newServer("namesrv", jvm, settings.with(c.config.NameServerSettings))
@@ -126,7 +130,7 @@ func (c *Cluster) addNameServers(controllerAddr string) error {
 	return nil
 }
 
-func (c *Cluster) addBrokers(controllerAddr string) error {
+func (c *Cluster) addBrokers() error {
 	jvm := JVM{
 		Main:       "org.apache.rocketmq.broker.BrokerStartup",
 		Properties: c.config.BrokerProperties,
@@ -135,7 +139,7 @@ func (c *Cluster) addBrokers(controllerAddr string) error {
 	for i := range max(1, c.config.Masters) {
 		name := "broker-" + string(rune('a'+i))
 		identity := Settings{"brokerName": name, "namesrvAddr": c.NameServer()}
-		for j, role := range c.config.roles(controllerAddr) {
+		for j, role := range c.config.roles(c.Controller) {
 			s, err := c.newServer(name, jvm, c.config.brokerSettings().with(identity, role, c.config.BrokerSettings))
 			if err == nil && c.config.ACL != "" {
 				err = writeConf(s.Home(), "plain_acl.yml", c.config.ACL)

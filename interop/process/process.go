@@ -77,17 +77,26 @@ func (p *Process) Kill() {
 // AwaitOutput waits until the log holds text. Its error ends with the log's last lines.
 func (p *Process) AwaitOutput(ctx context.Context, text string) error {
 	for {
+		exited := p.hasExited() // first, so that its last words are in the log below
 		log, err := os.ReadFile(p.log)
-		if err != nil || bytes.Contains(log, []byte(text)) {
+		switch {
+		case err != nil || bytes.Contains(log, []byte(text)):
 			return err
-		}
-		select {
-		case <-time.After(50 * time.Millisecond):
-		case <-p.exited:
+		case exited:
 			return fmt.Errorf("ended (%s) before printing %q:\n%s", p.cmd.ProcessState, text, p.LogTail())
-		case <-ctx.Done():
+		case ctx.Err() != nil:
 			return fmt.Errorf("waiting for %q: %w:\n%s", text, ctx.Err(), p.LogTail())
 		}
+		time.Sleep(20 * time.Millisecond)
+	}
+}
+
+func (p *Process) hasExited() bool {
+	select {
+	case <-p.exited:
+		return true
+	default:
+		return false
 	}
 }
 

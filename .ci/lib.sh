@@ -1,0 +1,43 @@
+# Shared by run and long. Sourcing it moves to the repository's root.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+# A cluster that the developer's shell names must not replace the ones that the tests start.
+unset RMQ_TEST_NAMESRV RMQ_TEST_BROKER NAMESRV_ADDR
+
+timings=()
+trap 'printf "%s\n" "" "${timings[@]}"; printf "%5d s  in all\n" "$SECONDS"' EXIT
+
+# stage NAME COMMAND... runs a command and records its time. A failure ends the script.
+stage() {
+  local name=$1 began=$SECONDS
+  shift
+  echo "=== $name"
+  timings+=("FAILED   $name")
+  "$@"
+  timings[-1]=$(printf '%5d s  %s' $((SECONDS - began)) "$name")
+  echo "${timings[-1]}"
+}
+
+# in_modules DIRECTORY COMMAND... runs a command in each Go module at or under a directory.
+in_modules() {
+  local root=$1 file
+  shift
+  for file in $(find "$root" -name go.mod -not -path '*/testdata/*' | sort); do
+    echo "--- ${file%/go.mod}"
+    (cd "${file%/go.mod}" && "$@")
+  done
+}
+
+install_packages() {
+  local missing=() sudo=()
+  command -v javac >/dev/null || missing+=(default-jdk-headless)
+  command -v mvn >/dev/null || missing+=(maven)
+  command -v redis-server >/dev/null || missing+=(redis-server)
+  command -v ss >/dev/null || missing+=(iproute2)
+  command -v gcc >/dev/null || missing+=(gcc libc6-dev) # for the race detector
+  [ ${#missing[@]} -gt 0 ] || return 0
+  [ "$(id -u)" = 0 ] || sudo=(sudo)
+  "${sudo[@]}" apt-get update -qq
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}"
+}
