@@ -1,0 +1,123 @@
+package fetch
+
+import (
+	"errors"
+	"slices"
+
+	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/convert"
+	"github.com/rocketmqgo/rocketmq-go/internal/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+)
+
+// Status is the outcome of a pull. Whatever it is, the next pull starts at Result.Next.
+type Status int
+
+const (
+	// Found: there is at least one delivery or undecodable record.
+	Found Status = iota
+	// NoMatch: the filter passed nothing, and Next has moved on.
+	NoMatch
+	// NoNew: nothing moved. If the pull came back early, as one from a lagging replica does, pause before the next.
+	NoNew
+	// Expired: the broker no longer has the messages between the offset and Next.
+	Expired
+	// PastEnd: the offset lies beyond the master's last message, as after a failover that lost some. Next is the end.
+	PastEnd
+	// Reset: an admin moved the group to Next. Commit it, and let no older commit follow.
+	Reset
+)
+
+// Result is the answer to a Request.
+type Result struct {
+	Status Status
+	// Deliveries is one slab, in offset order, with tags checked again as text.
+	Deliveries []rocketmq.Delivery
+	// Undecodable lists records that Next passes but that gave no delivery. Each has an Offset.
+	Undecodable []*convert.RecordError
+
+	Next, Min, Max int64
+	SuggestedID    int64
+	Address        string
+	FromReplica    bool
+}
+
+// resetRemark is how a broker tells a reset from an offset out of range.
+const resetRemark = "OFFSET_RESET"
+
+func (r *Result) interpret(ns protocol.Namespace, req Request, reply instance.PullResult) {
+	h := reply.Header
+	r.Next, r.Min, r.Max, r.SuggestedID = h.NextOffset, h.MinOffset, h.MaxOffset, h.SuggestedBrokerID
+	if reply.Code == protocol.PullOffsetMoved {
+		r.interpretMove(req.Offset, reply.Remark)
+		return
+	}
+	if reply.Code == protocol.Success {
+		r.decode(ns, req, reply.Body, h.OffsetDelta)
+	}
+	switch {
+	case len(r.Deliveries)+len(r.Undecodable) > 0:
+		r.Status = Found
+	case r.Next > req.Offset:
+		r.Status = NoMatch
+	default:
+		r.Status, r.Next = NoNew, req.Offset
+	}
+}
+
+func (r *Result) interpretMove(offset int64, remark string) {
+	switch {
+	case r.FromReplica:
+		// Only the master knows where a queue begins and ends.
+		r.Status, r.Next = NoNew, offset
+	case remark == resetRemark:
+		r.Status = Reset
+	case offset < r.Min:
+		r.Status, r.Next = Expired, r.Min
+	case offset > r.Max:
+		// Older brokers name the start of the queue here, which would replay all of it.
+		r.Status, r.Next = PastEnd, r.Max
+	case r.Next == offset:
+		r.Status = NoNew
+	default:
+		r.Status = Reset
+	}
+}
+
+func (r *Result) decode(ns protocol.Namespace, req Request, body []byte, offsetDelta int64) {
+	expected := req.Offset
+	for len(body) > 0 {
+		deliveries, err := convert.Deliveries(ns, req.Queue.Broker, body)
+		for i := range deliveries {
+			deliveries[i].Offset += offsetDelta
+			deliveries[i].Queue = req.Queue
+			expected = deliveries[i].Offset + 1
+		}
+		if r.Deliveries == nil {
+			r.Deliveries = deliveries
+		} else {
+			r.Deliveries = append(r.Deliveries, deliveries...)
+		}
+		if err == nil {
+			break
+		}
+		bad := &convert.RecordError{Offset: -1, Err: err}
+		errors.As(err, &bad)
+		if bad.Offset += offsetDelta; bad.Offset < expected || bad.Offset >= r.Next {
+			bad.Offset = expected
+		}
+		r.Undecodable, body, expected = append(r.Undecodable, bad), bad.Rest, bad.Offset+1
+		if body == nil {
+			// Where the record ends is unknown, so those behind it are pulled again.
+			r.Next = min(r.Next, expected)
+		}
+	}
+	// An inner batch arrives whole, even when the offset points into it.
+	unwanted := func(d *rocketmq.Delivery) bool { return d.Offset < req.Offset || !req.Filter.MatchesTag(d.Tag) }
+	for i := range r.Deliveries {
+		if unwanted(&r.Deliveries[i]) {
+			r.Deliveries = slices.DeleteFunc(r.Deliveries, func(d rocketmq.Delivery) bool { return unwanted(&d) })
+			break
+		}
+	}
+}
