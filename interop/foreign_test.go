@@ -29,3 +29,10 @@ func TestLongForeignClientsOnApache(t *testing.T) {
 }
 
 func onBundled(t *testing.T, _ apache.Version) *testbed.Bed { return testbed.StartBundled(t) }
+
+// eachPairing runs test for each foreign client, on Apache and on the bundled broker.
+func eachPairing(t *testing.T, test func(*testing.T, foreign)) {
+	t.Parallel()
+	t.Run("apache", func(t *testing.T) { eachClient(t, onApache, test) })
+	t.Run("bundled", func(t *testing.T) { eachClient(t, onBundled, test) })
+}
