@@ -1,0 +1,153 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"time"
+)
+
+// syncRetryDelay paces syncs that could not start, as for want of a descriptor.
+const syncRetryDelay = 50 * time.Millisecond
+
+// flushLoop syncs the log. Under SyncFlush all the batches that arrive during
+// one sync share the next.
+func (s *Store) flushLoop() {
+	ticker := time.NewTicker(s.opts.FlushInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-s.stopping.Done():
+			return
+		case <-ticker.C:
+		case <-s.flushWanted:
+			runtime.Gosched() // lets a writer that is about to append join this sync
+		}
+		if err := s.flush(false); err != nil && !errors.Is(err, errSyncFailed) {
+			s.opts.Logger.WithError(err).Warn("the log is not synced yet; trying again")
+			select {
+			case <-s.stopping.Done():
+			case <-time.After(syncRetryDelay):
+				signal(s.flushWanted)
+			}
+		}
+	}
+}
+
+// flush syncs the log and commits what that makes durable. If the sync cannot
+// succeed, or will not be tried again, the rest is discarded.
+func (s *Store) flush(last bool) error {
+	err := s.log.sync()
+	s.mu.Lock()
+	ready := s.commitThrough(s.log.synced.Load())
+	if errors.Is(err, errSyncFailed) || err != nil && last {
+		s.fail(err)
+		ready = append(ready, s.discardUncommitted(fmt.Errorf("%w: %w", ErrOutcomeUnknown, err))...)
+	}
+	s.mu.Unlock()
+	for _, b := range ready {
+		s.report(b)
+	}
+	return err
+}
+
+// commitThrough moves the commit point: it applies the pending batches that end
+// by offset, and returns them to be reported.
+func (s *Store) commitThrough(offset int64) []*Batch {
+	n := 0
+	for ; n < len(s.pending) && s.pending[n].end <= offset; n++ {
+		s.applyBatch(s.pending[n])
+	}
+	ready := slices.Clone(s.pending[:n])
+	s.pending = slices.Delete(s.pending, 0, n)
+	return ready
+}
+
+// discardUncommitted cuts the log back to the commit point and fails every
+// pending batch with err. It returns them to be reported.
+func (s *Store) discardUncommitted(err error) []*Batch {
+	discarded := s.abandonPending(err)
+	if len(discarded) == 0 {
+		return nil
+	}
+	if offset := s.committed.Load(); !s.stateBroken && offset >= s.log.synced.Load() {
+		if err := s.log.truncate(offset); err != nil {
+			s.fail(err)
+		}
+	}
+	s.resetHeads()
+	return discarded
+}
+
+func (s *Store) abandonPending(err error) []*Batch {
+	abandoned := s.pending
+	s.pending = nil
+	for _, b := range abandoned {
+		s.abandon(b, err)
+	}
+	return abandoned
+}
+
+// applyBatch applies a committed batch and settles its results.
+func (s *Store) applyBatch(b *Batch) {
+	for i := range b.items {
+		it := &b.items[i]
+		switch {
+		case it.Err == nil:
+			s.applyItem(b, it)
+		case it.waits && it.guard.Check != nil:
+			if err := it.guard.Check(); err != nil {
+				it.Err = err
+			}
+		}
+	}
+	// Keep one arrival for each queue: the last.
+	s.index.mu.RLock()
+	b.arrivals = slices.DeleteFunc(b.arrivals, func(a arrival) bool { return a.max != a.queue.max() })
+	s.index.mu.RUnlock()
+	if s.committed.Load()-s.checkpointed.Load() >= s.opts.CheckpointBytes {
+		signal(s.upkeepWanted)
+	}
+}
+
+func (s *Store) applyItem(b *Batch, it *item) {
+	if it.guard.Key != "" {
+		delete(s.claims, it.guard.Key)
+	}
+	if s.stateBroken {
+		it.refuse(fmt.Errorf("%w: an earlier entry could not be applied", ErrOutcomeUnknown))
+		return
+	}
+	e := b.entry(it)
+	// The commit point moves first, so that whoever learns of the entry can read it.
+	s.committed.Store(it.Offset + int64(len(e)))
+	grown, err := s.apply(b.segment, it.Offset, e)
+	if err != nil {
+		s.stateBroken = true
+		s.fail(err)
+		it.refuse(fmt.Errorf("%w: %w", ErrOutcomeUnknown, err))
+		return
+	}
+	if grown != nil {
+		s.messages++
+		s.messageBytes += int64(e.recordSize())
+		if s.opts.OnArrival != nil {
+			b.arrivals = append(b.arrivals, arrival{grown, it.QueueOffset + 1})
+		}
+	}
+	if _, drops := e.drop(); drops {
+		s.checkpointDue.Store(true) // which frees the queues' files
+		signal(s.upkeepWanted)
+	}
+}
+
+// report hands a settled batch back. No lock may be held.
+func (s *Store) report(b *Batch) {
+	for _, a := range b.arrivals {
+		s.opts.OnArrival(a.queue.id, a.max)
+	}
+	if b.done != nil {
+		b.done()
+	}
+}
