@@ -1,0 +1,56 @@
+package consumer
+
+import (
+	"errors"
+	"fmt"
+
+	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/convert"
+	"github.com/rocketmqgo/rocketmq-go/internal/fetch"
+	"github.com/rocketmqgo/rocketmq-go/internal/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/workpool"
+)
+
+// core is what every kind of consumer has.
+type core struct {
+	settings
+	client    *rocketmq.Client
+	in        *instance.Instance
+	hooks     *rocketmq.Hooks
+	group     string
+	wireGroup string
+	owner     workpool.Owner
+	reader    *fetch.Reader
+	logLimit  logLimit
+}
+
+func newCore(c *rocketmq.Client, group string, s settings) (*core, error) {
+	if c == nil {
+		return nil, errors.New("consumer: the client is nil")
+	}
+	in := convert.Instance(c)
+	wireGroup := in.Namespace().Wrap(group)
+	if err := protocol.CheckGroup(wireGroup); err != nil {
+		return nil, fmt.Errorf("consumer: %w", err)
+	}
+	if err := s.validate(); err != nil {
+		return nil, err
+	}
+	if s.allocator == nil {
+		s.allocator = AllocateAverage()
+	}
+	if s.offsetStore == nil && s.broadcast {
+		s.offsetStore = NewMemoryOffsetStore()
+	} else if s.offsetStore == nil {
+		s.offsetStore = NewBrokerOffsetStore(c)
+	}
+	return &core{
+		settings: s, client: c, in: in, hooks: convert.Hooks(c), group: group, wireGroup: wireGroup,
+		owner: workpool.Owner{Client: in.ClientID(), Group: group}, reader: fetch.NewReader(in, group),
+	}, nil
+}
+
+func (c *core) wireQueue(q rocketmq.Queue) protocol.Queue {
+	return convert.WireQueue(c.in.Namespace(), q)
+}

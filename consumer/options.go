@@ -1,0 +1,327 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	rocketmq "github.com/rocketmqgo/rocketmq-go"
+)
+
+// PushOption configures a [PushConsumer].
+type PushOption interface{ applyPush(*settings) }
+
+// PullOption configures a [PullConsumer].
+type PullOption interface{ applyPull(*settings) }
+
+// PollerOption configures a [Poller].
+type PollerOption interface{ applyPoller(*settings) }
+
+// PopOption configures a [PopConsumer].
+type PopOption interface{ applyPop(*settings) }
+
+// Option fits every kind of consumer.
+type Option interface {
+	PushOption
+	PullOption
+	PollerOption
+	PopOption
+}
+
+// MemberOption fits the consumers that join their group: push, poller and pop.
+type MemberOption interface {
+	PushOption
+	PollerOption
+	PopOption
+}
+
+// HandlerOption fits the consumers that run handlers: push and pop.
+type HandlerOption interface {
+	PushOption
+	PopOption
+}
+
+// QueueOption fits the consumers that own queues and read ahead: push and poller.
+type QueueOption interface {
+	PushOption
+	PollerOption
+}
+
+// OffsetOption fits the consumers that keep offsets: push, poller and pull.
+type OffsetOption interface {
+	PushOption
+	PollerOption
+	PullOption
+}
+
+// option implements every option type. A constructor's result type decides where it fits.
+type option func(*settings)
+
+func (o option) applyPush(s *settings)   { o(s) }
+func (o option) applyPull(s *settings)   { o(s) }
+func (o option) applyPoller(s *settings) { o(s) }
+func (o option) applyPop(s *settings)    { o(s) }
+
+const (
+	defaultMaxRetries = 16
+	retriesNotSet     = math.MinInt
+	maxWorkers        = 100_000
+	maxPullBatch      = 1024
+)
+
+type settings struct {
+	start             Start
+	onEvent           func(rocketmq.Event)
+	rebalanceInterval time.Duration
+
+	minWorkers, maxWorkers int
+	handlerTimeout         time.Duration
+	drainTimeout           time.Duration
+	stallThreshold         time.Duration
+	middleware             []Middleware
+	batchSize              int
+	ordered                bool
+	maxRetries             int
+	retryDelay             func(attempt int) time.Duration
+	rateLimit              float64
+
+	broadcast      bool
+	allocator      Allocator   // nil means average
+	offsetStore    OffsetStore // nil means the broker, or memory when broadcasting
+	commitInterval time.Duration
+	pullBatch      int
+	bufferMessages int
+	bufferBytes    int
+	offsetSpan     int64
+	lockLifetime   time.Duration
+	onAssignment   func(Assignment)
+
+	manualCommit       bool
+	onAssign, onRevoke func(context.Context, []rocketmq.Queue)
+	invisibleTime      time.Duration
+}
+
+func defaultSettings() settings {
+	return settings{
+		rebalanceInterval: 3 * time.Second,
+		minWorkers:        20,
+		maxWorkers:        20,
+		handlerTimeout:    15 * time.Minute,
+		drainTimeout:      20 * time.Second,
+		stallThreshold:    30 * time.Second,
+		batchSize:         32,
+		maxRetries:        retriesNotSet,
+		commitInterval:    time.Second,
+		pullBatch:         256,
+		bufferMessages:    1024,
+		bufferBytes:       128 << 20,
+		offsetSpan:        10_000,
+		lockLifetime:      time.Minute,
+		invisibleTime:     time.Minute,
+	}
+}
+
+// validate reports every option whose value cannot work.
+func (s *settings) validate() error {
+	var errs []error
+	check := func(ok bool, name string, got any, want string) {
+		if !ok {
+			errs = append(errs, fmt.Errorf("consumer: %s(%v): want %s", name, got, want))
+		}
+	}
+	const positive = "a value above zero"
+	check(s.rebalanceInterval > 0, "WithRebalanceInterval", s.rebalanceInterval, positive)
+	check(s.handlerTimeout > 0, "WithHandlerTimeout", s.handlerTimeout, positive)
+	check(s.drainTimeout > 0, "WithDrainTimeout", s.drainTimeout, positive)
+	check(s.stallThreshold > 0, "WithStallThreshold", s.stallThreshold, positive)
+	check(s.commitInterval > 0, "WithCommitInterval", s.commitInterval, positive)
+	check(s.batchSize > 0, "WithBatchSize", s.batchSize, positive)
+	check(s.bufferMessages > 0, "WithBufferMessages", s.bufferMessages, positive)
+	check(s.bufferBytes > 0, "WithBufferBytes", s.bufferBytes, positive)
+	check(s.offsetSpan > 0, "WithOffsetSpan", s.offsetSpan, positive)
+	check(s.lockLifetime >= 100*time.Millisecond, "WithLockLifetime", s.lockLifetime, "100ms or more")
+	check(s.pullBatch > 0 && s.pullBatch <= maxPullBatch, "WithPullBatchSize", s.pullBatch, fmt.Sprint("1 to ", maxPullBatch))
+	check(s.maxRetries == retriesNotSet || s.maxRetries >= 0 && s.maxRetries <= math.MaxInt32, "WithMaxRetries", s.maxRetries, "0 to 2147483647")
+	check(s.rateLimit >= 0 && !math.IsInf(s.rateLimit, 0), "WithRateLimit", s.rateLimit, "a finite rate, or 0 for no limit")
+	check(!s.start.atTime || !s.start.time.IsZero(), "FromTime", s.start.time, "a time that is set")
+	for _, m := range s.middleware {
+		check(m != nil, "WithMiddleware", nil, "a function")
+	}
+	return errors.Join(append(errs, checkWorkerRange(s.minWorkers, s.maxWorkers))...)
+}
+
+func checkWorkerRange(least, most int) error {
+	if least < 0 || most < 1 || least > most || most > maxWorkers {
+		return fmt.Errorf("consumer: %d to %d workers: want 0 <= minimum <= maximum, and a maximum of 1 to %d", least, most, maxWorkers)
+	}
+	return nil
+}
+
+// retryLimit is how many retries follow the first attempt.
+func (s *settings) retryLimit() int {
+	switch {
+	case s.maxRetries != retriesNotSet:
+		return s.maxRetries
+	case s.ordered:
+		return math.MaxInt32
+	}
+	return defaultMaxRetries
+}
+
+// WithStart sets where to begin in a queue for which the group has no stored
+// offset. A stored offset always wins. The default is [FromLast].
+func WithStart(start Start) MemberOption {
+	return option(func(s *settings) { s.start = start })
+}
+
+// WithEvents calls fn for every event of this consumer. Calls come from its own
+// goroutines, several at a time, so fn must be quick; it may call Status.
+// By default events are only logged.
+func WithEvents(fn func(rocketmq.Event)) Option {
+	return option(func(s *settings) { s.onEvent = fn })
+}
+
+// WithRebalanceInterval sets how often routes and the member list are checked
+// when nothing announces a change. The default is 3 s.
+func WithRebalanceInterval(d time.Duration) MemberOption {
+	return option(func(s *settings) { s.rebalanceInterval = d })
+}
+
+// WithWorkers sets how many handler calls may run at once. The default is 20.
+func WithWorkers(n int) HandlerOption { return WithWorkerRange(n, n) }
+
+// WithWorkerRange keeps at least minimum workers and starts more, up to
+// maximum, while messages wait. An extra worker ends after a minute without
+// work. The default is 20 for both.
+func WithWorkerRange(minimum, maximum int) HandlerOption {
+	return option(func(s *settings) { s.minWorkers, s.maxWorkers = minimum, maximum })
+}
+
+// WithHandlerTimeout bounds one handler call, counted from its start. Its
+// context then ends and the message is retried. A call that ignores its
+// context keeps its worker until it returns. The default is 15 minutes.
+func WithHandlerTimeout(d time.Duration) HandlerOption {
+	return option(func(s *settings) { s.handlerTimeout = d })
+}
+
+// WithDrainTimeout bounds the wait for running handlers when the consumer
+// stops, unsubscribes or hands an ordered queue over. The default is 20 s.
+func WithDrainTimeout(d time.Duration) HandlerOption {
+	return option(func(s *settings) { s.drainTimeout = d })
+}
+
+// WithStallThreshold sets how long a queue may be held up before
+// [EventStalled] says why. The default is 30 s.
+func WithStallThreshold(d time.Duration) MemberOption {
+	return option(func(s *settings) { s.stallThreshold = d })
+}
+
+// WithMiddleware wraps every [Handler], the first middleware outermost.
+// Repeated options add up. A consumer with middleware refuses a
+// [BatchHandler] rather than let it go unwrapped. The default is none.
+func WithMiddleware(middleware ...Middleware) HandlerOption {
+	return option(func(s *settings) { s.middleware = append(s.middleware, middleware...) })
+}
+
+// WithBatchSize sets the most messages that one [BatchHandler] call gets.
+// A call never waits for its batch to fill. The default is 32.
+func WithBatchSize(n int) HandlerOption {
+	return option(func(s *settings) { s.batchSize = n })
+}
+
+// WithOrdered handles each queue's messages one call at a time, in order.
+// A failed message is retried in place and holds up those behind it.
+// By default messages are handled concurrently.
+func WithOrdered() HandlerOption {
+	return option(func(s *settings) { s.ordered = true })
+}
+
+// WithMaxRetries sets how many retries may follow the first attempt before a
+// message goes to the dead-letter queue. The default is 16, or no limit
+// with [WithOrdered].
+func WithMaxRetries(n int) HandlerOption {
+	return option(func(s *settings) { s.maxRetries = n })
+}
+
+// WithRetryDelay sets the wait after the given attempt (1 is the first) has
+// failed; [RetryAfter] overrides it, and is rounded in the same way. The
+// default is the broker's schedule of 10 s, 30 s, 1 m and so on up to 2 h;
+// 1 s when ordered; and 1 s doubling up to 30 s when broadcasting.
+func WithRetryDelay(delay func(attempt int) time.Duration) HandlerOption {
+	return option(func(s *settings) { s.retryDelay = delay })
+}
+
+// WithRateLimit bounds the messages per second that this consumer hands to
+// its handlers, retries included. The default, 0, is no limit.
+func WithRateLimit(perSecond float64) HandlerOption {
+	return option(func(s *settings) { s.rateLimit = perSecond })
+}
+
+// WithBroadcast gives this member every message instead of a share. Its
+// offsets are its own, and live in memory unless [WithOffsetStore] says
+// otherwise. By default the members of a group share the queues.
+func WithBroadcast() QueueOption {
+	return option(func(s *settings) { s.broadcast = true })
+}
+
+// WithAllocator sets how queues are shared out. Every member of a group must
+// use the same rule. The default is [AllocateAverage].
+func WithAllocator(a Allocator) QueueOption {
+	return option(func(s *settings) { s.allocator = a })
+}
+
+// WithOffsetStore sets where offsets are kept. The default is the broker,
+// or memory with [WithBroadcast].
+func WithOffsetStore(store OffsetStore) OffsetOption {
+	return option(func(s *settings) { s.offsetStore = store })
+}
+
+// WithCommitInterval sets how often offsets that moved are committed, which
+// bounds the work repeated after a crash. The default is 1 s.
+func WithCommitInterval(d time.Duration) QueueOption {
+	return option(func(s *settings) { s.commitInterval = d })
+}
+
+// WithPullBatchSize sets the most messages asked for in one pull, from 1 to
+// 1024. Apache's brokers send at most 32 unless configured otherwise.
+// The default is 256.
+func WithPullBatchSize(n int) QueueOption {
+	return option(func(s *settings) { s.pullBatch = n })
+}
+
+// WithBufferMessages bounds the unfinished messages held per queue.
+// The default is 1024.
+func WithBufferMessages(n int) QueueOption {
+	return option(func(s *settings) { s.bufferMessages = n })
+}
+
+// WithBufferBytes bounds the message bodies held by the whole consumer. Its
+// queues share the bound equally, and each may always hold one message.
+// The default is 128 MiB.
+func WithBufferBytes(n int) QueueOption {
+	return option(func(s *settings) { s.bufferBytes = n })
+}
+
+// WithOffsetSpan bounds how far a queue is read beyond its oldest unfinished
+// message, and so how much one slow message makes a successor repeat.
+// The default is 10,000 offsets.
+func WithOffsetSpan(n int64) PushOption {
+	return option(func(s *settings) { s.offsetSpan = n })
+}
+
+// WithLockLifetime tells an ordered consumer how long its brokers keep a queue
+// lock (rocketmq.broker.rebalance.lockMaxLiveTime). A handler's context ends
+// when half of that has passed without a renewal. The default is 60 s.
+func WithLockLifetime(d time.Duration) PushOption {
+	return option(func(s *settings) { s.lockLifetime = d })
+}
+
+// WithAssignmentHook calls fn when this member's share of a topic is first
+// known and whenever it changes. The call comes once every queue of the share
+// has its position, so it also signals readiness: nothing sent later is
+// skipped. Calls come one at a time. The default is no hook.
+func WithAssignmentHook(fn func(Assignment)) HandlerOption {
+	return option(func(s *settings) { s.onAssignment = fn })
+}

@@ -1,0 +1,257 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/atomic"
+
+	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/instance"
+)
+
+// The life of a push consumer's queue, top down:
+//
+//	member      works out the share                 member.go, rebalance.go
+//	ownedQueues starts and releases queues          this file
+//	ownedQueue  locks, positions and commits one    push_queue.go, push_lock.go
+//	session     reads it from one position on       push_session.go, push_pull.go, push_retry.go
+//
+// Locks are taken in the order ownedQueues, ownedQueue, session, and then
+// member, subscription or the pool. None is held during I/O or a callback.
+
+// ownedQueues is the set of queues that a push consumer holds. It is its member's delegate.
+type ownedQueues struct {
+	*runner
+	member   *member
+	handlers context.Context // the parent of every handler's context
+	count    atomic.Int64    // of queues, which share the buffer
+	changed  signal          // a share changed or a queue found its position
+	stopped  chan struct{}   // closed when Run returns
+	stopErr  error
+
+	mu        sync.Mutex
+	wanted    map[rocketmq.Queue]*ownedQueue
+	live      map[*ownedQueue]struct{} // wanted, or still being released
+	shares    map[*subscription]*topicShare
+	announced chan struct{} // closed and replaced after each round of announcements
+}
+
+type topicShare struct {
+	queues    []rocketmq.Queue
+	announced bool
+}
+
+func newOwnedQueues(r *runner) *ownedQueues {
+	return &ownedQueues{
+		runner: r, changed: newSignal(), stopped: make(chan struct{}), announced: make(chan struct{}),
+		wanted: map[rocketmq.Queue]*ownedQueue{}, live: map[*ownedQueue]struct{}{}, shares: map[*subscription]*topicShare{},
+	}
+}
+
+func (o *ownedQueues) assign(_ context.Context, sub *subscription, queues []rocketmq.Queue) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if known := o.shares[sub]; sub.removed.Load() || known != nil && slices.Equal(known.queues, queues) {
+		return
+	}
+	o.shares[sub] = &topicShare{queues: queues}
+	for queue, q := range o.wanted {
+		if q.sub == sub && !slices.Contains(queues, queue) {
+			o.release(q, ErrQueueLost)
+		}
+	}
+	for _, queue := range queues {
+		if q := o.wanted[queue]; q == nil || q.sub != sub {
+			o.adopt(sub, queue)
+		}
+	}
+	o.changed.raise()
+}
+
+func (o *ownedQueues) adopt(sub *subscription, queue rocketmq.Queue) {
+	var predecessors []*ownedQueue
+	for q := range o.live {
+		if q.queue == queue {
+			o.release(q, ErrStopped)
+			predecessors = append(predecessors, q)
+		}
+	}
+	q := newOwnedQueue(o, sub, queue)
+	o.wanted[queue], o.live[q] = q, struct{}{}
+	o.count.Store(int64(len(o.wanted)))
+	go o.owner.Do("PullMessageService", func() {
+		q.own(predecessors)
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		delete(o.live, q)
+	})
+}
+
+// release gives q up in the background. ErrStopped drains it; ErrQueueLost hurries, as another member is waiting.
+func (o *ownedQueues) release(q *ownedQueue, why error) {
+	if o.wanted[q.queue] == q {
+		delete(o.wanted, q.queue)
+		o.count.Store(int64(len(o.wanted)))
+	}
+	q.giveUp(why)
+}
+
+// releaseWhere drains the matching queues, all at once, and waits for them.
+func (o *ownedQueues) releaseWhere(ctx context.Context, match func(*ownedQueue) bool) error {
+	o.mu.Lock()
+	var leaving []*ownedQueue
+	for q := range o.live {
+		if match(q) {
+			o.release(q, ErrStopped)
+			leaving = append(leaving, q)
+		}
+	}
+	o.mu.Unlock()
+	slices.SortFunc(leaving, func(a, b *ownedQueue) int { return a.queue.Compare(b.queue) })
+	var errs []error
+	for _, q := range leaving {
+		select {
+		case <-q.released:
+			errs = append(errs, q.releaseErr)
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (o *ownedQueues) releaseAll() error {
+	return o.releaseWhere(context.Background(), func(*ownedQueue) bool { return true })
+}
+
+func (o *ownedQueues) remove(ctx context.Context, sub *subscription) error {
+	o.mu.Lock()
+	delete(o.shares, sub)
+	o.mu.Unlock()
+	o.changed.raise()
+	o.dispatch() // also waits out any worker that is just taking a retried message of sub
+	deadline := time.Now().Add(o.drainTimeout)
+	err := o.releaseWhere(ctx, func(q *ownedQueue) bool { return q.sub == sub })
+	for err == nil && sub.retriesRunning.Load() > 0 {
+		if time.Now().After(deadline) {
+			return ErrDrainTimeout
+		}
+		err = instance.Sleep(ctx, 5*time.Millisecond)
+	}
+	return err
+}
+
+func (o *ownedQueues) all() []*ownedQueue {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return slices.Collect(maps.Keys(o.live))
+}
+
+// dispatch has every queue look at its waiting messages again.
+func (o *ownedQueues) dispatch() {
+	for _, q := range o.all() {
+		if s := q.currentSession(); s != nil {
+			s.dispatch()
+		}
+	}
+}
+
+func (o *ownedQueues) queueStatuses() []QueueStatus {
+	busy := map[position]WorkerStatus{}
+	for _, w := range o.workerStatuses() {
+		if w.Messages > 0 {
+			busy[position{w.Queue, w.Offset}] = w
+		}
+	}
+	byQueue := map[rocketmq.Queue]QueueStatus{}
+	for _, q := range o.all() {
+		// While a queue waits for its own release, the release is what explains it.
+		if known, ok := byQueue[q.queue]; !ok || known.State != StateReleasing {
+			byQueue[q.queue] = q.status(busy)
+		}
+	}
+	return slices.Collect(maps.Values(byQueue))
+}
+
+type position struct {
+	queue  rocketmq.Queue
+	offset int64
+}
+
+func (o *ownedQueues) resetOffset(queue rocketmq.Queue, offset int64) {
+	o.mu.Lock()
+	q := o.wanted[queue]
+	o.mu.Unlock()
+	if q != nil {
+		q.moveTo(offset, "an operator reset the offset")
+	}
+}
+
+// announce calls the assignment hook for each share whose queues all have their position.
+func (o *ownedQueues) announce(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-o.changed:
+		}
+		for sub, share := range o.positionedShares() {
+			if o.onAssignment != nil && !sub.retry {
+				o.callHook(Assignment{Topic: sub.topic, Queues: slices.Clone(share.queues)})
+			}
+			o.mu.Lock()
+			share.announced = true
+			o.mu.Unlock()
+		}
+		o.mu.Lock()
+		close(o.announced)
+		o.announced = make(chan struct{})
+		o.mu.Unlock()
+	}
+}
+
+func (o *ownedQueues) callHook(a Assignment) {
+	defer o.survive("the assignment hook")
+	o.onAssignment(a)
+}
+
+func (o *ownedQueues) positionedShares() map[*subscription]*topicShare {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	pending := func(queue rocketmq.Queue) bool { return o.wanted[queue] == nil || !o.wanted[queue].positioned.Load() }
+	shares := maps.Clone(o.shares)
+	maps.DeleteFunc(shares, func(_ *subscription, share *topicShare) bool {
+		return share.announced || slices.ContainsFunc(share.queues, pending)
+	})
+	return shares
+}
+
+func (o *ownedQueues) waitReady(ctx context.Context) error {
+	for {
+		o.mu.Lock()
+		announced := o.announced
+		waiting := slices.ContainsFunc(o.member.subscriptions(), func(sub *subscription) bool {
+			return !sub.retry && (o.shares[sub] == nil || !o.shares[sub].announced)
+		})
+		o.mu.Unlock()
+		select {
+		case <-o.stopped:
+			return errors.Join(ErrStopped, o.stopErr)
+		default:
+		}
+		if !waiting {
+			return nil
+		}
+		select {
+		case <-announced:
+		case <-o.stopped:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}

@@ -1,0 +1,113 @@
+package consumer
+
+import (
+	"errors"
+	"time"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/window"
+)
+
+const (
+	maxHandBacks = 16 // in flight per queue
+	// handBackPatience stands for the broker's first retry delay: while the
+	// broker refuses a message for that long, it is retried from memory instead.
+	handBackPatience = 10 * time.Second
+
+	minLocalDelay     = 10 * time.Millisecond
+	orderedRetryDelay = time.Second
+	maxBroadcastDelay = 30 * time.Second
+)
+
+// retry deals with the messages of a failed call, off the workers. A message
+// is finished only once the broker has a copy of it or a broadcast gives it up.
+func (s *session) retry(items []*window.Item, cause error) {
+	failedAt := time.Now()
+	var again []*window.Item
+	var delay time.Duration
+	for _, item := range items {
+		v := s.judge(cause, item.Delivery.Attempt)
+		if s.dispose(item, v, failedAt) {
+			s.mu.Lock()
+			s.finish(item)
+			s.mu.Unlock()
+			continue
+		}
+		again, delay = append(again, item), max(delay, s.localDelay(v, item.Delivery.Attempt))
+	}
+	due := len(again) > 0 && instance.Sleep(s.active, delay-time.Since(failedAt)) == nil
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if due {
+		for _, item := range again {
+			next := *item.Delivery // the handler may have kept the old one
+			next.Attempt++
+			item.Delivery = &next
+		}
+		s.window.Return(again...)
+	}
+	s.running--
+	s.closeIfIdle()
+	s.offer(max(len(again), 1))
+}
+
+func (s *session) localDelay(v verdict, attempt int) time.Duration {
+	switch {
+	case v.delay != defaultDelay:
+		return max(v.delay, minLocalDelay)
+	case s.broadcast && !s.ordered:
+		return min(time.Second<<min(max(attempt-1, 0), 5), maxBroadcastDelay)
+	}
+	return orderedRetryDelay
+}
+
+// dispose reports whether the message has left this session's care.
+func (s *session) dispose(item *window.Item, v verdict, failedAt time.Time) bool {
+	// A retry for a dropped subscription can never succeed in place.
+	orphan := s.sub.retry && errors.Is(v.cause, ErrNotSubscribed)
+	switch {
+	case s.calls.Err() != nil:
+		return false // the call was cancelled, and the queue's next reader gets the message
+	case s.broadcast && v.dead:
+		s.emit(messageEvent(EventDropped, item.Delivery, v.cause, "given up after attempt %d; a broadcast has no dead-letter queue", item.Delivery.Attempt))
+		return true
+	case s.broadcast, s.ordered && !v.dead && !orphan:
+		return false
+	}
+	patience := handBackPatience
+	if v.delay != defaultDelay {
+		patience = v.delay
+	}
+	for backoff := firstBackoff; ; backoff = min(2*backoff, lastBackoff) {
+		err := s.handBack(item, v)
+		if err == nil {
+			return true
+		}
+		if backoff == firstBackoff && s.calls.Err() == nil {
+			s.emit(messageEvent(EventHandBackFailed, item.Delivery, err, "the broker did not take the failed message; the offset stays before it"))
+		}
+		s.mu.Lock()
+		item.Failure = errors.Join(v.cause, err)
+		s.mu.Unlock()
+		if instance.Sleep(s.active, backoff) != nil || !v.dead && time.Since(failedAt) >= patience {
+			return false
+		}
+	}
+}
+
+func (s *session) handBack(item *window.Item, v verdict) error {
+	select {
+	case s.handBacks <- struct{}{}:
+		defer func() { <-s.handBacks }()
+	case <-s.calls.Done():
+		return s.calls.Err()
+	}
+	if err := s.sendBack(s.calls, item.Delivery, v); err != nil {
+		return err
+	}
+	if !v.dead {
+		s.member.expectRetries(s.queue.Broker)
+	}
+	return nil
+}

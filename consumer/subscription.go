@@ -1,0 +1,151 @@
+package consumer
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/atomic"
+
+	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/convert"
+	"github.com/rocketmqgo/rocketmq-go/internal/fetch"
+	"github.com/rocketmqgo/rocketmq-go/internal/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+)
+
+// subscription is one topic of a member.
+type subscription struct {
+	listener
+	topic     string
+	wireTopic string
+	filter    rocketmq.Filter
+	version   int64
+	retry     bool // the group's own retry topic
+	stats     *topicStats
+	paused    atomic.Bool
+	removed   atomic.Bool
+	// retriesRunning counts handler calls on its messages that came through the retry topic.
+	retriesRunning atomic.Int64
+	stopWatch      func() // guarded by member.mu
+
+	// Only the rebalance uses these.
+	route     *instance.Route // the last one known
+	announced bool
+
+	mu         sync.Mutex
+	state      State
+	err        error
+	initial    map[rocketmq.Queue]bool // nil until the NameServer has answered
+	allocation Allocation              // what share was worked out from
+	share      []rocketmq.Queue
+	rerouted   chan struct{} // closed and replaced when the route changes
+}
+
+func (c *core) newSubscription(topic string, filter rocketmq.Filter, l listener) (*subscription, error) {
+	wireTopic := c.in.Namespace().Wrap(topic)
+	if err := protocol.CheckTopic(wireTopic); err != nil {
+		return nil, fmt.Errorf("consumer: %w", err)
+	}
+	if err := fetch.CheckFilter(filter); err != nil {
+		return nil, fmt.Errorf("consumer: subscribe to %s: %w", topic, err)
+	}
+	return &subscription{
+		listener: l, topic: c.in.Namespace().Unwrap(wireTopic), wireTopic: wireTopic, filter: filter,
+		version: time.Now().UnixMilli(), retry: wireTopic == protocol.RetryTopic(c.wireGroup),
+		stats: newTopicStats(), state: StateStarting, rerouted: make(chan struct{}),
+	}, nil
+}
+
+func (s *subscription) wire() protocol.Subscription {
+	return convert.Subscription(s.wireTopic, s.filter, s.version)
+}
+
+// appearedLater reports whether q was missing from the first answer about the
+// topic. All that such a queue holds was sent after the consumer started.
+func (s *subscription) appearedLater(q rocketmq.Queue) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.retry || !s.initial[q]
+}
+
+func (s *subscription) noteQueues(queues []rocketmq.Queue) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.initial == nil {
+		s.initial = make(map[rocketmq.Queue]bool, len(queues))
+		for _, q := range queues {
+			s.initial[q] = true
+		}
+	}
+}
+
+// pause waits for d, but not beyond the end of ctx or a change of the topic's route.
+func (s *subscription) pause(ctx context.Context, d time.Duration) {
+	s.mu.Lock()
+	rerouted := s.rerouted
+	s.mu.Unlock()
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-rerouted:
+	case <-ctx.Done():
+	}
+}
+
+func (s *subscription) routeChanged() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	close(s.rerouted)
+	s.rerouted = make(chan struct{})
+}
+
+func (s *subscription) setState(state State, err error) (changed bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	changed = s.state != state
+	s.state, s.err = state, err
+	return changed
+}
+
+func (s *subscription) setShare(from Allocation, queues []rocketmq.Queue) (changed bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	changed = s.allocation.Member == "" || !slices.Equal(s.share, queues)
+	s.allocation, s.share = from, queues
+	return changed
+}
+
+// members returns the group as it was when the share was last worked out.
+func (s *subscription) members() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.allocation.Members
+}
+
+// status works out the owners only if it is given an allocator.
+func (s *subscription) status(allocator Allocator) TopicStatus {
+	s.mu.Lock()
+	t := TopicStatus{Topic: s.topic, Filter: s.filter, State: s.state, Err: s.err}
+	a, mine := s.allocation, s.share
+	s.mu.Unlock()
+	s.stats.fill(&t)
+	if allocator == nil || len(a.Members) == 0 {
+		return t
+	}
+	t.Owners = make(map[rocketmq.Queue]string, len(a.Queues))
+	self := a.Member
+	for _, a.Member = range a.Members {
+		theirs, _ := share(allocator, a) // after an error their queues show no owner
+		for _, q := range theirs {
+			t.Owners[q] = a.Member
+		}
+	}
+	for _, q := range mine {
+		t.Owners[q] = self
+	}
+	return t
+}

@@ -1,0 +1,76 @@
+package window_test
+
+import (
+	"maps"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/window"
+)
+
+func TestOffsetNeverPassesUnfinishedWork(t *testing.T) {
+	t.Parallel()
+	rapid.Check(t, func(t *rapid.T) {
+		end := rapid.Int64Range(0, 9).Draw(t, "start")
+		w := window.New(end)
+		pullOf := map[int64]int64{} // unfinished offset → the offset at which its pull began
+		sizeOf := map[int64]int{}   // by pull
+		var waiting []int64
+		var taken []*window.Item
+		pick := func(t *rapid.T) *window.Item {
+			if len(taken) == 0 {
+				t.Skip()
+			}
+			i := rapid.IntRange(0, len(taken)-1).Draw(t, "which")
+			item := taken[i]
+			taken = slices.Delete(taken, i, i+1)
+			return item
+		}
+		t.Repeat(map[string]func(*rapid.T){
+			"pull": func(t *rapid.T) {
+				var pulled []rocketmq.Delivery
+				began := end
+				for _, matches := range rapid.SliceOfN(rapid.Bool(), 0, 6).Draw(t, "matches") {
+					if matches {
+						pulled = append(pulled, rocketmq.Delivery{Offset: end, Message: rocketmq.Message{Body: make([]byte, 3)}})
+						pullOf[end], waiting = began, append(waiting, end)
+						sizeOf[began] += 3
+					}
+					end++
+				}
+				w.Add(pulled, end)
+			},
+			"take": func(t *rapid.T) {
+				limit := rapid.IntRange(0, 4).Draw(t, "limit")
+				items := w.Take(nil, limit)
+				require.Len(t, items, min(limit, len(waiting)))
+				for _, item := range items {
+					require.Equal(t, waiting[0], item.Delivery.Offset)
+					waiting, taken = waiting[1:], append(taken, item)
+				}
+			},
+			"return": func(t *rapid.T) {
+				item := pick(t)
+				waiting = slices.Insert(waiting, 0, item.Delivery.Offset)
+				w.Return(item)
+			},
+			"finish": func(t *rapid.T) {
+				item := pick(t)
+				delete(pullOf, item.Delivery.Offset)
+				w.Finish(item)
+			},
+			"": func(t *rapid.T) {
+				bytes := 0
+				for _, pull := range slices.Compact(slices.Sorted(maps.Values(pullOf))) {
+					bytes += sizeOf[pull]
+				}
+				require.Equal(t, slices.Min(append(slices.Collect(maps.Keys(pullOf)), end)), w.Offset())
+				require.Equal(t, []int{len(pullOf), len(waiting), bytes}, []int{w.Len(), w.Waiting(), w.Bytes()})
+			},
+		})
+	})
+}
