@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -53,13 +54,12 @@ type Config struct {
 	CommitLogDirs        []string
 	Flush                FlushMode
 	FlushInterval        time.Duration
-	SyncFlushTimeout     time.Duration
 	CommitLogFileSize    int64
 	ConsumeQueueFileSize int64
 	Retention            time.Duration
 	// RetentionBytes bounds the commit log's size; 0 means no bound.
 	RetentionBytes int64
-	// MinFreeDiskBytes is the free space under which sends are refused.
+	// MinFreeDiskBytes is the free space under which sends are refused; 0 leaves it to the store.
 	MinFreeDiskBytes    int64
 	OffsetFlushInterval time.Duration
 
@@ -87,7 +87,6 @@ type Config struct {
 	DelayLevels              []time.Duration
 	TimerEnable              bool
 	TimerMaxDelay            time.Duration
-	TimerPrecision           time.Duration
 	RecallEnable             bool
 	RejectTransactions       bool
 	TransactionTimeout       time.Duration
@@ -123,8 +122,8 @@ type Config struct {
 	MaxQueuesPerTopic   int
 }
 
-// DefaultConfig returns Apache's defaults, except that it listens on loopback, has every feature on and names no
-// data directory.
+// DefaultConfig returns Apache's defaults, except that it listens on loopback, has every feature on, allows larger
+// pulls, stores offsets more often and names no data directory.
 func DefaultConfig() Config {
 	const s, m, h = time.Second, time.Minute, time.Hour
 	return Config{
@@ -139,11 +138,9 @@ func DefaultConfig() Config {
 
 		Flush:                AsyncFlush,
 		FlushInterval:        500 * time.Millisecond,
-		SyncFlushTimeout:     5 * s,
 		CommitLogFileSize:    1 << 30,
 		ConsumeQueueFileSize: 6_000_000,
 		Retention:            72 * h,
-		MinFreeDiskBytes:     256 << 20,
 		OffsetFlushInterval:  s,
 
 		AutoCreateTopics:   true,
@@ -169,7 +166,6 @@ func DefaultConfig() Config {
 		},
 		TimerEnable:              true,
 		TimerMaxDelay:            72 * h,
-		TimerPrecision:           s,
 		RecallEnable:             true,
 		TransactionTimeout:       6 * s,
 		TransactionCheckInterval: 30 * s,
@@ -188,7 +184,7 @@ func DefaultConfig() Config {
 		ConnectionIdleTime: 120 * s,
 		MaxParkedRequests:  100_000,
 		MaxTopics:          50_000,
-		MaxGroups:          50_000,
+		MaxGroups:          25_000,
 		MaxQueuesPerTopic:  1024,
 	}
 }
@@ -209,8 +205,8 @@ func (c *Config) Validate() error {
 			"use brokerRole=ASYNC_MASTER and brokerId=0, with flushDiskType=SYNC_FLUSH for durability", c.Role, c.BrokerID))
 	}
 	if need := max(c.MaxMessageSize, c.MaxPullBytes) + frameOverhead; c.MaxFrameSize < need {
-		errs = append(errs, fmt.Errorf("maxFrameSize: %d is too small for maxMessageSize and maxTransferBytesOnMessageInMemory: use at least %d",
-			c.MaxFrameSize, need))
+		errs = append(errs, fmt.Errorf("maxFrameSize: %d is too small for maxMessageSize and maxTransferBytesOnMessageInMemory, "+
+			"which need %d; no frame may exceed 16 MiB", c.MaxFrameSize, need))
 	}
 	if c.DefaultTopicQueues > c.MaxQueuesPerTopic {
 		errs = append(errs, fmt.Errorf("defaultTopicQueueNums: %d is above maxQueuesPerTopic, %d", c.DefaultTopicQueues, c.MaxQueuesPerTopic))
@@ -233,4 +229,16 @@ func (c *Config) clone() *Config {
 	out.CommitLogDirs = slices.Clone(c.CommitLogDirs)
 	out.DelayLevels = slices.Clone(c.DelayLevels)
 	return &out
+}
+
+// logDirs returns the commit log's directories, or nil for the store's default.
+func (c *Config) logDirs() []string {
+	if len(c.CommitLogDirs) > 0 || len(c.StoreDirs) == 1 {
+		return c.CommitLogDirs
+	}
+	var dirs []string
+	for _, dir := range c.StoreDirs {
+		dirs = append(dirs, filepath.Join(dir, "commitlog"))
+	}
+	return dirs
 }

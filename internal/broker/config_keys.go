@@ -6,6 +6,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
 
 // ErrUnknownKey is returned by Config.Set for a key that the broker does not have.
@@ -52,7 +54,6 @@ func (c *Config) settings() []setting {
 		{"storePathCommitLog", guarded, listValue{&c.CommitLogDirs, ","}},
 		{"flushDiskType", atStart, oneOf(&c.Flush, AsyncFlush, SyncFlush)},
 		{"flushIntervalCommitLog", atStart, durationValue{&c.FlushInterval, ms}},
-		{"syncFlushTimeout", atStart, durationValue{&c.SyncFlushTimeout, ms}},
 		{"mappedFileSizeCommitLog", atStart, number(&c.CommitLogFileSize, 4096, 1<<40)},
 		{"mappedFileSizeConsumeQueue", atStart, number(&c.ConsumeQueueFileSize, 20, 1<<40)},
 		{"fileReservedTime", atStart, durationValue{&c.Retention, time.Hour}},
@@ -81,7 +82,6 @@ func (c *Config) settings() []setting {
 		{"messageDelayLevel", live, levelsValue{&c.DelayLevels}},
 		{"timerWheelEnable", live, boolValue{&c.TimerEnable}},
 		{"timerMaxDelaySec", live, durationValue{&c.TimerMaxDelay, time.Second}},
-		{"timerPrecisionMs", atStart, durationValue{&c.TimerPrecision, ms}},
 		{"recallMessageEnable", live, boolValue{&c.RecallEnable}},
 		{"rejectTransactionMessage", live, boolValue{&c.RejectTransactions}},
 		{"transactionTimeOut", live, durationValue{&c.TransactionTimeout, ms}},
@@ -103,7 +103,7 @@ func (c *Config) settings() []setting {
 
 		{"serverSocketSndBufSize", atStart, number(&c.SocketSendBuffer, 0, maxInt)},
 		{"serverSocketRcvBufSize", atStart, number(&c.SocketReceiveBuffer, 0, maxInt)},
-		{"maxFrameSize", atStart, number(&c.MaxFrameSize, 1, maxInt)},
+		{"maxFrameSize", atStart, number(&c.MaxFrameSize, 1, remoting.MaxFrameSize)},
 		{"maxConnections", atStart, number(&c.MaxConnections, 1, maxInt)},
 		{"serverChannelMaxIdleTimeSeconds", atStart, durationValue{&c.ConnectionIdleTime, time.Second}},
 		{"maxParkedRequests", live, number(&c.MaxParkedRequests, 1, maxInt)},

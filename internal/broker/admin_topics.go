@@ -1,0 +1,224 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/broker/metadata"
+	"github.com/rocketmqgo/rocketmq-go/internal/broker/offsets"
+	"github.com/rocketmqgo/rocketmq-go/internal/broker/parking"
+	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/server"
+	"github.com/rocketmqgo/rocketmq-go/internal/store"
+	"github.com/rocketmqgo/rocketmq-go/remoting"
+)
+
+// updateTopic creates or replaces a topic, and answers once the NameServers have it.
+func (b *Broker) updateTopic(ctx context.Context, h *protocol.CreateTopicRequest) (*remoting.Command, error) {
+	topic := &protocol.TopicConfig{
+		Name: h.Topic, ReadQueues: h.ReadQueues, WriteQueues: h.WriteQueues, Perm: h.Perm,
+		FilterType: cmp.Or(h.FilterType, protocol.SingleTag), SysFlag: h.SysFlag, Order: h.Order,
+	}
+	var err error
+	if topic.Attributes, err = parseAttributeEdits(h.Attributes); err != nil {
+		return nil, err
+	}
+	if err := b.checkTopicConfig(topic); err != nil {
+		return nil, err
+	}
+	if _, err := b.store.Commit(ctx, store.Entry{Changes: []store.Change{metadata.UpdateTopic(topic)}}); err != nil {
+		return nil, err
+	}
+	b.parked.Wake(topic.Name, parking.AnyQueue)
+	if err := b.announce(ctx, topic.Name); err != nil {
+		return nil, err
+	}
+	if err := b.dropDrainedQueues(ctx, topic.Name); err != nil {
+		b.log.WithError(err).WithField("topic", topic.Name).Warn("the removed queues keep their space until retention takes it")
+	}
+	return success(), nil
+}
+
+func (b *Broker) checkTopicConfig(topic *protocol.TopicConfig) error {
+	if err := b.checkUserTopic(topic.Name); err != nil {
+		return err
+	}
+	const allPerms = readWrite | protocol.PermInherit
+	switch limit := b.config().MaxQueuesPerTopic; {
+	case min(topic.ReadQueues, topic.WriteQueues) < 0 || int(queueCount(topic)) > limit:
+		return refuse(protocol.InvalidParameter, "a topic has 0 to %d queues (maxQueuesPerTopic), not %d to read and %d to write",
+			limit, topic.ReadQueues, topic.WriteQueues)
+	case topic.Perm&^allPerms != 0:
+		return refuse(protocol.InvalidParameter, "perm is %d; use 2 to write, 4 to read or 6 for both", topic.Perm)
+	case topic.FilterType != protocol.SingleTag && topic.FilterType != multiTag:
+		return refuse(protocol.InvalidParameter, "topicFilterType is %.40q; use %s", topic.FilterType, protocol.SingleTag)
+	case b.topic(topic.Name) == nil:
+		return b.checkRoomForTopic(0)
+	}
+	return nil
+}
+
+// checkUserTopic refuses the names that an administrator may neither create nor delete.
+func (b *Broker) checkUserTopic(name string) error {
+	if b.metadata.Topic(name) != nil {
+		return nil
+	}
+	if protocol.IsSystemTopic(name) || b.topic(name) != nil {
+		return refuse(protocol.InvalidParameter, "%.300q is a system topic", name)
+	}
+	if err := protocol.CheckTopic(name); err != nil {
+		return invalid(err)
+	}
+	return nil
+}
+
+// parseAttributeEdits reads "+key=value,-key". An attribute that the broker would ignore is refused.
+func parseAttributeEdits(text string) (map[string]string, error) {
+	allowed := map[string][]string{
+		"message.type":   {"NORMAL", "FIFO", "DELAY", "TRANSACTION", "PRIORITY", "MIXED", "UNSPECIFIED"},
+		"queue.type":     {"SimpleCQ"},
+		"cleanup.policy": {"DELETE"},
+		"reserve.time":   {"-1"},
+	}
+	edits := make(map[string]string)
+	for edit := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' }) {
+		key, value, _ := strings.Cut(edit, "=")
+		values, known := allowed[strings.TrimLeft(key, "+-")]
+		switch {
+		case !known || strings.LastIndexAny(key, "+-") > 0:
+			return nil, refuse(protocol.InvalidParameter, "the attribute %.80q is not supported: use +message.type=TYPE or -message.type", edit)
+		case key[0] != '-' && !slices.Contains(values, value):
+			return nil, refuse(protocol.InvalidParameter, "the attribute %.80q is not supported: the value must be one of %v", edit, values)
+		}
+		edits[key] = value
+	}
+	return edits, nil
+}
+
+// dropDrainedQueues frees the queues that a topic no longer has, as far as nobody needs their messages. The others
+// stay, and are whole if the topic grows again.
+func (b *Broker) dropDrainedQueues(ctx context.Context, name string) error {
+	from, found := b.firstDrainedQueue(name)
+	if !found {
+		return nil
+	}
+	entry := b.dropEntry(name, from)
+	entry.Guard = store.Guard{Key: "drop/" + name, Check: func() error {
+		if again, still := b.firstDrainedQueue(name); !still || again > from {
+			return errors.New("they are in use again")
+		}
+		return nil
+	}}
+	_, err := b.store.Commit(ctx, entry)
+	return err
+}
+
+// firstDrainedQueue returns the lowest removed queue that, like all above it, holds nothing unread.
+func (b *Broker) firstDrainedQueue(name string) (id int32, found bool) {
+	topic := b.topic(name)
+	if topic == nil {
+		return 0, false
+	}
+	for _, q := range slices.Backward(b.store.Queues(name)) {
+		if q.ID < queueCount(topic) || !b.isDrained(q) {
+			break
+		}
+		id, found = q.ID, true
+	}
+	return id, found
+}
+
+func (b *Broker) isDrained(q store.QueueID) bool {
+	bounds, groups := b.store.Bounds(q), b.offsets.Groups(q.Topic)
+	behind := func(group string) bool {
+		offset, _ := b.offsets.Get(offsets.Key{Group: group, Topic: q.Topic, Queue: q.ID})
+		return offset < bounds.Max
+	}
+	return !b.features.holds(q) && (bounds.Min == bounds.Max || len(groups) > 0 && !slices.ContainsFunc(groups, behind))
+}
+
+// dropEntry deletes a topic's queues from one up, with everything that refers to them.
+func (b *Broker) dropEntry(topic string, fromQueue int32) store.Entry {
+	return store.Entry{
+		Drop:    &store.Drop{Topic: topic, FromQueue: fromQueue},
+		Changes: append(b.features.topicDropped(topic, fromQueue), offsets.DeleteQueues(topic, fromQueue)),
+	}
+}
+
+// deleteTopic leaves the route to the administrator, who deletes it from each NameServer next.
+func (b *Broker) deleteTopic(ctx context.Context, h *protocol.TopicRequest) (*remoting.Command, error) {
+	if err := b.checkUserTopic(h.Topic); err != nil {
+		return nil, err
+	}
+	entry := b.dropEntry(h.Topic, 0)
+	entry.Changes = append(entry.Changes, metadata.DeleteTopic(h.Topic))
+	if _, err := b.store.Commit(ctx, entry); err != nil {
+		return nil, err
+	}
+	b.parked.Wake(h.Topic, parking.AnyQueue)
+	b.stats.ForgetTopic(h.Topic)
+	// A registration that still holds the topic must arrive before the route is deleted, or it would bring it back.
+	return success(), b.announce(ctx, h.Topic)
+}
+
+func (b *Broker) topicConfig(_ context.Context, h *protocol.TopicRequest) (*remoting.Command, error) {
+	topic, err := b.existingTopic(h.Topic)
+	if err != nil {
+		return nil, err
+	}
+	return bodyResponse(topic), nil
+}
+
+// allTopicConfigs gives no total, which tells a client that asked for one page that it has them all.
+func (b *Broker) allTopicConfigs(context.Context, *server.Request) (*remoting.Command, error) {
+	return bodyResponse(protocol.TopicTable{Version: b.metadata.Version(), Topics: copies(b.allTopics())}), nil
+}
+
+func copies[T any](shared map[string]*T) map[string]T {
+	values := make(map[string]T, len(shared))
+	for name, value := range shared {
+		values[name] = *value
+	}
+	return values
+}
+
+func (b *Broker) systemTopics(context.Context, *server.Request) (*remoting.Command, error) {
+	return bodyResponse(protocol.TopicList{Topics: slices.Sorted(maps.Keys(b.current.Load().builtinTopics))}), nil
+}
+
+func (b *Broker) topicOffsets(_ context.Context, h *protocol.TopicRequest) (*remoting.Command, error) {
+	topic, err := b.existingTopic(h.Topic)
+	if err != nil {
+		return nil, err
+	}
+	body := protocol.TopicOffsets{Queues: make(protocol.QueueMap[protocol.QueueRange])}
+	for _, q := range queuesOf(topic.Name, queueCount(topic)) {
+		bounds := b.store.Bounds(q)
+		last, err := b.storeTime(q, bounds.Max-1, 0)
+		if err != nil {
+			return nil, err
+		}
+		body.Queues[b.wireQueue(q)] = protocol.QueueRange{MinOffset: bounds.Min, MaxOffset: bounds.Max, LastTime: last}
+	}
+	if flow := b.stats.FindTopic(topic.Name); flow != nil {
+		body.PutTPS = flow.Messages.Rate(time.Now(), time.Minute)
+	}
+	return bodyResponse(body), nil
+}
+
+func queuesOf(topic string, count int32) []store.QueueID {
+	queues := make([]store.QueueID, count)
+	for id := range count {
+		queues[id] = store.QueueID{Topic: topic, ID: id}
+	}
+	return queues
+}
+
+func (b *Broker) wireQueue(q store.QueueID) protocol.Queue {
+	return protocol.Queue{Topic: q.Topic, BrokerName: b.config().BrokerName, ID: q.ID}
+}

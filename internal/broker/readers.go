@@ -1,0 +1,110 @@
+package broker
+
+import (
+	"fmt"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+)
+
+const (
+	// maxReaders bounds the reads from the store at one time, and so the reply buffers in use.
+	maxReaders = 32
+	// maxQueuedReads bounds the new requests that wait for a reader.
+	maxQueuedReads = 100_000
+)
+
+// readers runs the work that may wait for the disk, which an event loop must not. It queues rather than refuses,
+// because one consumer opens a pull on each of its queues at once. An idle pool has no goroutines.
+type readers struct {
+	log logrus.FieldLogger
+
+	mu      sync.Mutex
+	queue   []queuedRead
+	running int
+	closed  bool
+	done    sync.WaitGroup
+}
+
+type queuedRead struct {
+	task  func()
+	since time.Time
+}
+
+// run never blocks. It drops the task once the pool is closed.
+func (r *readers) run(task func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.closed {
+		return
+	}
+	r.queue = append(r.queue, queuedRead{task, time.Now()})
+	if r.running < maxReaders {
+		r.running++
+		r.done.Go(r.work)
+	}
+}
+
+func (r *readers) work() {
+	for task := r.next(); task != nil; task = r.next() {
+		r.contain(task)
+	}
+}
+
+// contain keeps one request's panic from ending the process, as the server does on its own goroutines.
+func (r *readers) contain(task func()) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			r.log.WithFields(logrus.Fields{"panic": fmt.Sprint(cause), "stack": string(debug.Stack())}).Error("a read panicked")
+		}
+	}()
+	task()
+}
+
+func (r *readers) next() func() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.queue) == 0 {
+		r.running--
+		return nil
+	}
+	task := r.queue[0].task
+	r.queue[0], r.queue = queuedRead{}, r.queue[1:]
+	return task
+}
+
+func (r *readers) queued() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.queue)
+}
+
+func (r *readers) longestWait(now time.Time) time.Duration {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.queue) == 0 {
+		return 0
+	}
+	return max(now.Sub(r.queue[0].since), 0)
+}
+
+// close drops the queued tasks and waits for the running ones.
+func (r *readers) close() {
+	r.mu.Lock()
+	r.closed, r.queue = true, nil
+	r.mu.Unlock()
+	r.done.Wait()
+}
+
+// read takes on a new request's work, unless too much is waiting already.
+func (b *Broker) read(task func()) error {
+	if b.readers.queued() >= maxQueuedReads {
+		return refuse(protocol.SystemBusy, "%d reads are waiting for the disk: try again", maxQueuedReads)
+	}
+	b.readers.run(task)
+	return nil
+}
