@@ -24,18 +24,17 @@ type Config struct {
 	BrokerTimeout time.Duration
 	// ScanInterval is the time between looks for silent brokers. Default 1 s.
 	ScanInterval time.Duration
-	// OrderTopics puts the ORDER_TOPIC_CONFIG entries into routes, as Apache's orderMessageEnable does.
-	OrderTopics bool
 }
 
 // NameServer is a running NameServer.
 type NameServer struct {
-	cfg         Config
-	log         logrus.FieldLogger
-	addr        net.Addr
-	server      *server.Server
-	routes      *routeTable
-	kv          *kvTable
+	cfg    Config
+	log    logrus.FieldLogger
+	addr   net.Addr
+	server *server.Server
+	routes *routeTable
+	kv     *kvTable
+	// orderTopics puts the ORDER_TOPIC_CONFIG entries into routes.
 	orderTopics atomic.Bool
 
 	stopScan context.CancelFunc
@@ -50,7 +49,6 @@ func Start(ln net.Listener, cfg Config) (*NameServer, error) {
 		cfg.Server.Log = server.Silent()
 	}
 	n := &NameServer{cfg: cfg, log: cfg.Server.Log, addr: ln.Addr(), routes: newRouteTable(cfg.Server.Log)}
-	n.orderTopics.Store(cfg.OrderTopics)
 	var err error
 	if n.kv, err = openKV(cfg.KVFile); err != nil {
 		ln.Close()

@@ -49,12 +49,13 @@ type Conn struct {
 }
 
 func newConn(s *Server, nc net.Conn) *Conn {
-	c := &Conn{server: s, remote: addrPort(nc.RemoteAddr()), local: addrPort(nc.LocalAddr())}
+	c := &Conn{server: s, remote: AddrPort(nc.RemoteAddr()), local: AddrPort(nc.LocalAddr())}
 	c.ctx, c.cancel = context.WithCancel(s.stopping)
 	return c
 }
 
-func addrPort(addr net.Addr) netip.AddrPort {
+// AddrPort converts a TCP address, with IPv4 in its short form.
+func AddrPort(addr net.Addr) netip.AddrPort {
 	tcp, _ := addr.(*net.TCPAddr)
 	ap := tcp.AddrPort()
 	return netip.AddrPortFrom(ap.Addr().Unmap(), ap.Port())

@@ -1,0 +1,163 @@
+package devserver
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/broker"
+	"github.com/rocketmqgo/rocketmq-go/internal/broker/acl"
+	"github.com/rocketmqgo/rocketmq-go/internal/brokerconf"
+	"github.com/rocketmqgo/rocketmq-go/internal/namesrv"
+	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/server"
+)
+
+// launch starts what the settings ask for. After a failure, Close undoes what it did.
+func (s *Server) launch(ctx context.Context, set *settings) error {
+	cfg := &set.config
+	if !set.withNameServer && len(cfg.NameServers) == 0 {
+		return errors.New("no NameServer is named, so no client could find the broker: set namesrvAddr")
+	}
+	tlsConfig, err := brokerconf.TLS(cfg)
+	if err != nil {
+		return err
+	}
+	network := server.Config{Log: set.log, TLS: tlsConfig, RequireTLS: cfg.TLSMode == "enforcing"}
+	if err := s.chooseDataDir(set); err != nil {
+		return err
+	}
+	s.nameServers = cfg.NameServers
+	ready := make(chan struct{})
+	if set.withNameServer {
+		if err := s.launchNameServer(set, network, ready); err != nil {
+			return fmt.Errorf("NameServer: %w", err)
+		}
+	}
+	if set.withBroker {
+		if err := s.launchBroker(ctx, set, network); err != nil {
+			return fmt.Errorf("broker: %w", err)
+		}
+	}
+	close(ready)
+	return nil
+}
+
+func (s *Server) chooseDataDir(set *settings) (err error) {
+	switch {
+	case len(set.config.StoreDirs) > 0:
+		s.dataDir, err = filepath.Abs(set.config.StoreDirs[0])
+	case set.withBroker:
+		s.dataDir, err = os.MkdirTemp("", "rmq-")
+		s.temporary, set.config.StoreDirs = err == nil, []string{s.dataDir}
+	}
+	if err != nil {
+		return fmt.Errorf("data directory: %w", err)
+	}
+	return nil
+}
+
+func (s *Server) launchNameServer(set *settings, network server.Config, ready <-chan struct{}) error {
+	addr := set.nameServerListen
+	if set.withBroker {
+		network.Intercept = holdClientsUntil(ready)
+	} else {
+		addr = set.listenAddr()
+	}
+	ln, err := server.Listen(addr)
+	if err != nil {
+		return err
+	}
+	if isExposed(ln) && (network.TLS == nil || network.TLS.ClientAuth != tls.RequireAndVerifyClientCert) {
+		set.log.Warnf("the NameServer listens on %s, and whoever can reach it can change routes: firewall it or require client certificates", ln.Addr())
+	}
+	cfg := namesrv.Config{Server: set.config.ServerLimits(network)}
+	if s.dataDir != "" {
+		cfg.KVFile = filepath.Join(s.dataDir, "namesrv", "kv.json")
+	}
+	s.nameServers = []string{dialable(ln)}
+	s.nameServer, err = namesrv.Start(ln, cfg)
+	return err
+}
+
+// holdClientsUntil makes an early client wait for the broker, where it would be told that there is none.
+func holdClientsUntil(ready <-chan struct{}) server.Interceptor {
+	return func(req *server.Request) server.Fault {
+		select {
+		case <-ready:
+			return server.Fault{}
+		default:
+		}
+		if req.Code == protocol.ReqRegisterBroker || req.Code == protocol.ReqUnregisterBroker {
+			return server.Fault{}
+		}
+		return server.Fault{Until: ready}
+	}
+}
+
+func (s *Server) launchBroker(ctx context.Context, set *settings, network server.Config) (err error) {
+	env := broker.Environment{Server: network, Ephemeral: s.temporary}
+	if env.ACL, err = loadAccounts(set); err != nil {
+		return err
+	}
+	if network.RequireTLS { // as on Apache, a broker that demands TLS also uses it
+		env.NameServerTLS = network.TLS
+		if set.withNameServer {
+			env.NameServerTLS = trustingItself(network.TLS)
+		}
+	}
+	if env.Listener, err = server.Listen(set.listenAddr()); err != nil {
+		return err
+	}
+	if isExposed(env.Listener) && env.ACL == nil {
+		set.log.Warnf("the broker listens on %s without access control, so whoever can reach it can read, send and delete: set aclEnable=true", env.Listener.Addr())
+	}
+	s.brokerBound, set.config.NameServers = env.Listener.Addr(), s.nameServers
+	s.broker, err = broker.Start(ctx, set.config, env)
+	return err
+}
+
+func loadAccounts(set *settings) (*acl.Policy, error) {
+	if !set.config.ACLEnable {
+		return nil, nil
+	}
+	if set.aclFile == "" {
+		return nil, errors.New("aclEnable=true needs accounts: use WithACLFile or WithConfigFile")
+	}
+	policy, err := acl.Load(set.aclFile)
+	if err == nil && policy.TrustsAddresses() {
+		set.log.Warnf("%s lets some addresses in without a secret key", set.aclFile)
+	}
+	return policy, err
+}
+
+// trustingItself accepts exactly the server's own certificate, which need not be valid for a loopback address.
+func trustingItself(own *tls.Config) *tls.Config {
+	return &tls.Config{
+		Certificates:       own.Certificates,
+		InsecureSkipVerify: true,
+		VerifyConnection: func(state tls.ConnectionState) error {
+			if !bytes.Equal(state.PeerCertificates[0].Raw, own.Certificates[0].Certificate[0]) {
+				return errors.New("the NameServer does not have this process's certificate")
+			}
+			return nil
+		},
+	}
+}
+
+func isExposed(ln net.Listener) bool { return !ln.Addr().(*net.TCPAddr).IP.IsLoopback() }
+
+// dialable returns an address at which this machine reaches ln.
+func dialable(ln net.Listener) string {
+	addr := ln.Addr().(*net.TCPAddr)
+	if addr.IP.IsUnspecified() {
+		return net.JoinHostPort("127.0.0.1", strconv.Itoa(addr.Port))
+	}
+	return addr.String()
+}
