@@ -1,0 +1,173 @@
+package rmqtest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/server"
+)
+
+// faultTable holds the faults in force, and knows whose each connection is.
+type faultTable struct {
+	mu     sync.RWMutex
+	faults []*Fault
+	owners map[link]*caller
+}
+
+// link names a connection by both ends: one client port may lead to several servers.
+type link struct{ client, server netip.AddrPort }
+
+func (t *faultTable) add(f *Fault) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.faults = append(t.faults, f)
+}
+
+func (t *faultTable) remove(f *Fault) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.faults = slices.DeleteFunc(t.faults, func(other *Fault) bool { return other == f })
+}
+
+func (t *faultTable) interceptor(n *node) server.Interceptor {
+	return func(req *server.Request) (effect server.Fault) {
+		t.mu.RLock()
+		defer t.mu.RUnlock()
+		who := t.owners[link{req.Conn().RemoteAddr(), req.Conn().LocalAddr()}]
+		if who != nil && who.immune {
+			return effect
+		}
+		for _, f := range t.faults {
+			r := &f.rule
+			if effect != (server.Fault{}) && !f.onlyCounts() || !r.covers(n, req.Code) ||
+				r.caller != nil && r.caller != who || r.topic != "" && r.topic != topicOf(req) {
+				continue
+			}
+			if turn := int(f.seen.Inc()) - r.skip; turn > 0 && (r.times == 0 || turn <= r.times) {
+				f.hits.Inc()
+				effect = cmp.Or(effect, f.effect)
+			}
+		}
+		return effect
+	}
+}
+
+// disturbs reports whether a fault may keep a broker's request from succeeding on n.
+func (t *faultTable) disturbs(n *node, code int32) bool {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return slices.ContainsFunc(t.faults, func(f *Fault) bool {
+		return f.rule.covers(n, code) && f.rule.caller == nil && f.rule.topic == "" && !f.onlyCounts()
+	})
+}
+
+func (f *Fault) onlyCounts() bool { return f.effect == server.Fault{} }
+
+func (r *Rule) covers(n *node, code int32) bool {
+	return (r.node == nil || r.node == n) && (r.kind == Any || r.kind == Request(code) || r.kind == kindOf(code))
+}
+
+func kindOf(code int32) Request {
+	switch code {
+	case protocol.ReqSendV2, protocol.ReqSendBatch, protocol.ReqSendReply, protocol.ReqSendReplyV2:
+		return Send
+	case protocol.ReqLitePull:
+		return Pull
+	case protocol.ReqBatchAck:
+		return Ack
+	}
+	return Request(code)
+}
+
+func topicOf(req *server.Request) string {
+	var send protocol.SendRequest
+	if kindOf(req.Code) == Send && send.Decode(&req.Fields) == nil {
+		return string(send.Topic)
+	}
+	return req.Fields.Get("topic")
+}
+
+// caller is a client whose connections the cluster can tell from others.
+type caller struct {
+	immune bool
+
+	mu      sync.Mutex
+	conns   map[*ownedConn]struct{}
+	cutOffs []*Fault
+}
+
+type ownedConn struct {
+	*net.TCPConn
+	forget func()
+}
+
+func (c *ownedConn) Close() error {
+	c.forget()
+	return c.TCPConn.Close()
+}
+
+var errCutOff = errors.New("cut off by rmqtest")
+
+func (t *faultTable) dialer(who *caller) func(context.Context, string, string) (net.Conn, error) {
+	return func(ctx context.Context, network, addr string) (net.Conn, error) {
+		socket, err := new(net.Dialer).DialContext(ctx, network, addr)
+		if err != nil {
+			return nil, err
+		}
+		conn := &ownedConn{TCPConn: socket.(*net.TCPConn)}
+		conn.forget = func() { who.forget(conn) }
+		if !who.admit(conn) {
+			socket.Close()
+			return nil, errCutOff
+		}
+		// The entry outlives the socket, whose last requests the server may have yet to read.
+		// Ports are few, so the table stays small.
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		if t.owners == nil {
+			t.owners = make(map[link]*caller)
+		}
+		t.owners[link{server.AddrPort(socket.LocalAddr()), server.AddrPort(socket.RemoteAddr())}] = who
+		return conn, nil
+	}
+}
+
+func (c *caller) admit(conn *ownedConn) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.cutOffs) > 0 {
+		c.cutOffs[0].hits.Inc()
+		return false
+	}
+	if c.conns == nil {
+		c.conns = make(map[*ownedConn]struct{})
+	}
+	c.conns[conn] = struct{}{}
+	return true
+}
+
+func (c *caller) forget(conn *ownedConn) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.conns, conn)
+}
+
+func (c *caller) cutOff(f *Fault) (restore func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.cutOffs = append(c.cutOffs, f)
+	for conn := range c.conns {
+		conn.TCPConn.Close()
+	}
+	return func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.cutOffs = slices.DeleteFunc(c.cutOffs, func(other *Fault) bool { return other == f })
+	}
+}

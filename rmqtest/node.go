@@ -1,0 +1,123 @@
+package rmqtest
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"path/filepath"
+	"sync"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/broker"
+	"github.com/rocketmqgo/rocketmq-go/internal/namesrv"
+	"github.com/rocketmqgo/rocketmq-go/internal/server"
+)
+
+// node is a server's name, address and directory, which outlast its restarts.
+type node struct {
+	name, addr string
+	run        func(*node, net.Listener) (*process, error)
+	release    func()
+
+	mu      sync.Mutex
+	process *process // nil while stopped
+}
+
+// process is one run of a server.
+type process struct {
+	stop  func() error
+	crash func()
+}
+
+func (s *Shared) newNode(name string, run func(*node, net.Listener) (*process, error)) (*node, error) {
+	addr, release, err := reservePort()
+	if err != nil {
+		return nil, fmt.Errorf("find a port for %s: %w", name, err)
+	}
+	n := &node{name: name, addr: addr, run: run, release: release}
+	if err := n.start(); err != nil {
+		release()
+		return nil, err
+	}
+	return n, nil
+}
+
+func (n *node) start() error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.run == nil {
+		return errors.New("the cluster is closed")
+	}
+	ln, err := server.Listen(n.addr)
+	if err == nil {
+		n.process, err = n.run(n, ln)
+	}
+	if err != nil {
+		return fmt.Errorf("start %s: %w", n.name, err)
+	}
+	return nil
+}
+
+func (n *node) halt(cleanly bool) error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	p := n.process
+	n.process = nil
+	switch {
+	case p == nil:
+	case !cleanly:
+		p.crash()
+	default:
+		if err := p.stop(); err != nil {
+			return fmt.Errorf("stop %s: %w", n.name, err)
+		}
+	}
+	return nil
+}
+
+// discard ends the node for good. Its data is about to go, so nothing needs saving.
+func (n *node) discard() {
+	_ = n.halt(false) // only a clean stop can fail
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.run = nil
+	n.release()
+}
+
+func (n *node) isRunning() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.process != nil
+}
+
+func (s *Shared) network(n *node) server.Config {
+	cfg := server.Config{Log: s.serverLog.WithField("server", n.name), Intercept: s.faults.interceptor(n)}
+	if s.certs != nil {
+		cfg.TLS, cfg.RequireTLS = s.certs.Server(), true
+	}
+	return cfg
+}
+
+func (s *Shared) runNameServer(n *node, ln net.Listener) (*process, error) {
+	ns, err := namesrv.Start(ln, namesrv.Config{Server: s.network(n), KVFile: filepath.Join(s.dir, n.name, "kv.json")})
+	if err != nil {
+		return nil, err
+	}
+	return &process{crash: ns.Close, stop: func() error { ns.Close(); return nil }}, nil
+}
+
+func (s *Shared) runBroker(n *node, ln net.Listener) (*process, error) {
+	cfg := s.config
+	cfg.BrokerName, cfg.NameServers = n.name, s.nameServerAddrs()
+	cfg.AdvertisedHost, cfg.AdvertisedPort = "", 0
+	cfg.StoreDirs, cfg.CommitLogDirs = []string{filepath.Join(s.dir, n.name)}, nil
+	ctx, cancel := s.deadline()
+	defer cancel()
+	b, err := broker.Start(ctx, cfg, broker.Environment{
+		Listener: ln, Server: s.network(n), Clock: &s.clock, ACL: s.policy, NameServerTLS: s.clientTLS(),
+		Ephemeral: cfg.Flush == broker.AsyncFlush,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &process{crash: b.Crash, stop: b.Close}, nil
+}
