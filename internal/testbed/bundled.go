@@ -1,9 +1,19 @@
 package testbed
 
-import "testing"
+import (
+	"strings"
+	"testing"
+
+	"github.com/rocketmqgo/rocketmq-go/rmqtest"
+)
 
 // StartBundled starts a bundled cluster for t, whatever the environment says.
-func StartBundled(t testing.TB) *Bed {
-	t.Skip("the bundled cluster is not wired in yet")
-	return nil
+func StartBundled(t testing.TB, options ...rmqtest.Option) *Bed {
+	t.Helper()
+	shortDelays := []rmqtest.Option{
+		rmqtest.WithSetting("messageDelayLevel", strings.TrimSpace(strings.Repeat("1s ", 18))),
+		rmqtest.WithSetting("transactionCheckInterval", "500"),
+		rmqtest.WithSetting("transactionTimeOut", "1000"),
+	}
+	return At(rmqtest.Start(t, append(shortDelays, options...)...).NameServer(), Bundled)
 }
