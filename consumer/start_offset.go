@@ -23,6 +23,8 @@ type startPosition struct {
 	// doubt, unless empty, says why the start was set aside in favour of the
 	// queue's beginning. It deserves an event.
 	doubt string
+	// unsaved comes with the store's error: the offset is known, but not stored.
+	unsaved bool
 }
 
 // resolve returns the stored offset. Where there is none it applies the start
@@ -62,7 +64,9 @@ func (s starter) resolve(ctx context.Context, q rocketmq.Queue, appearedLater bo
 	if err != nil || foundNow && (!found || again > 0) {
 		return startPosition{offset: again}, err
 	}
-	return position, s.store.Save(ctx, s.group, map[rocketmq.Queue]int64{q: position.offset})
+	err = s.store.Save(ctx, s.group, map[rocketmq.Queue]int64{q: position.offset})
+	position.unsaved = err != nil
+	return position, err
 }
 
 // setAside replaces the wanted start by the queue's beginning when the broker
@@ -79,7 +83,7 @@ func (s starter) setAside(ctx context.Context, q rocketmq.Queue, wanted int64, a
 	if wanted <= first {
 		return startPosition{offset: first}, nil
 	}
-	return startPosition{first, fmt.Sprintf("starting at offset %d rather than %d (%v): %s", first, wanted, s.start, reason)}, nil
+	return startPosition{offset: first, doubt: fmt.Sprintf("starting at offset %d rather than %d (%v): %s", first, wanted, s.start, reason)}, nil
 }
 
 func (s starter) load(ctx context.Context, q rocketmq.Queue) (int64, bool, error) {

@@ -2,6 +2,8 @@
 // needs later, without making them part of its API.
 package origin
 
+import "time"
+
 // Record is what a delivery remembers of the record it was made from.
 type Record struct {
 	// Topic is the topic as stored: with its namespace, and the retry topic for a retried message.
@@ -11,6 +13,8 @@ type Record struct {
 	CommitLogOffset int64
 	SysFlag         int32
 	Flag            int32
+	// Lease is the hold on a popped message, and nil for any other.
+	Lease interface{ Deadline() time.Time }
 }
 
 // Carrier is embedded under an unexported alias. It promotes no exported name.

@@ -1,0 +1,194 @@
+package consumer
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/convert"
+	"github.com/rocketmqgo/rocketmq-go/internal/fetch"
+	"github.com/rocketmqgo/rocketmq-go/internal/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/origin"
+)
+
+// lagRefresh is how often a queue that is not being pulled asks where its end is.
+const lagRefresh = 5 * time.Second
+
+// read is the queue's goroutine.
+func (q *polledQueue) read() {
+	p := q.poller
+	if p.mode == subscribing && len(q.sub.members()) > 1 {
+		_ = instance.Sleep(q.ctx, takeoverDelay) // The loop below sees an ended context.
+	}
+	for q.ctx.Err() == nil {
+		p.mu.Lock()
+		ctx, cancel := context.WithCancel(q.ctx)
+		q.interrupt = cancel
+		idle, req := q.paused || q.full(), q.request()
+		p.mu.Unlock()
+
+		began, progressed := time.Now(), true
+		switch {
+		case req.Offset == noOffset:
+			progressed = q.findStart(ctx)
+		case idle:
+			q.rest(ctx)
+		default:
+			progressed = q.pull(ctx, req)
+		}
+		if !progressed {
+			_ = instance.Sleep(ctx, fruitlessPause-time.Since(began)) // An interrupt ends the pause too.
+		}
+		cancel()
+	}
+}
+
+func (q *polledQueue) request() fetch.Request {
+	c, room := q.poller.core, min(q.byteShare()-q.bytes, maxPullBytes)
+	req := fetch.Request{Queue: q.name, Filter: q.sub.filter, SubVersion: q.sub.version, Offset: q.next, Max: 1, MaxBytes: room}
+	if q.meanSize > 0 {
+		// 4.9 ignores a limit in bytes, and no broker knows a body's inflated size.
+		req.Max = max(min(c.pullBatch, c.bufferMessages-len(q.buffer), room/q.meanSize), 1)
+	}
+	if q.err == nil { // Without a hold, the pull that finds the broker back says so at once.
+		req.Hold, req.BrokerID = pullHold, q.suggestedID
+	}
+	return req
+}
+
+func (q *polledQueue) findStart(ctx context.Context) bool {
+	p := q.poller
+	defer p.handOver.raise()
+	start, err := p.core.findStart(ctx, q.name, p.mode == subscribing && q.sub.appearedLater(q.name))
+	return q.conclude(ctx, err, func() {
+		if q.next, q.maxOffset = start.offset, start.offset; !start.unsaved {
+			q.committed = start.offset
+		}
+	})
+}
+
+func (q *polledQueue) rest(ctx context.Context) {
+	select {
+	case <-q.wake:
+	case <-ctx.Done():
+	case <-time.After(lagRefresh):
+		if end, err := q.poller.core.reader.MaxOffset(ctx, q.name); err == nil {
+			q.conclude(ctx, nil, func() { q.maxOffset = end })
+		}
+	}
+}
+
+func (q *polledQueue) pull(ctx context.Context, req fetch.Request) (progressed bool) {
+	p, began := q.poller, time.Now()
+	result, err := p.core.reader.Pull(ctx, req)
+	if err == nil {
+		result, err = q.checkLog(ctx, req.Offset, result)
+	}
+	for _, bad := range result.Undecodable {
+		q.setAside(ctx, bad) // before anything can commit past it
+	}
+	if !q.conclude(ctx, err, func() { q.accept(result) }) {
+		return false
+	}
+	p.core.reportMove(q.name, req.Offset, result)
+	switch result.Status {
+	case fetch.Found:
+		q.sub.stats.addPull(began, len(result.Deliveries))
+		p.pollable.raise()
+	case fetch.Reset:
+		q.commitReset(result.Next)
+	}
+	return result.Status != fetch.NoNew
+}
+
+// checkLog looks for a queue that has lost its tail, which a new master or an
+// outage may have brought. Offsets that were read can by now belong to other
+// messages, and their store time gives those away.
+func (q *polledQueue) checkLog(ctx context.Context, offset int64, result fetch.Result) (fetch.Result, error) {
+	p := q.poller
+	p.mu.Lock()
+	lastStored, suspect := q.lastStored, q.err != nil || q.address != result.Address
+	p.mu.Unlock()
+	if lastStored.IsZero() || result.FromReplica || result.Status == fetch.Reset || !suspect && result.Status != fetch.PastEnd {
+		return result, nil
+	}
+	rejoin, err := p.core.reader.Rejoin(ctx, q.name, offset, q.lastOffset, lastStored)
+	if result.Status == fetch.PastEnd {
+		rejoin = min(rejoin, q.lastOffset+1, result.Max) // What the filter skipped may have been replaced too.
+	}
+	if err != nil || rejoin == offset {
+		return result, err
+	}
+	return fetch.Result{Status: fetch.PastEnd, Next: rejoin, Min: result.Min, Max: result.Max, Address: result.Address}, nil
+}
+
+// setAside reports a record that cannot be decoded. A member of a group also has the broker keep it as a dead letter.
+func (q *polledQueue) setAside(ctx context.Context, bad *convert.RecordError) {
+	c := q.poller.core
+	c.reportUndecodable(q.name, bad.Offset, bad.Err)
+	if q.poller.mode != subscribing || c.broadcast || bad.CommitLogOffset < 0 {
+		return
+	}
+	d := &rocketmq.Delivery{Message: rocketmq.Message{Topic: q.name.Topic}, Queue: q.name, Offset: bad.Offset}
+	origin.Of(d).CommitLogOffset = bad.CommitLogOffset
+	if err := c.sendBack(ctx, d, verdict{dead: true, cause: bad}); err != nil {
+		c.emit(messageEvent(EventHandBackFailed, d, err, "the undecodable record stays only in its topic"))
+	}
+}
+
+// conclude applies a request's outcome under the lock, unless it failed or was interrupted.
+func (q *polledQueue) conclude(ctx context.Context, err error, apply func()) (applied bool) {
+	p := q.poller
+	p.mu.Lock()
+	if ctx.Err() != nil {
+		p.mu.Unlock()
+		return false
+	}
+	turned := (err == nil) != (q.err == nil)
+	if q.err = err; turned {
+		q.since = time.Now()
+	}
+	if err == nil {
+		apply()
+	} else {
+		q.committed = noOffset // A broker that restarts can forget its latest commits.
+	}
+	p.mu.Unlock()
+
+	if err != nil && stateOf(err) == StateBrokerUnreachable {
+		p.member.noteOutage()
+	}
+	if err != nil && turned {
+		p.core.emit(rocketmq.Event{Kind: EventPullFailed, Queue: q.name, Err: err, Detail: "cannot read the queue; trying again"})
+	}
+	return err == nil
+}
+
+func (q *polledQueue) accept(result fetch.Result) {
+	if q.address != "" && q.address != result.Address {
+		q.committed = noOffset // This server may not have seen the latest commit.
+	}
+	q.address, q.fromReplica, q.maxOffset, q.lastPull = result.Address, result.FromReplica, result.Max, time.Now()
+	switch result.Status {
+	case fetch.Found:
+		if len(q.buffer) == 0 {
+			q.since = q.lastPull
+		}
+		arrived := pointersTo(result.Deliveries)
+		q.buffer = append(q.buffer, arrived...)
+		if n, bytes := len(arrived), bodyBytes(arrived); n > 0 {
+			q.bytes, q.meanSize = q.bytes+bytes, max(bytes/n, q.meanSize/2, 1)
+			q.lastOffset, q.lastStored = arrived[n-1].Offset, arrived[n-1].StoredAt
+		}
+	case fetch.Expired:
+		q.expired += result.Next - q.next
+	case fetch.PastEnd:
+		// Other messages will get these offsets, and no commit may pass them unread.
+		q.buffer = slices.DeleteFunc(q.buffer, func(d *rocketmq.Delivery) bool { return d.Offset >= result.Next })
+		q.bytes, q.lastStored = bodyBytes(q.buffer), time.Time{}
+	case fetch.Reset:
+		q.buffer, q.bytes, q.heldFrom, q.committed, q.lastStored = nil, 0, noOffset, noOffset, time.Time{}
+	}
+	q.next, q.suggestedID = result.Next, result.SuggestedID
+}

@@ -1,0 +1,107 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/origin"
+	"github.com/rocketmqgo/rocketmq-go/internal/pop"
+	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+)
+
+// The events of pop consumers. They also raise [EventPullFailed] for a broker that cannot be popped.
+const (
+	// EventAckFailed: a handled message could not be acknowledged, so it will be delivered again.
+	EventAckFailed rocketmq.EventKind = "ack-failed"
+	// EventLeaseLost: the lease of a message could not be renewed. Its handler's
+	// context ends with [ErrLeaseExpired], and the message will be delivered again.
+	EventLeaseLost rocketmq.EventKind = "lease-lost"
+)
+
+// popRetryDelay is the schedule that brokers apply to push consumers: 10 s, 30 s, 1 m and so on.
+func popRetryDelay(attempt int) time.Duration {
+	delays := standardDelays()
+	return delays[min(max(attempt, 1)+1, len(delays)-1)]
+}
+
+// handBack carries out a verdict in the background.
+func (p *PopConsumer) handBack(l *pop.Lease, v verdict, done func(error)) {
+	if !v.dead {
+		if v.delay == defaultDelay {
+			v.delay = popRetryDelay(l.Delivery.Attempt)
+		}
+		l.Nack(min(v.delay, maxInvisibleTime), done)
+		return
+	}
+	p.leases.Go(func(ctx context.Context) {
+		// The ack comes second: a crash in between repeats the dead letter rather than loses it.
+		err := l.Unsettled()
+		if err == nil {
+			err = pop.Persist(ctx, l.Deadline(), func() error { return p.deadLetter(ctx, l, l.Delivery, v) })
+		}
+		if err != nil {
+			done(err)
+			return
+		}
+		l.Ack(ackFunc(done))
+	})
+}
+
+type ackFunc func(error)
+
+// Acked implements [pop.AckListener].
+func (f ackFunc) Acked(_ *pop.Lease, err error) { f(err) }
+
+// handBackOrReport is handBack for callers that cannot return an error.
+func (p *PopConsumer) handBackOrReport(l *pop.Lease, v verdict) {
+	p.handBack(l, v, func(err error) {
+		if err != nil && !errors.Is(err, ErrSettled) {
+			p.core.emit(messageEvent(EventHandBackFailed, l.Delivery, err, "the message returns when its lease runs out"))
+		}
+	})
+}
+
+// deadLetter stores a copy of d in the dead-letter queue, which Apache never does for a popped message.
+func (p *PopConsumer) deadLetter(ctx context.Context, l *pop.Lease, d *rocketmq.Delivery, v verdict) error {
+	topic := l.Topic()
+	if d.Queue.Topic != topic && l.Undecodable == nil {
+		// A send-back would name the pop retry topic as the message's origin.
+		// It remains the way out for a copy that is refused, for its size perhaps.
+		if p.sendDeadCopy(ctx, topic, d) == nil {
+			p.core.emit(messageEvent(EventDeadLettered, d, v.cause, "sent to the dead-letter queue after attempt %d", d.Attempt))
+			return nil
+		}
+	}
+	routed := *d
+	routed.Queue.Topic = topic // The pop retry topic need not be in the routes.
+	return p.core.sendBack(ctx, &routed, v)
+}
+
+// sendDeadCopy sends d to the group's retry topic with its retries used up,
+// which makes the broker store it as a dead letter.
+func (p *PopConsumer) sendDeadCopy(ctx context.Context, topic string, d *rocketmq.Delivery) error {
+	in, stored := p.core.in, origin.Of(d)
+	wireTopic := in.Namespace().Wrap(topic)
+	addr, err := in.Master(ctx, wireTopic, d.Queue.Broker)
+	if err != nil {
+		return err
+	}
+	properties := protocol.AppendPropertiesExcept(nil, stored.Properties,
+		protocol.PropRetryTopic, protocol.PropOriginMessageID, protocol.PropPopReceipt, protocol.PropFirstPopTime,
+		// The broker would act on these again.
+		protocol.PropDelayLevel, protocol.PropTimerDelaySec, protocol.PropTimerDelayMs, protocol.PropTimerDeliverMs,
+		protocol.PropHalfMessage, protocol.PropPriority)
+	properties = protocol.AppendProperty(properties, protocol.PropRetryTopic, wireTopic)
+	properties = protocol.AppendProperty(properties, protocol.PropOriginMessageID, d.ID)
+	header := protocol.SendRequest{
+		ProducerGroup: []byte(protocol.InnerProducerGroup), Topic: []byte(protocol.RetryTopic(p.core.wireGroup)), Properties: properties,
+		Flag: stored.Flag, BornTime: d.BornAt.UnixMilli(), ReconsumeTimes: int32(d.Attempt), MaxReconsumeTimes: int32(d.Attempt - 1),
+	}
+	if err := in.SendRaw(ctx, addr, &header, d.Body); err != nil {
+		return fmt.Errorf("dead-letter message %s: %w", d.ID, err)
+	}
+	return nil
+}

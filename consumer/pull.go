@@ -1,0 +1,214 @@
+package consumer
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strconv"
+	"sync"
+	"time"
+
+	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/convert"
+	"github.com/rocketmqgo/rocketmq-go/internal/fetch"
+	"github.com/rocketmqgo/rocketmq-go/internal/instance"
+)
+
+// fruitlessPause spaces out requests that fail, or that come back early with
+// nothing. It is short enough to follow a failover within a second.
+const fruitlessPause = 200 * time.Millisecond
+
+// Puller reads a queue at an offset. [PullConsumer] implements it.
+type Puller interface {
+	Pull(ctx context.Context, q rocketmq.Queue, filter rocketmq.Filter, offset int64, limit int, options ...ReadOption) (PullResult, error)
+}
+
+// PullStatus is the outcome of a pull.
+type PullStatus int
+
+// Whatever the status, the next pull starts at [PullResult.NextOffset].
+const (
+	// PullFound means that the result has messages, or lists undecodable records.
+	PullFound PullStatus = iota + 1
+	// PullNoMatchedMessage means that the filter passed none of the messages scanned.
+	PullNoMatchedMessage
+	// PullNoNewMessage means that there is nothing at the offset yet.
+	PullNoNewMessage
+	// PullIllegalOffset means that the offset lies outside the queue, or that an
+	// operator has reset the group's offset.
+	PullIllegalOffset
+)
+
+// String returns the status in words.
+func (s PullStatus) String() string {
+	switch s {
+	case PullFound:
+		return "found"
+	case PullNoMatchedMessage:
+		return "no matched message"
+	case PullNoNewMessage:
+		return "no new message"
+	case PullIllegalOffset:
+		return "illegal offset"
+	}
+	return "PullStatus(" + strconv.Itoa(int(s)) + ")"
+}
+
+// PullResult is the answer to a pull.
+type PullResult struct {
+	Status PullStatus
+	// Messages is in offset order. It can be shorter than asked for while the queue has more.
+	Messages []*rocketmq.Delivery
+	// Undecodable lists the offsets of records that NextOffset passes but that
+	// could not be decoded. Each also raises [EventUndecodable].
+	Undecodable []int64
+	// NextOffset is where the next pull starts.
+	NextOffset int64
+	// MinOffset is that of the queue's oldest message, and MaxOffset the one that its next will get.
+	MinOffset, MaxOffset int64
+}
+
+// PullConsumer reads queues by hand: the application picks the queue and the
+// offset, and says what to commit. It never joins its group, so it takes no
+// share of the queues from the members. It is safe for concurrent use.
+type PullConsumer struct {
+	core       *core
+	life       lifetime
+	offsets    OffsetTable
+	unsaved    OffsetTable
+	committing turnstile
+
+	mu        sync.Mutex
+	suggested map[rocketmq.Queue]int64 // the broker id to ask next
+}
+
+var _ Puller = (*PullConsumer)(nil)
+
+// NewPull returns a consumer that reads and commits in the name of group. It does no I/O.
+func NewPull(client *rocketmq.Client, group string, options ...PullOption) (*PullConsumer, error) {
+	c, err := coreFor(client, group, options, PullOption.applyPull)
+	if err != nil {
+		return nil, err
+	}
+	p := &PullConsumer{core: c, committing: newTurnstile(), suggested: make(map[rocketmq.Queue]int64)}
+	if err := p.life.begin(c, p.commit); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// Queues lists the topic's readable queues, by broker and id.
+func (p *PullConsumer) Queues(ctx context.Context, topic string) ([]rocketmq.Queue, error) {
+	if p.life.closing() {
+		return nil, rocketmq.ErrClosed
+	}
+	return p.core.readableQueues(ctx, topic)
+}
+
+func (c *core) readableQueues(ctx context.Context, topic string) ([]rocketmq.Queue, error) {
+	route, err := c.in.RefreshRoute(ctx, c.in.Namespace().Wrap(topic))
+	if err != nil {
+		return nil, fmt.Errorf("list the queues of %s: %w", topic, err)
+	}
+	return convert.Queues(c.in.Namespace(), route.Readable), nil
+}
+
+// Pull reads up to limit messages from offset on, and does not wait for new ones.
+// One pull brings at most 1024, and Apache's brokers send 32 by default.
+// While the master is away it reads from a replica.
+func (p *PullConsumer) Pull(ctx context.Context, q rocketmq.Queue, filter rocketmq.Filter, offset int64, limit int, options ...ReadOption) (PullResult, error) {
+	return p.pull(ctx, fetch.Request{Queue: q, Filter: filter, Offset: offset, Max: limit}, false, options)
+}
+
+// PullBlocking is Pull, except that at the end of the queue it waits for a
+// message: until ctx ends, which is an error, or for [WaitAtMost].
+func (p *PullConsumer) PullBlocking(ctx context.Context, q rocketmq.Queue, filter rocketmq.Filter, offset int64, limit int, options ...ReadOption) (PullResult, error) {
+	return p.pull(ctx, fetch.Request{Queue: q, Filter: filter, Offset: offset, Max: limit}, true, options)
+}
+
+func (p *PullConsumer) pull(ctx context.Context, req fetch.Request, blocking bool, options []ReadOption) (PullResult, error) {
+	read, err := newRead(req.Max, options)
+	if err = cmp.Or(err, checkOffset(req.Queue, req.Offset), p.usable(req.Queue)); err != nil {
+		return PullResult{}, err
+	}
+	req.Max = min(req.Max, maxPullBatch)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(p.life.ctx, cancel)()
+
+	result, err := p.pullOnce(ctx, req)
+	if err == nil && result.Status == fetch.NoNew && (blocking || read.limited) {
+		result, err = p.awaitMessage(ctx, req, read, result)
+	}
+	switch {
+	case err != nil && p.life.closing():
+		return PullResult{}, rocketmq.ErrClosed
+	case err != nil:
+		return PullResult{}, err
+	}
+	return p.publicResult(req, result), nil
+}
+
+// awaitMessage keeps the time itself, since Apache ends a long poll up to 5 s late.
+func (p *PullConsumer) awaitMessage(ctx context.Context, req fetch.Request, read readSettings, last fetch.Result) (fetch.Result, error) {
+	ctx, cancel := read.bound(ctx)
+	defer cancel()
+	if req.Hold = pullHold; read.limited {
+		req.Hold = min(read.wait, pullHold)
+	}
+	for {
+		began := time.Now()
+		result, err := p.pullOnce(ctx, req)
+		if err == nil && result.Status == fetch.NoNew {
+			last, err = result, instance.Sleep(ctx, fruitlessPause-time.Since(began))
+			if err == nil {
+				continue
+			}
+		}
+		if err != nil && waitOver(ctx) {
+			return last, nil
+		}
+		return result, err
+	}
+}
+
+func (p *PullConsumer) pullOnce(ctx context.Context, req fetch.Request) (fetch.Result, error) {
+	p.mu.Lock()
+	req.BrokerID = p.suggested[req.Queue]
+	p.mu.Unlock()
+	result, err := p.core.reader.Pull(ctx, req)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.suggested[req.Queue] = result.SuggestedID; result.SuggestedID == 0 {
+		delete(p.suggested, req.Queue)
+	}
+	return result, err
+}
+
+func (p *PullConsumer) publicResult(req fetch.Request, r fetch.Result) PullResult {
+	result := PullResult{Status: PullIllegalOffset, NextOffset: r.Next, MinOffset: r.Min, MaxOffset: r.Max}
+	switch r.Status {
+	case fetch.Found:
+		result.Status, result.Messages = PullFound, pointersTo(r.Deliveries)
+	case fetch.NoMatch:
+		result.Status = PullNoMatchedMessage
+	case fetch.NoNew:
+		result.Status = PullNoNewMessage
+	}
+	for _, bad := range r.Undecodable {
+		result.Undecodable = append(result.Undecodable, bad.Offset)
+		p.core.reportUndecodable(req.Queue, bad.Offset, bad.Err)
+	}
+	return result
+}
+
+func (p *PullConsumer) usable(q rocketmq.Queue) error {
+	if p.life.closing() {
+		return rocketmq.ErrClosed
+	}
+	return checkQueue(q)
+}
+
+// Close commits the offsets that were updated and not yet committed, and ends
+// blocking pulls. Closing the client does the same.
+func (p *PullConsumer) Close(ctx context.Context) error { return p.life.close(ctx) }

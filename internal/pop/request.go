@@ -1,0 +1,132 @@
+package pop
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/convert"
+	"github.com/rocketmqgo/rocketmq-go/internal/fetch"
+	"github.com/rocketmqgo/rocketmq-go/internal/origin"
+	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/remoting"
+)
+
+// pollTime is short because a broker does not wake a parked pop in every case in which it could serve it.
+const pollTime = 3 * time.Second
+
+// outcome is what one pop brought.
+type outcome struct {
+	leases    []*Lease
+	remaining int64
+}
+
+// pop makes one request to a broker, over all of its queues.
+func (s *Source) pop(f *flight) (got outcome, err error) {
+	c := s.client
+	m := master{s.wireTopic, f.broker.name}
+	err = c.onMaster(s.ctx, m, func(ctx context.Context, addr string) error {
+		version, err := c.in.BrokerVersion(ctx, addr)
+		if err != nil {
+			return err
+		}
+		if version < protocol.Version500 {
+			return fmt.Errorf("%w: pop needs RocketMQ 5, and broker %s at %s runs %s; use a push consumer or a poller",
+				rocketmq.ErrUnsupported, m.broker, addr, protocol.VersionName(version))
+		}
+		if f.prepare {
+			return s.observer.Prepare(ctx, m.broker)
+		}
+		request := protocol.PopRequest{
+			Group: c.group, Topic: m.wireTopic, BrokerName: m.broker, QueueID: protocol.AllQueues,
+			MaxMessages: int32(f.max), InvisibleMillis: c.config.Invisible.Milliseconds(), PollMillis: pollTime.Milliseconds(),
+			// Prepare has stored any other start. The broker's own "last" is off by one, and replays young queues.
+			InitMode:   protocol.PopFromMin,
+			Expression: s.filter.String(), ExpressionType: fetch.ExpressionType(s.filter),
+			Ordered: c.config.Ordered, AttemptID: f.attempt,
+		}
+		if version < protocol.Version511 {
+			request.BornTime = time.Now().UnixMilli()
+		}
+		reply, err := s.lane.CallWithin(ctx, addr, protocol.NewRequest(protocol.ReqPop, &request, nil), pollTime+c.in.RequestTimeout())
+		switch {
+		case err != nil:
+			return err
+		case reply.Code == protocol.PollingTimeout || reply.Code == protocol.PullNotFound:
+			return nil
+		case reply.Code != protocol.Success:
+			return c.in.Refusal(addr, reply)
+		}
+		got, err = s.decode(m, reply, version >= protocol.Version513)
+		return err
+	})
+	if err != nil {
+		err = fmt.Errorf("pop %s from %s: %w", s.topic, m.broker, err)
+	}
+	return got, err
+}
+
+var errInnerBatch = errors.New("the record is a batch, whose messages cannot be acknowledged one by one")
+
+// decode may return leases together with an error about the records behind them.
+func (s *Source) decode(m master, reply *remoting.Command, batchAck bool) (outcome, error) {
+	var response protocol.PopResponse
+	if err := protocol.DecodeHeader(reply, &response); err != nil {
+		return outcome{}, err
+	}
+	records, raw, framingErr := splitRecords(reply.Body)
+	popped, err := response.Receipts(m.broker, records)
+	if err != nil {
+		return outcome{}, err
+	}
+	c, ns, now := s.client, s.client.in.Namespace(), time.Now()
+	deliveries, err := convert.Deliveries(ns, m.broker, reply.Body)
+	oneEach := err == nil && len(deliveries) == len(records)
+
+	slab := make([]Lease, len(records))
+	leases := make([]*Lease, len(records))
+	for i := range slab {
+		l, r := &slab[i], popped[i].Receipt
+		l.client, l.master, l.batchAck, l.poppedAt, l.receipt = c, m, batchAck, now, r
+		l.term.Store(c.config.Invisible)
+		if oneEach {
+			l.Delivery = &deliveries[i]
+		} else if alone, err := convert.Deliveries(ns, m.broker, raw[i]); err == nil && len(alone) == 1 {
+			l.Delivery = &alone[0]
+		} else {
+			if l.Undecodable = err; err == nil {
+				l.Undecodable = errInnerBatch
+			}
+			l.Delivery = &rocketmq.Delivery{Attempt: int(records[i].ReconsumeTimes) + 1}
+			origin.Of(l.Delivery).CommitLogOffset = records[i].LogOffset
+		}
+		d := l.Delivery
+		d.Queue, d.Offset = rocketmq.Queue{Topic: s.topic, Broker: m.broker, ID: int(r.QueueID)}, r.Offset
+		if r.Source != protocol.PopOriginal {
+			d.Queue.Topic = r.Source.Topic(c.config.Group, s.topic)
+		}
+		if r.Source != protocol.PopOriginal || d.Topic == "" {
+			d.Topic = s.topic
+		}
+		d.Attempt += int(popped[i].Repeats)
+		origin.Of(d).Lease, l.Size = l, len(d.Body)
+		leases[i] = l
+	}
+	return outcome{leases, response.Remaining}, framingErr
+}
+
+// splitRecords also returns records that are damaged inside, since they have receipts too.
+func splitRecords(body []byte) (records []protocol.Record, raw [][]byte, err error) {
+	records, raw = make([]protocol.Record, 0, protocol.MaxPopMessages), make([][]byte, 0, protocol.MaxPopMessages)
+	for len(body) > 0 {
+		var record protocol.Record
+		rest, err := record.Decode(body)
+		if err != nil && rest == nil {
+			return records, raw, fmt.Errorf("after %d records of the reply, whose others will be delivered again: %w", len(records), err)
+		}
+		records, raw, body = append(records, record), append(raw, body[:len(body)-len(rest)]), rest
+	}
+	return records, raw, nil
+}
