@@ -1,0 +1,78 @@
+// Package admin manages and inspects a RocketMQ cluster: topics, groups, offsets, messages, dead letters and access.
+// It needs only a NameServer's address, and works with Apache RocketMQ 4.9 and 5.x and with the bundled broker.
+//
+// A call that spans servers asks them all at once, each within the client's request timeout. If some fail, it returns
+// what the others gave together with a [*PartialError], so look at the result even when the error is not nil.
+//
+// With a namespace on the client, names are given and returned without it, and listings hold only that namespace.
+package admin
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/convert"
+	"github.com/rocketmqgo/rocketmq-go/internal/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/remoting"
+)
+
+// Errors to test for with [errors.Is], besides those of the root package.
+var (
+	// ErrExists means that the topic, group or user to create is there already.
+	ErrExists = errors.New("rocketmq: already exists")
+	// ErrNotFound means that there is no such broker, group, client, message or key.
+	// A missing topic is [rocketmq.ErrTopicNotFound].
+	ErrNotFound = errors.New("rocketmq: not found")
+)
+
+// Admin makes administrative calls. It holds nothing but its client, and is safe for concurrent use.
+type Admin struct {
+	in *instance.Instance
+	ns protocol.Namespace
+}
+
+// New returns an Admin for the client's cluster. Closing the client ends it.
+func New(c *rocketmq.Client) *Admin {
+	in := convert.Instance(c)
+	return &Admin{in: in, ns: in.Namespace()}
+}
+
+func (a *Admin) do(ctx context.Context, addr string, code int32, header protocol.Header, body []byte) (*remoting.Command, error) {
+	return a.in.Do(ctx, addr, protocol.NewRequest(code, header, body))
+}
+
+// command is do for a request whose answer holds nothing.
+func (a *Admin) command(ctx context.Context, addr string, code int32, header protocol.Header, body []byte) error {
+	_, err := a.do(ctx, addr, code, header, body)
+	return err
+}
+
+// query makes a request that has no body, and decodes the answer's.
+func query[T any](ctx context.Context, a *Admin, addr string, code int32, header protocol.Header) (T, error) {
+	return decodeBody[T](a.do(ctx, addr, code, header, nil))
+}
+
+func queryNameServer[T any](ctx context.Context, a *Admin, code int32, header protocol.Header) (T, error) {
+	return decodeBody[T](a.in.CallNameServer(ctx, protocol.NewRequest(code, header, nil)))
+}
+
+// decodeBody reads an absent body as the zero value, which is how Apache's brokers send an empty list.
+func decodeBody[T any](response *remoting.Command, err error) (body T, _ error) {
+	if err == nil && len(response.Body) > 0 {
+		err = protocol.DecodeBody(response.Body, &body)
+	}
+	return body, err
+}
+
+func hasCode(err error, code int32) bool { return errors.Is(err, &remoting.ResponseError{Code: code}) }
+
+// timeOf turns the values that brokers use for "never" into the zero time.
+func timeOf(millis int64) time.Time {
+	if millis <= 0 {
+		return time.Time{}
+	}
+	return time.UnixMilli(millis)
+}

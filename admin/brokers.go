@@ -1,0 +1,177 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf16"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+)
+
+// Broker is one broker process.
+type Broker struct {
+	Cluster string `json:"cluster"`
+	// Name is shared by a master and its replicas.
+	Name string `json:"name"`
+	// ID is 0 for the master.
+	ID int `json:"id"`
+	// Address is the host:port that the broker advertises.
+	Address string `json:"address"`
+}
+
+// Brokers lists masters and replicas, by name and id. It asks only a NameServer.
+func (a *Admin) Brokers(ctx context.Context, options ...Option) ([]Broker, error) {
+	groups, err := a.registered(ctx, options)
+	return groups.members(), err
+}
+
+// BrokerStats is a broker's own account of its work.
+type BrokerStats struct {
+	Broker Broker `json:"broker"`
+	// Version is the release, such as "V5_5_0".
+	Version string `json:"version"`
+	// SendRate and ConsumeRate are recent messages per second.
+	SendRate    float64 `json:"sendRate"`
+	ConsumeRate float64 `json:"consumeRate"`
+	// Received and Delivered count messages since the broker started.
+	Received  int64 `json:"received"`
+	Delivered int64 `json:"delivered"`
+	// DiskUsed is how full the commit log's disk is, from 0 to 1.
+	DiskUsed float64 `json:"diskUsed"`
+	// Figures is everything that the broker reported, under its own names.
+	Figures map[string]string `json:"figures"`
+}
+
+// BrokerStats returns the figures of masters and replicas.
+func (a *Admin) BrokerStats(ctx context.Context, options ...Option) ([]BrokerStats, error) {
+	groups, err := a.registered(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	return gather(groups.members(), func(b Broker) ([]BrokerStats, error) {
+		body, err := query[protocol.KVTable](ctx, a, b.Address, protocol.ReqBrokerRuntime, nil)
+		figures := body.Table
+		return one(BrokerStats{
+			Broker:      b,
+			Version:     figures["brokerVersionDesc"],
+			SendRate:    firstNumber(figures["putTps"]),
+			ConsumeRate: firstNumber(cmp.Or(figures["getTransferredTps"], figures["getTransferedTps"])),
+			Received:    int64(firstNumber(figures["msgPutTotalTodayNow"])),
+			Delivered:   int64(firstNumber(figures["msgGetTotalTodayNow"])),
+			DiskUsed:    firstNumber(figures["commitLogDiskRatio"]),
+			Figures:     figures,
+		}, err)
+	})
+}
+
+// firstNumber gives 0 for a figure that is absent, negative (Apache's "unknown") or not finite.
+func firstNumber(list string) float64 {
+	first, _, _ := strings.Cut(strings.TrimSpace(list), " ")
+	if n, err := strconv.ParseFloat(first, 64); err == nil && n > 0 && !math.IsInf(n, 0) {
+		return n
+	}
+	return 0
+}
+
+// BrokerConfig is the configuration that a broker runs with.
+type BrokerConfig struct {
+	Broker Broker `json:"broker"`
+	// Settings has the keys of broker.conf.
+	Settings map[string]string `json:"settings"`
+}
+
+// BrokerConfigs returns the configuration of masters and replicas.
+func (a *Admin) BrokerConfigs(ctx context.Context, options ...Option) ([]BrokerConfig, error) {
+	groups, err := a.registered(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	return gather(groups.members(), func(b Broker) ([]BrokerConfig, error) {
+		settings, err := a.settings(ctx, b)
+		return one(BrokerConfig{Broker: b, Settings: settings}, err)
+	})
+}
+
+// settings reads plain "key=value" lines: brokers escape nothing in their answer.
+func (a *Admin) settings(ctx context.Context, b Broker) (map[string]string, error) {
+	response, err := a.do(ctx, b.Address, protocol.ReqBrokerConfig, nil, nil)
+	if err != nil {
+		return nil, err
+	}
+	settings := make(map[string]string)
+	for line := range strings.Lines(string(response.Body)) {
+		if key, value, ok := strings.Cut(strings.TrimRight(line, "\r\n"), "="); ok {
+			settings[key] = value
+		}
+	}
+	return settings, nil
+}
+
+// UpdateBrokerConfig changes settings on masters and replicas. Apache's brokers accept a key that they do not know and
+// ignore it, so such a key is refused here. They also read some settings only when they start.
+func (a *Admin) UpdateBrokerConfig(ctx context.Context, settings map[string]string, options ...Option) error {
+	if len(settings) == 0 {
+		return errors.New("rocketmq: no setting to update")
+	}
+	groups, err := a.cluster(ctx, options)
+	if err != nil {
+		return err
+	}
+	keys := slices.Sorted(maps.Keys(settings))
+	var body []byte
+	for _, key := range keys {
+		body = fmt.Appendf(body, "%s=%s\n", escapeProperty(key), escapeProperty(settings[key]))
+	}
+	return each(groups.members(), func(b Broker) error {
+		known, err := a.settings(ctx, b)
+		if err != nil {
+			return err
+		}
+		for _, key := range keys {
+			if _, ok := known[key]; !ok {
+				return fmt.Errorf("%w: setting %q", ErrNotFound, key)
+			}
+		}
+		return a.command(ctx, b.Address, protocol.ReqUpdateBrokerConfig, nil, body)
+	})
+}
+
+// escapeProperty keeps text from being read as the syntax of a Java properties file.
+func escapeProperty(text string) string {
+	var out strings.Builder
+	for i, unit := range utf16.Encode([]rune(text)) {
+		if unit < ' ' || unit > '~' || unit == '\\' || unit == ' ' && i == 0 {
+			fmt.Fprintf(&out, `\u%04x`, unit)
+		} else {
+			out.WriteByte(byte(unit))
+		}
+	}
+	return out.String()
+}
+
+// WipeWritePermission takes a broker out of the producers' routes, as before maintenance. Consumers go on.
+// It lasts until RestoreWritePermission, or until the broker restarts or its topics change.
+func (a *Admin) WipeWritePermission(ctx context.Context, broker string) error {
+	return a.changeWritePermission(ctx, protocol.ReqWipeWritePerm, broker)
+}
+
+// RestoreWritePermission undoes WipeWritePermission. It makes every topic of the broker writable in the routes.
+func (a *Admin) RestoreWritePermission(ctx context.Context, broker string) error {
+	return a.changeWritePermission(ctx, protocol.ReqAddWritePerm, broker)
+}
+
+func (a *Admin) changeWritePermission(ctx context.Context, code int32, broker string) error {
+	if _, err := a.cluster(ctx, []Option{OnBrokers(broker)}); err != nil {
+		return err
+	}
+	return a.eachNameServer(ctx, func(addr string) error {
+		return a.command(ctx, addr, code, &protocol.BrokerNameRequest{BrokerName: broker}, nil)
+	})
+}

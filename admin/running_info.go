@@ -1,0 +1,164 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/convert"
+	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/remoting"
+)
+
+// relayTimeout outlasts the 10 s for which a broker waits for a client.
+const relayTimeout = 12 * time.Second
+
+// RunningInfo is a consumer's own account of its work.
+type RunningInfo struct {
+	// Settings has the names that the client's library uses.
+	Settings      map[string]string `json:"settings"`
+	Subscriptions []Subscription    `json:"subscriptions"`
+	// Queues are those that the client holds.
+	Queues []HeldQueue `json:"queues"`
+	// Rates is keyed by topic.
+	Rates map[string]Rates `json:"rates"`
+	// Workers are those in a handler call, the longest first. Only this SDK reports them.
+	Workers []Worker `json:"workers"`
+	// Stacks is text for people. This SDK gives the group's own goroutines; other clients give the whole process.
+	Stacks string `json:"stacks,omitempty"`
+}
+
+// HeldQueue is the state of one queue inside a consumer.
+type HeldQueue struct {
+	// Queue has the ID -1 where a pop consumer reads all queues of a broker.
+	Queue rocketmq.Queue `json:"queue"`
+	// Offset is the next to commit. Pop consumers have none.
+	Offset int64 `json:"offset"`
+	// Buffered counts the messages fetched and not yet finished.
+	Buffered       int       `json:"buffered"`
+	Locked         bool      `json:"locked"`
+	LastFetchedAt  time.Time `json:"lastFetchedAt,omitzero"`
+	LastConsumedAt time.Time `json:"lastConsumedAt,omitzero"`
+	// Stalled says why the queue is not moving, if it is not. Only this SDK reports it.
+	Stalled string `json:"stalled,omitempty"`
+}
+
+// Rates are means over the last minute. Rates are messages per second.
+type Rates struct {
+	PullTime    time.Duration `json:"pullTime"`
+	PullRate    float64       `json:"pullRate"`
+	HandlerTime time.Duration `json:"handlerTime"`
+	SuccessRate float64       `json:"successRate"`
+	FailureRate float64       `json:"failureRate"`
+	// Failures counts the last hour's.
+	Failures int64 `json:"failures"`
+}
+
+// Worker is a handler call in progress.
+type Worker struct {
+	Name      string         `json:"name"`
+	Queue     rocketmq.Queue `json:"queue"`
+	Offset    int64          `json:"offset"`
+	MessageID string         `json:"messageId"`
+	Busy      time.Duration  `json:"busy"`
+}
+
+// RunningInfo asks one member of a group, through a broker, what it is doing. The answer includes its stacks.
+func (a *Admin) RunningInfo(ctx context.Context, group, clientID string, options ...Option) (RunningInfo, error) {
+	brokers, err := a.registered(ctx, options)
+	if err != nil {
+		return RunningInfo{}, err
+	}
+	return a.runningInfo(ctx, brokers.readers(), &protocol.RunningInfoRequest{Group: a.ns.Wrap(group), ClientID: clientID, Stacks: true})
+}
+
+func (a *Admin) runningInfo(ctx context.Context, brokers []Broker, header *protocol.RunningInfoRequest) (RunningInfo, error) {
+	reaching, err := gather(brokers, func(b Broker) ([]Broker, error) {
+		view, err := a.consumerConnections(ctx, b, header.Group)
+		if !slices.ContainsFunc(view.Connections, func(c protocol.Connection) bool { return c.ClientID == header.ClientID }) {
+			return nil, err
+		}
+		return []Broker{b}, nil
+	})
+	if len(reaching) == 0 {
+		return RunningInfo{}, cmp.Or(err, fmt.Errorf("%w: client %q in group %q", ErrNotFound, header.ClientID, a.ns.Unwrap(header.Group)))
+	}
+	response, err := a.relay(ctx, reaching[0], protocol.ReqRunningInfo, header)
+	if err != nil {
+		return RunningInfo{}, err
+	}
+	wire, err := protocol.DecodeRunningInfo(response.Body)
+	return a.runningInfoOf(&wire), err
+}
+
+func (a *Admin) relay(ctx context.Context, b Broker, code int32, header protocol.Header) (*remoting.Command, error) {
+	response, err := a.in.CallWithin(ctx, b.Address, protocol.NewRequest(code, header, nil), relayTimeout)
+	if err != nil {
+		return nil, err
+	}
+	return response, a.in.Refusal(b.Address, response)
+}
+
+func (a *Admin) runningInfoOf(wire *protocol.RunningInfo) RunningInfo {
+	info := RunningInfo{
+		Settings: map[string]string{}, Subscriptions: a.subscriptionsOf(wire.Subscriptions), Rates: map[string]Rates{}, Stacks: wire.Stacks,
+	}
+	for name, value := range wire.Properties {
+		info.Settings[name] = string(value)
+	}
+	for q, held := range wire.Queues {
+		if !held.Dropped {
+			info.Queues = append(info.Queues, HeldQueue{
+				Queue: convert.Queue(a.ns, q), Offset: held.CommitOffset, Buffered: int(held.Buffered), Locked: held.Locked,
+				LastFetchedAt: timeOf(held.LastPullTime), LastConsumedAt: timeOf(held.LastConsumeTime), Stalled: held.Stalled,
+			})
+		}
+	}
+	for q, held := range wire.PopQueues {
+		if !held.Dropped {
+			info.Queues = append(info.Queues, HeldQueue{Queue: convert.Queue(a.ns, q), Buffered: int(held.Unacknowledged), LastFetchedAt: timeOf(held.LastPopTime)})
+		}
+	}
+	slices.SortFunc(info.Queues, func(a, b HeldQueue) int { return a.Queue.Compare(b.Queue) })
+	millis := func(n float64) time.Duration { return time.Duration(n * float64(time.Millisecond)) }
+	for topic, r := range wire.Status {
+		info.Rates[a.ns.Unwrap(topic)] = Rates{
+			PullTime: millis(r.PullRT), PullRate: r.PullTPS, HandlerTime: millis(r.ConsumeRT),
+			SuccessRate: r.OKTPS, FailureRate: r.FailedTPS, Failures: r.Failed,
+		}
+	}
+	for _, w := range wire.Workers {
+		info.Workers = append(info.Workers, Worker{
+			Name: w.Name, Queue: convert.Queue(a.ns, w.Queue), Offset: w.Offset, MessageID: w.MessageID, Busy: millis(float64(w.BusyMillis)),
+		})
+	}
+	slices.SortFunc(info.Workers, func(a, b Worker) int { return cmp.Compare(b.Busy, a.Busy) })
+	return info
+}
+
+// DirectResult is how a handler did with a message that was handed to it directly.
+type DirectResult struct {
+	OK bool `json:"ok"`
+	// Remark is the handler's error or panic, if the client reports it.
+	Remark  string        `json:"remark,omitempty"`
+	Elapsed time.Duration `json:"elapsed"`
+}
+
+// ConsumeDirectly has one member of a group run its handler once on a stored message, as one of the Find calls returned it.
+// Nothing is committed or retried.
+func (a *Admin) ConsumeDirectly(ctx context.Context, group, clientID string, message *rocketmq.Delivery) (DirectResult, error) {
+	b, err := a.holder(ctx, message.Queue.Broker, replicaGroups.readers)
+	if err != nil {
+		return DirectResult{}, err
+	}
+	result, err := decodeBody[protocol.ConsumedDirectly](a.relay(ctx, b, protocol.ReqConsumeDirectly, &protocol.ConsumeDirectlyRequest{
+		Group: a.ns.Wrap(group), ClientID: clientID, OffsetID: message.OffsetID(), Topic: a.ns.Wrap(message.Queue.Topic),
+	}))
+	return DirectResult{
+		OK:     result.Result == protocol.ConsumeSuccess || result.Result == protocol.ConsumeCommit,
+		Remark: result.Remark, Elapsed: time.Duration(result.SpentMillis) * time.Millisecond,
+	}, err
+}

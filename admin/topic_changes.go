@@ -1,0 +1,219 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/convert"
+	"github.com/rocketmqgo/rocketmq-go/internal/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+)
+
+const (
+	// routeWait is how long a change may take to reach the NameServer. Apache's brokers can need 5 s.
+	routeWait = 10 * time.Second
+	routePoll = 25 * time.Millisecond
+)
+
+// CreateTopic creates a topic on each master that lacks it, and returns once it is in the routes.
+// It changes no existing topic, and fails with [ErrExists] if every master had it.
+func (a *Admin) CreateTopic(ctx context.Context, topic string, config TopicConfig, options ...Option) error {
+	wireTopic := a.ns.Wrap(topic)
+	if err := protocol.CheckTopic(wireTopic); err != nil {
+		return fmt.Errorf("rocketmq: %w", err)
+	}
+	config.WriteQueues = cmp.Or(config.WriteQueues, config.ReadQueues, defaultQueues)
+	config.ReadQueues = cmp.Or(config.ReadQueues, config.WriteQueues)
+	request, err := config.request(protocol.TopicConfig{Name: wireTopic})
+	if err != nil {
+		return err
+	}
+	groups, err := a.cluster(ctx, options)
+	if err != nil {
+		return err
+	}
+	created, err := gather(groups.masters(), func(b Broker) ([]Broker, error) {
+		if _, err := a.topicConfig(ctx, b, wireTopic); !errors.Is(err, rocketmq.ErrTopicNotFound) {
+			return nil, err
+		}
+		return one(b, a.putTopic(ctx, b, request))
+	})
+	if err == nil && len(created) == 0 {
+		return fmt.Errorf("%w: topic %q", ErrExists, topic)
+	}
+	return err
+}
+
+// UpdateTopic reads a topic's settings on each master that holds it, lets change edit them, and stores the result.
+// Calls of change do not overlap. Lowering ReadQueues strands unread messages: [Admin.ResizeTopic] does not.
+func (a *Admin) UpdateTopic(ctx context.Context, topic string, change func(*TopicConfig), options ...Option) error {
+	wireTopic := a.ns.Wrap(topic)
+	groups, _, err := a.route(ctx, wireTopic, options)
+	if err != nil {
+		return err
+	}
+	var changing sync.Mutex
+	return each(groups.masters(), func(b Broker) error {
+		return a.updateTopicOn(ctx, b, wireTopic, func(c *TopicConfig) {
+			changing.Lock()
+			defer changing.Unlock()
+			change(c)
+		})
+	})
+}
+
+func (a *Admin) updateTopicOn(ctx context.Context, b Broker, wireTopic string, change func(*TopicConfig)) error {
+	current, err := a.topicConfig(ctx, b, wireTopic)
+	if err != nil {
+		return err
+	}
+	config := topicConfigOf(current)
+	change(&config)
+	request, err := config.request(current)
+	if err != nil {
+		return err
+	}
+	return a.putTopic(ctx, b, request)
+}
+
+func (a *Admin) putTopic(ctx context.Context, b Broker, request *protocol.CreateTopicRequest) error {
+	if request.Attributes != "" {
+		if err := a.requireVersion(ctx, b, protocol.Version500, "topic attributes"); err != nil {
+			return err
+		}
+	}
+	if err := a.command(ctx, b.Address, protocol.ReqCreateTopic, request, nil); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, routeWait)
+	defer cancel()
+	for {
+		_, queues, _ := a.route(ctx, request.Topic, nil) // any failure shows as a route that never comes
+		if slices.ContainsFunc(queues, func(q protocol.QueueData) bool {
+			return q.BrokerName == b.Name && q.ReadQueues == request.ReadQueues && q.WriteQueues == request.WriteQueues &&
+				q.Perm&^request.Perm == 0
+		}) {
+			return nil
+		}
+		if err := instance.Sleep(ctx, routePoll); err != nil {
+			return fmt.Errorf("the broker took the change, but the NameServer does not show it yet: %w", err)
+		}
+	}
+}
+
+func (a *Admin) requireVersion(ctx context.Context, b Broker, least int16, feature string) error {
+	version, err := a.in.BrokerVersion(ctx, b.Address)
+	if err == nil && version < least {
+		return fmt.Errorf("%w: %s need %s, and the broker is %s", rocketmq.ErrUnsupported, feature,
+			protocol.VersionName(least), protocol.VersionName(version))
+	}
+	return err
+}
+
+// ResizeTopic sets the number of queues on each master that holds the topic. Sharding keys then hash to other queues.
+//
+// Shrinking loses nothing: writes move to the remaining queues, and the others stay readable until every group has
+// consumed them. It returns the queues that had to stay. Call it again, once they are drained, to drop them.
+func (a *Admin) ResizeTopic(ctx context.Context, topic string, queues int, options ...Option) (draining []rocketmq.Queue, err error) {
+	wireTopic := a.ns.Wrap(topic)
+	groups, _, err := a.route(ctx, wireTopic, options)
+	if err != nil {
+		return nil, err
+	}
+	return gather(groups.masters(), func(b Broker) ([]rocketmq.Queue, error) { return a.resizeOn(ctx, b, wireTopic, queues) })
+}
+
+func (a *Admin) resizeOn(ctx context.Context, b Broker, wireTopic string, queues int) ([]rocketmq.Queue, error) {
+	var readable int
+	keepReadable := func(c *TopicConfig) {
+		readable = max(readable, c.ReadQueues, c.WriteQueues, queues)
+		c.WriteQueues, c.ReadQueues = queues, readable
+	}
+	if err := a.updateTopicOn(ctx, b, wireTopic, keepReadable); err != nil || readable == queues {
+		return nil, err
+	}
+	if unread, err := a.unreadQueues(ctx, b, wireTopic, queues, readable); err != nil || unread != nil {
+		return unread, err
+	}
+	if err := a.updateTopicOn(ctx, b, wireTopic, func(c *TopicConfig) { c.ReadQueues = queues }); err != nil {
+		return nil, err
+	}
+	// Until this moment the broker still took sends from producers with an old route.
+	unread, err := a.unreadQueues(ctx, b, wireTopic, queues, readable)
+	if err != nil || unread != nil {
+		err = errors.Join(err, a.updateTopicOn(ctx, b, wireTopic, keepReadable))
+	}
+	return unread, err
+}
+
+// unreadQueues returns those from first up to end that hold a message which some group, or any group at all, has yet to read.
+func (a *Admin) unreadQueues(ctx context.Context, b Broker, wireTopic string, first, end int) (unread []rocketmq.Queue, err error) {
+	readers, err := query[protocol.GroupList](ctx, a, b.Address, protocol.ReqGroupsOfTopic, &protocol.TopicRequest{Topic: wireTopic})
+	if err != nil {
+		return nil, err
+	}
+	for id := first; id < end; id++ {
+		q := protocol.Queue{Topic: wireTopic, BrokerName: b.Name, ID: int32(id)}
+		held, err := a.queueRange(ctx, b, q)
+		if err != nil {
+			return nil, err
+		}
+		waiting := held.MaxOffset > held.MinOffset && len(readers.Groups) == 0
+		for _, group := range readers.Groups {
+			offset, err := a.committed(ctx, b, group, q)
+			if err != nil {
+				return nil, err
+			}
+			waiting = waiting || max(offset, held.MinOffset) < held.MaxOffset
+		}
+		if waiting {
+			unread = append(unread, convert.Queue(a.ns, q))
+		}
+	}
+	return unread, nil
+}
+
+// DeleteTopic removes a topic with its messages from the masters, and then from the routes.
+// A broker that creates topics on first use brings it back at the next send.
+func (a *Admin) DeleteTopic(ctx context.Context, topic string, options ...Option) error {
+	wireTopic := a.ns.Wrap(topic)
+	groups, _, err := a.route(ctx, wireTopic, options)
+	if err != nil {
+		return err
+	}
+	// A NameServer forgets a topic for a whole cluster at once, so the brokers that keep it would vanish from its route.
+	all, _, err := a.route(ctx, wireTopic, nil)
+	if err != nil {
+		return err
+	}
+	clusters := make(map[string]int)
+	for _, g := range groups {
+		clusters[g.Cluster]++
+	}
+	for _, g := range all {
+		if clusters[g.Cluster] > 0 && !slices.ContainsFunc(groups, func(h protocol.BrokerData) bool { return h.BrokerName == g.BrokerName }) {
+			return fmt.Errorf("rocketmq: a topic can be deleted only from a whole cluster, and broker %s holds %q too", g.BrokerName, topic)
+		}
+	}
+	err = each(groups.masters(), func(b Broker) error {
+		return a.command(ctx, b.Address, protocol.ReqDeleteTopic, &protocol.TopicRequest{Topic: wireTopic}, nil)
+	})
+	if err != nil {
+		return err // The route stays, so that a second call finds the brokers that still hold the topic.
+	}
+	return a.eachNameServer(ctx, func(addr string) error {
+		for cluster := range clusters {
+			header := &protocol.DeleteRouteRequest{Topic: wireTopic, Cluster: cluster}
+			if err := a.command(ctx, addr, protocol.ReqDeleteRoute, header, nil); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
