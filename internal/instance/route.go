@@ -45,7 +45,7 @@ func newRoute(topic string, data protocol.Route) (*Route, error) {
 			writeQueues[q.BrokerName] = q.WriteQueues
 		}
 		if q.Perm&protocol.PermRead != 0 {
-			r.Readable = AppendQueues(r.Readable, topic, q.BrokerName, q.ReadQueues)
+			r.Readable = appendQueues(r.Readable, topic, q.BrokerName, q.ReadQueues)
 		}
 	}
 	total := 0
@@ -54,7 +54,7 @@ func newRoute(topic string, data protocol.Route) (*Route, error) {
 		r.Brokers = append(r.Brokers, broker)
 		total += int(min(broker.WriteQueues, maxRouteQueues))
 		if broker.Master != "" {
-			r.Writable = AppendQueues(r.Writable, topic, broker.Name, broker.WriteQueues)
+			r.Writable = appendQueues(r.Writable, topic, broker.Name, broker.WriteQueues)
 		}
 	}
 	if max(total, len(r.Readable)) >= maxRouteQueues {
@@ -63,8 +63,8 @@ func newRoute(topic string, data protocol.Route) (*Route, error) {
 	return r, nil
 }
 
-// AppendQueues appends a broker's first count queues, stopping at the limit of a route.
-func AppendQueues(queues []protocol.Queue, topic, broker string, count int32) []protocol.Queue {
+// appendQueues appends a broker's first count queues, stopping at the limit of a route.
+func appendQueues(queues []protocol.Queue, topic, broker string, count int32) []protocol.Queue {
 	for id := int32(0); id < count && len(queues) < maxRouteQueues; id++ {
 		queues = append(queues, protocol.Queue{Topic: topic, BrokerName: broker, ID: id})
 	}

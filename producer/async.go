@@ -1,0 +1,202 @@
+package producer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	rocketmq "github.com/rocketmqgo/rocketmq-go"
+)
+
+// asyncRequests bounds the asynchronous sends on the wire. Apache's brokers refuse
+// what waits in their queue for 200 ms, so the rest of the buffer waits here.
+const asyncRequests = 256
+
+// AsyncSender is what code that sends in the background needs of a [DefaultProducer].
+type AsyncSender interface {
+	// SendAsync is [DefaultProducer.SendAsync].
+	SendAsync(ctx context.Context, message *rocketmq.Message, done func(Result, error), options ...SendOption) error
+	// Flush is [DefaultProducer.Flush].
+	Flush(ctx context.Context) error
+}
+
+// SendAsync copies a message and sends it in the background. It blocks while
+// the buffer is full (see [WithAsyncBuffer]); ctx bounds only that wait.
+//
+// If it returns nil, done is called exactly once with what Send would have
+// returned; otherwise done is not called. Callbacks run concurrently, on
+// goroutines of their own, and may block or call Send. They hold their place
+// in the buffer, so they must not wait for SendAsync, Flush or Close.
+func (p *DefaultProducer) SendAsync(ctx context.Context, message *rocketmq.Message, done func(Result, error), options ...SendOption) error {
+	if done == nil {
+		return errors.New("rocketmq: SendAsync needs a callback; SendOneway needs none")
+	}
+	if !p.enter() {
+		return rocketmq.ErrClosed
+	}
+	defer p.leave()
+	needsMessage := p.hooks.BeforeSend != nil || p.selector != nil
+	if needsMessage {
+		message = cloneMessage(message)
+	}
+	s := p.newShipment(message, options, purpose{})
+	if err := p.prepare(ctx, s); err != nil {
+		p.recycle(s)
+		return err
+	}
+	ticket, err := p.async.admit(ctx, len(s.body)+len(s.properties))
+	if err != nil {
+		_, err = p.finish(s, receipt{}, fmt.Errorf("rocketmq: wait for room in the asynchronous buffer: %w", err))
+		p.recycle(s)
+		return err
+	}
+	if !needsMessage {
+		s.ownBody = append(s.ownBody, s.body...)
+		s.message, s.body = nil, s.ownBody
+	}
+	var turn chan struct{}
+	if s.key != "" {
+		turn = s.topic.lanes.join(s.key)
+	}
+	p.busy.Inc()
+	go p.sendInBackground(s, turn, ticket, done)
+	return nil
+}
+
+func (p *DefaultProducer) sendInBackground(s *shipment, turn <-chan struct{}, ticket ticket, done func(Result, error)) {
+	defer p.leave()
+	defer p.async.discharge(ticket)
+	if turn != nil {
+		<-turn
+	}
+	throttled := !p.isJoinable(s)
+	if throttled {
+		p.async.requests <- struct{}{}
+	}
+	stored, err := p.dispatch(p.ctx, s, time.Now().Add(p.timeout))
+	if throttled {
+		<-p.async.requests
+	}
+	result, err := p.finish(s, stored, err)
+	topic := s.topic.name
+	p.recycle(s)
+	_ = p.guard("a SendAsync callback", topic, func() { done(result, err) })
+}
+
+func cloneMessage(m *rocketmq.Message) *rocketmq.Message {
+	if m == nil {
+		return nil
+	}
+	clone := *m
+	clone.Keys, clone.Properties, clone.Body = slices.Clone(m.Keys), maps.Clone(m.Properties), slices.Clone(m.Body)
+	return &clone
+}
+
+// Flush waits until the callbacks of all earlier SendAsync calls have returned,
+// and earlier one-way messages are written. Whether each was stored is for its
+// callback to say.
+func (p *DefaultProducer) Flush(ctx context.Context) error {
+	if err := p.async.flush(ctx); err != nil {
+		return fmt.Errorf("rocketmq: flush: %w", err)
+	}
+	return p.flushOneways(ctx)
+}
+
+func (p *DefaultProducer) flushOneways(ctx context.Context) error {
+	var failures error
+	for addr := range p.oneways.Range {
+		if err := p.in.FlushWrites(ctx, addr.(string)); err != nil {
+			failures = errors.Join(failures, fmt.Errorf("rocketmq: flush one-way messages: %w", err))
+		}
+	}
+	return failures
+}
+
+// asyncBuffer accounts for the asynchronous sends from admission to the end of their callbacks.
+type asyncBuffer struct {
+	messages, bytes *semaphore.Weighted
+	maxBytes        int64
+	requests        chan struct{}
+
+	mu       sync.Mutex
+	admitted uint64
+	pending  int
+	flushes  []*flushWait
+}
+
+type ticket struct {
+	number uint64
+	bytes  int64
+}
+
+type flushWait struct {
+	upTo uint64 // Later sends do not count, or a busy producer would never be flushed.
+	left int
+	done chan struct{}
+}
+
+func (b *asyncBuffer) init(messages, bytes int) {
+	b.maxBytes = int64(bytes)
+	b.messages, b.bytes = semaphore.NewWeighted(int64(messages)), semaphore.NewWeighted(b.maxBytes)
+	b.requests = make(chan struct{}, asyncRequests)
+}
+
+func (b *asyncBuffer) admit(ctx context.Context, size int) (ticket, error) {
+	t := ticket{bytes: min(int64(size), b.maxBytes)}
+	if err := b.messages.Acquire(ctx, 1); err != nil {
+		return t, err
+	}
+	if err := b.bytes.Acquire(ctx, t.bytes); err != nil {
+		b.messages.Release(1)
+		return t, err
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.admitted++
+	b.pending++
+	t.number = b.admitted
+	return t, nil
+}
+
+func (b *asyncBuffer) discharge(t ticket) {
+	b.bytes.Release(t.bytes)
+	b.messages.Release(1)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.pending--
+	for _, wait := range b.flushes {
+		if t.number <= wait.upTo {
+			if wait.left--; wait.left == 0 {
+				close(wait.done)
+			}
+		}
+	}
+}
+
+func (b *asyncBuffer) flush(ctx context.Context) error {
+	b.mu.Lock()
+	if b.pending == 0 {
+		b.mu.Unlock()
+		return nil
+	}
+	wait := &flushWait{upTo: b.admitted, left: b.pending, done: make(chan struct{})}
+	b.flushes = append(b.flushes, wait)
+	b.mu.Unlock()
+	defer func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.flushes = slices.DeleteFunc(b.flushes, func(other *flushWait) bool { return other == wait })
+	}()
+	select {
+	case <-wait.done:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

@@ -1,0 +1,245 @@
+package producer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/atomic"
+
+	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/convert"
+	"github.com/rocketmqgo/rocketmq-go/internal/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+)
+
+// Sender is what code that only sends needs of a [DefaultProducer].
+type Sender interface {
+	// Send is [DefaultProducer.Send].
+	Send(ctx context.Context, message *rocketmq.Message, options ...SendOption) (Result, error)
+}
+
+// Result says where a message was stored. After a failure only ID is set, if
+// the message got that far.
+type Result struct {
+	// ID is the message's id, which consumers see as [rocketmq.Delivery.ID].
+	ID string
+	// OffsetID is the broker's id for the stored copy.
+	OffsetID string
+	// Queue is the queue that has the message, or will once its delay is over.
+	Queue rocketmq.Queue
+	// Offset is the position in Queue. For a delayed or transactional message
+	// it is a position in the broker's own waiting queue instead.
+	Offset int64
+	// RecallHandle is for [DefaultProducer.Recall]. Only a message with Delay
+	// or DeliverAt has one.
+	RecallHandle string
+}
+
+// DefaultProducer sends messages to any topic. It is safe for concurrent use.
+type DefaultProducer struct {
+	settings
+	client     *rocketmq.Client
+	in         *instance.Instance
+	hooks      *rocketmq.Hooks
+	wireGroup  []byte
+	membership *instance.Membership
+	unregister func() // from the client's Close
+
+	ids       *protocol.KeyGenerator
+	shipments sync.Pool
+	topics    sync.Map // name → *topic
+	penalties sync.Map // broker name → *penaltyBox
+	oneways   sync.Map // the addresses that one-way messages went to
+	async     asyncBuffer
+
+	ctx     context.Context // of the sends that no caller waits for; ends with Close
+	abort   context.CancelCauseFunc
+	busy    atomic.Int64 // calls and background sends under way
+	closing atomic.Bool
+	idle    chan struct{} // gets a value when busy falls to 0 while closing
+	closed  chan struct{}
+}
+
+// New returns a producer on the client. It does no I/O and needs no start.
+// Closing the client closes it too.
+func New(client *rocketmq.Client, options ...Option) (*DefaultProducer, error) {
+	p := new(DefaultProducer)
+	if err := p.open(client, options, nil); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *DefaultProducer) open(client *rocketmq.Client, options []Option, checker instance.TransactionChecker) (err error) {
+	if client == nil {
+		return errors.New("rocketmq: a producer needs a Client")
+	}
+	if p.settings, err = newSettings(options); err != nil {
+		return err
+	}
+	p.client, p.in, p.hooks = client, convert.Instance(client), convert.Hooks(client)
+	group := p.in.Namespace().Wrap(p.group)
+	if err := protocol.CheckGroup(group); err != nil {
+		return fmt.Errorf("rocketmq: %w", err)
+	}
+	p.wireGroup = []byte(group)
+	p.ids = protocol.NewKeyGenerator()
+	p.shipments.New = func() any { return new(shipment) }
+	p.async.init(p.asyncCount, p.asyncBytes)
+	p.idle, p.closed = make(chan struct{}, 1), make(chan struct{})
+	p.ctx, p.abort = context.WithCancelCause(context.Background())
+
+	if p.membership, err = p.in.RegisterProducer(group, checker); err != nil {
+		return err
+	}
+	if p.unregister, err = p.in.OnClose(instance.StageProducers, p.closeWithClient); err != nil {
+		p.membership.Leave(p.ctx)
+	}
+	return err
+}
+
+// Send sends a message and waits until a broker has stored it. See the package
+// documentation for what an error says about the message.
+func (p *DefaultProducer) Send(ctx context.Context, message *rocketmq.Message, options ...SendOption) (Result, error) {
+	return p.send(ctx, message, options, purpose{})
+}
+
+// SendOneway queues a message for the socket and returns. No answer comes, so
+// a nil error does not mean that it was stored, and no order is promised.
+func (p *DefaultProducer) SendOneway(ctx context.Context, message *rocketmq.Message, options ...SendOption) error {
+	_, err := p.send(ctx, message, options, purpose{oneway: true})
+	return err
+}
+
+func (p *DefaultProducer) send(ctx context.Context, message *rocketmq.Message, options []SendOption, why purpose) (Result, error) {
+	if !p.enter() {
+		return Result{}, rocketmq.ErrClosed
+	}
+	defer p.leave()
+	s := p.newShipment(message, options, why)
+	defer p.recycle(s)
+	if err := p.prepare(ctx, s); err != nil {
+		return Result{}, err
+	}
+	deadline := p.deadline(ctx, s.born)
+	if s.awaitsReply {
+		if err := p.introduce(ctx, s.topic, deadline); err != nil {
+			return p.finish(s, receipt{}, err)
+		}
+	}
+	if s.key != "" {
+		if err := s.topic.lanes.acquire(ctx, s.key, deadline); err != nil {
+			return p.finish(s, receipt{}, err)
+		}
+	}
+	stored, err := p.dispatch(ctx, s, deadline)
+	return p.finish(s, stored, err)
+}
+
+// dispatch sends a message whose turn has come, and passes the turn on.
+func (p *DefaultProducer) dispatch(ctx context.Context, s *shipment, deadline time.Time) (receipt, error) {
+	if s.key != "" {
+		defer s.topic.lanes.release(s.key)
+	}
+	if p.isJoinable(s) {
+		return p.deliverJoined(ctx, s, deadline)
+	}
+	return p.deliver(ctx, s, deadline)
+}
+
+func (p *DefaultProducer) deadline(ctx context.Context, start time.Time) time.Time {
+	deadline := start.Add(p.timeout)
+	if sooner, ok := ctx.Deadline(); ok && sooner.Before(deadline) {
+		return sooner
+	}
+	return deadline
+}
+
+// Queues returns the queues of a topic that sharding keys and selectors choose from.
+func (p *DefaultProducer) Queues(ctx context.Context, topic string) ([]rocketmq.Queue, error) {
+	t, err := p.topic(topic)
+	if err != nil {
+		return nil, fmt.Errorf("rocketmq: %w", err)
+	}
+	plan, err := p.plan(ctx, t, p.deadline(ctx, time.Now()))
+	if err != nil {
+		return nil, err
+	}
+	return slices.Clone(plan.stable), nil
+}
+
+func (p *DefaultProducer) enter() bool {
+	p.busy.Inc()
+	if p.closing.Load() {
+		p.leave()
+		return false
+	}
+	return true
+}
+
+func (p *DefaultProducer) leave() {
+	if p.busy.Dec() == 0 && p.closing.Load() {
+		select {
+		case p.idle <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// abortGrace is how long Close waits for the callbacks of the sends that it cut short.
+const abortGrace = time.Second
+
+// Close refuses new sends, waits for those under way and their callbacks, and
+// leaves the group. If ctx ends first, the asynchronous sends that are left
+// fail, and their callbacks are told. Closing again does nothing.
+func (p *DefaultProducer) Close(ctx context.Context) error {
+	defer p.unregister()
+	return p.closeWithClient(ctx)
+}
+
+func (p *DefaultProducer) closeWithClient(ctx context.Context) error {
+	if p.closing.Swap(true) {
+		select {
+		case <-p.closed:
+		case <-ctx.Done():
+		}
+		return nil
+	}
+	defer close(p.closed)
+	err := p.awaitIdle(ctx)
+	p.abort(rocketmq.ErrClosed)
+	if err != nil {
+		grace, cancel := context.WithTimeout(context.Background(), abortGrace)
+		defer cancel()
+		_ = p.awaitIdle(grace)
+		err = fmt.Errorf("rocketmq: the producer closed with sends under way: %w", err)
+	} else {
+		err = p.flushOneways(ctx)
+	}
+	p.membership.Leave(ctx)
+	return err
+}
+
+func (p *DefaultProducer) awaitIdle(ctx context.Context) error {
+	for p.busy.Load() > 0 {
+		select {
+		case <-p.idle:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+// guard runs a callback of the application's, and reports its panic.
+func (p *DefaultProducer) guard(what, topic string, call func()) error {
+	err := instance.Guard(call)
+	if err != nil {
+		convert.Emit(p.client, rocketmq.Event{Kind: rocketmq.EventCallbackPanicked, Group: p.group, Topic: topic, Err: err, Detail: what + " panicked"})
+	}
+	return err
+}

@@ -1,0 +1,221 @@
+package producer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/compress"
+	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/remoting"
+)
+
+const (
+	idLength = 32
+	// priorityVersion is 5.4.0, the first release with priority messages.
+	priorityVersion = 493
+	// maxPooledBuffer keeps one large message from pinning its memory in the pool.
+	maxPooledBuffer = 64 << 10
+)
+
+// purpose is what the calling method adds to a message.
+type purpose struct {
+	oneway        bool
+	inBatch       bool
+	transactional bool
+	awaitsReply   bool
+	reply         bool
+	replyTopic    []byte // what a reply's header names, in place of the topic that routes it
+	system        []byte // more properties, in wire form
+}
+
+// shipment is one request's worth of messages on its way: usually one message, or else a batch.
+// Shipments are pooled with their buffers, so that a send allocates almost nothing.
+type shipment struct {
+	sendSettings
+	purpose
+
+	message *rocketmq.Message // nil for a batch, and for an asynchronous send unless a hook or selector needs it
+	topic   *topic
+	key     string
+	born    time.Time
+	id      [idLength]byte
+	body    []byte
+	sysFlag int32
+	items   int // of a batch, whose body is its encoded items; otherwise 0
+	// special is set if a broker must see the message alone. feature names what needs at least minVersion.
+	special    bool
+	feature    string
+	minVersion int16
+
+	hookCtx  context.Context
+	hookInfo *rocketmq.SendInfo
+
+	token      [idLength]byte
+	properties []byte
+	ownBody    []byte
+	request    remoting.Command
+}
+
+func (p *DefaultProducer) newShipment(message *rocketmq.Message, options []SendOption, why purpose) *shipment {
+	s := p.shipments.Get().(*shipment)
+	s.message, s.purpose = message, why
+	for _, option := range options {
+		option.applyToSend(&s.sendSettings)
+	}
+	return s
+}
+
+func (p *DefaultProducer) recycle(s *shipment) {
+	if cap(s.ownBody) > maxPooledBuffer {
+		s.ownBody = nil
+	}
+	*s = shipment{properties: s.properties[:0], ownBody: s.ownBody[:0], request: remoting.Command{Fields: s.request.Fields}}
+	p.shipments.Put(s)
+}
+
+// prepare is encode and then observe. After a nil return the caller must call finish.
+func (p *DefaultProducer) prepare(ctx context.Context, s *shipment) error {
+	if err := p.encode(s); err != nil {
+		return err
+	}
+	return p.observe(ctx, s)
+}
+
+// encode checks a message, gives it an id and writes its properties. It does no I/O.
+func (p *DefaultProducer) encode(s *shipment) (err error) {
+	m := s.message
+	if m == nil {
+		return invalid("Message", "it is nil")
+	}
+	if s.topic, err = p.topic(m.Topic); err != nil {
+		return invalid("Topic", "%v", err)
+	}
+	if err := p.validate(s); err != nil {
+		return err
+	}
+	s.born, s.key, s.body = time.Now(), m.ShardingKey, m.Body
+	p.ids.Append(s.id[:0], s.born)
+
+	out := append(s.properties, s.system...) //nolint:gocritic // It is assigned below.
+	out = protocol.AppendProperty(out, protocol.PropUniqueKey, s.id[:])
+	out = protocol.AppendProperty(out, protocol.PropTag, m.Tag)
+	out = protocol.AppendProperty(out, protocol.PropKeys, strings.Join(m.Keys, protocol.KeySeparator))
+	out = protocol.AppendProperty(out, protocol.PropInstanceID, string(p.in.Namespace()))
+	out = protocol.AppendProperty(out, protocol.PropShardingKey, m.ShardingKey)
+	if p.keyHash == ClientGoHash {
+		out = protocol.AppendProperty(out, protocol.PropClientGoShardingKey, m.ShardingKey)
+	}
+	s.properties = out
+	s.encodeTiming()
+	return s.addProperties(m.Properties)
+}
+
+func (s *shipment) encodeTiming() {
+	var name string
+	var value int64
+	// Times are rounded up, so that no message comes early.
+	switch m := s.message; {
+	case m.DelayLevel != 0:
+		name, value = protocol.PropDelayLevel, int64(m.DelayLevel)
+	case m.Delay != 0:
+		name, value = protocol.PropTimerDelayMs, int64((m.Delay-1)/time.Millisecond)+1
+		s.feature, s.minVersion = "Delay", protocol.Version500
+	case !m.DeliverAt.IsZero():
+		name, value = protocol.PropTimerDeliverMs, m.DeliverAt.Add(time.Millisecond-1).UnixMilli()
+		s.feature, s.minVersion = "DeliverAt", protocol.Version500
+	case m.Priority != 0:
+		name, value = protocol.PropPriority, int64(max(m.Priority, 0))
+		s.feature, s.minVersion = "Priority", priorityVersion
+	default:
+		return
+	}
+	s.special = true
+	s.properties = protocol.AppendProperty(s.properties, name, strconv.FormatInt(value, 10))
+}
+
+func (s *shipment) addProperties(properties map[string]string) error {
+	for name, value := range properties {
+		s.properties = protocol.AppendProperty(s.properties, name, value)
+	}
+	if size := len(s.properties); size > maxPropertiesSize {
+		s.properties = nil
+		return invalid("Properties", "with the tag and keys they take %d bytes; the limit is %d", size, maxPropertiesSize)
+	}
+	return nil
+}
+
+// observe calls the BeforeSend hook and adds the properties that it set.
+func (p *DefaultProducer) observe(ctx context.Context, s *shipment) error {
+	if p.hooks.BeforeSend == nil {
+		return nil
+	}
+	s.hookInfo = &rocketmq.SendInfo{Group: p.group, ID: string(s.id[:]), Message: s.message, Transactional: s.transactional}
+	s.hookCtx = p.hooks.BeforeSend(ctx, s.hookInfo)
+	added := s.hookInfo.Properties
+	err := validateProperties(added)
+	if err == nil && len(added) > 0 {
+		for name := range added {
+			if _, replaces := s.message.Properties[name]; replaces {
+				s.properties = protocol.AppendPropertiesExcept(nil, s.properties, name)
+			}
+		}
+		err = s.addProperties(added)
+	}
+	if err != nil {
+		_, err = p.finish(s, receipt{}, fmt.Errorf("%w (after a BeforeSend hook added to them)", err))
+	}
+	return err
+}
+
+func (p *DefaultProducer) compresses(s *shipment) bool {
+	return p.compression != NoCompression && s.items == 0 && len(s.body) >= p.compressFrom
+}
+
+func (p *DefaultProducer) compress(s *shipment) error {
+	if !p.compresses(s) {
+		return nil
+	}
+	packed, err := compress.Deflate(p.compression.codec(), s.body)
+	if err == nil && len(packed) < len(s.body) {
+		s.body = packed
+		s.sysFlag |= int32(p.compression.codec())
+	}
+	return err
+}
+
+// receipt is what came of a shipment. Its slices borrow from the response.
+type receipt struct {
+	broker, addr string // of the last attempt
+	attempts     int
+	protocol.SendResponse
+}
+
+// finish makes the caller's result and calls the AfterSend hook.
+func (p *DefaultProducer) finish(s *shipment, r receipt, err error) (Result, error) {
+	// One string holds both ids.
+	var text [idLength + protocol.MaxIDLength]byte
+	ids := string(append(append(text[:0], s.id[:]...), r.OffsetIDs...))
+	result := Result{ID: ids[:idLength]}
+	var queue rocketmq.Queue
+	if r.broker != "" {
+		queue = rocketmq.Queue{Topic: s.topic.name, Broker: r.broker, ID: int(r.QueueID)}
+	}
+	if isStored(err) {
+		result.OffsetID, result.Queue, result.Offset, result.RecallHandle = ids[idLength:], queue, r.QueueOffset, string(r.RecallHandle)
+	}
+	if s.hookInfo != nil {
+		outcome := rocketmq.SendOutcome{
+			Queue: queue, Offset: result.Offset, OffsetID: result.OffsetID,
+			Address: r.addr, Attempts: r.attempts, Elapsed: time.Since(s.born), Err: err,
+		}
+		_ = p.guard("an AfterSend hook", s.topic.name, func() { p.hooks.AfterSend(s.hookCtx, s.hookInfo, outcome) })
+	}
+	return result, err
+}
+
+func isStored(err error) bool { return err == nil || errors.Is(err, rocketmq.ErrNotDurable) }
