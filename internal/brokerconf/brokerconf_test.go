@@ -142,6 +142,14 @@ func TestTLS(t *testing.T) {
 	}
 }
 
+func TestTheManualListsEveryKey(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/broker.md")
+	require.NoError(t, err)
+	for _, key := range broker.ConfigKeys() {
+		require.True(t, strings.Contains(string(manual), "`"+key+"`"), "docs/broker.md does not list %s", key)
+	}
+}
+
 func FuzzParse(f *testing.F) {
 	f.Add(sample)
 	f.Add("\xff\xfea\x00=\x00\\")

@@ -81,6 +81,8 @@ func decodeDocument(data []byte) (*yaml.Node, error) {
 		return document, nil
 	case strings.Contains(err.Error(), "unknown anchor"): // its text could be a secret
 		return nil, errors.New("a value starts with *: put it in quotes")
+	case bytes.ContainsAny(data, "\t\u00a0"):
+		return nil, fmt.Errorf("%w (the file holds tabs or no-break spaces, and YAML needs plain ones)", err)
 	}
 	return nil, err
 }
