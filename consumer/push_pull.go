@@ -80,6 +80,7 @@ type puller struct {
 	*session
 	req        fetch.Request
 	lastStored time.Time // of the newest message pulled
+	server     string    // that answered last
 	deleted    bool      // the broker has said that the topic does not exist
 }
 
@@ -127,7 +128,8 @@ func (p *puller) pull() error {
 		return err
 	}
 	if got.Status == fetch.Reset {
-		p.moveTo(got.Next, "an operator reset the offset")
+		p.moveTo(got.Next)
+		p.reportMove(p.queue, p.req.Offset, got)
 		return nil
 	}
 	if got.Status == fetch.PastEnd || p.deleted {
@@ -147,15 +149,11 @@ func (p *puller) pull() error {
 		}
 	}
 	p.accept(got, began)
-	p.recovered()
+	p.answeredBy(got.Address)
 	switch {
 	case got.Status == fetch.Expired:
-		count := got.Next - p.req.Offset
-		p.expired.Add(count)
-		p.emit(rocketmq.Event{
-			Kind: EventExpired, Queue: p.queue, Offset: p.req.Offset, Count: count,
-			Detail: fmt.Sprintf("the broker deleted %d messages before they were read", count),
-		})
+		p.expired.Add(got.Next - p.req.Offset)
+		p.reportMove(p.queue, p.req.Offset, got)
 	case got.Status == fetch.NoNew && time.Since(began) < earlyReply && (p.req.Hold > 0 || got.FromReplica):
 		p.sub.pause(p.active, earlyReply)
 	}
@@ -184,7 +182,8 @@ func (p *puller) checkLog(got fetch.Result) (moved bool, err error) {
 		p.sub.pause(p.active, firstBackoff)
 	}
 	if p.active.Err() == nil {
-		p.moveTo(offset, fmt.Sprintf("the broker's queue no longer holds what was read up to offset %d", p.req.Offset))
+		p.moveTo(offset)
+		p.reportMove(p.queue, p.req.Offset, fetch.Result{Status: fetch.PastEnd, Next: offset, Address: got.Address})
 	}
 	return true, nil
 }
@@ -204,21 +203,19 @@ func (p *puller) accept(got fetch.Result, began time.Time) {
 	if bytes := p.window.Add(got.Deliveries, got.Next); n > 0 {
 		p.pulls.meanSize = max(bytes/n, p.pulls.meanSize/2, 1)
 	}
-	p.pulls.maxOffset, p.pulls.answeredAt = got.Max, now
-	if p.pulls.fromReplica != got.FromReplica {
-		p.pulls.fromReplica = got.FromReplica
-		p.recommit.Store(true)
-	}
+	p.pulls.maxOffset, p.pulls.answeredAt, p.pulls.fromReplica = got.Max, now, got.FromReplica
 	p.offer(n)
 }
 
-// recovered ends an outage. A broker that restarted has lost its locks, and maybe the newest offsets.
-func (p *puller) recovered() {
+// answeredBy ends an outage. A broker that restarted or took over lacks the
+// queue's lock, and maybe its newest offset.
+func (p *puller) answeredBy(addr string) {
 	p.mu.Lock()
 	was := p.pulls.trouble.state
 	p.pulls.trouble = trouble{}
 	p.mu.Unlock()
-	if was == "" {
+	same := p.server == "" || p.server == addr
+	if p.server = addr; was == "" && same {
 		return
 	}
 	p.recommit.Store(true)

@@ -176,33 +176,15 @@ func (q *ownedQueue) findPosition() (int64, error) {
 		q.commit(target)
 		return target, nil
 	}
-	store := q.offsetStore
-	if q.broadcast {
-		store = forgivingStore{store, q}
-	}
-	start, err := starter{reader: q.reader, store: store, group: q.group, start: q.start}.resolve(q.owning, q.queue, q.sub.appearedLater(q.queue))
+	start, err := q.findStart(q.owning, q.queue, q.sub.appearedLater(q.queue))
 	if err != nil {
 		return 0, err
 	}
-	if start.doubt != "" {
-		q.emit(rocketmq.Event{Kind: EventStartUncertain, Queue: q.queue, Offset: start.offset, Detail: start.doubt})
-	}
-	if !q.commitFailing {
+	if !start.unsaved {
 		q.committed.Store(start.offset)
 	}
 	// After a lost lock, this member may know of progress that it could not commit.
 	return max(start.offset, q.reached), nil
-}
-
-// forgivingStore lets a broadcasting member start although its store cannot be written.
-type forgivingStore struct {
-	OffsetStore
-	queue *ownedQueue
-}
-
-func (s forgivingStore) Save(_ context.Context, _ string, offsets map[rocketmq.Queue]int64) error {
-	s.queue.commit(offsets[s.queue.queue])
-	return nil
 }
 
 // serve runs s, committing as it goes, and winds it up.
@@ -304,18 +286,17 @@ func (q *ownedQueue) save(offset int64) error {
 	if !wasFailing {
 		q.emit(rocketmq.Event{Kind: EventCommitFailed, Queue: q.queue, Offset: offset, Err: err, Detail: "cannot store the offset; a successor would repeat messages"})
 	}
-	return fmt.Errorf("consumer: commit offset %d of %v: %w", offset, q.queue, err)
+	return fmt.Errorf("consumer: a successor will repeat messages of %v: %w", q.queue, err)
 }
 
 // moveTo drops what is buffered and goes on from offset.
-func (q *ownedQueue) moveTo(offset int64, why string) {
+func (q *ownedQueue) moveTo(offset int64) {
 	q.mu.Lock()
+	defer q.mu.Unlock()
 	q.target = offset
 	if q.session != nil {
 		q.session.end(errOffsetMoved)
 	}
-	q.mu.Unlock()
-	q.emit(rocketmq.Event{Kind: EventOffsetMoved, Queue: q.queue, Offset: offset, Detail: fmt.Sprintf("%s; going on from offset %d", why, offset)})
 }
 
 func (q *ownedQueue) takeTarget() int64 {

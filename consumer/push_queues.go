@@ -11,6 +11,7 @@ import (
 	"go.uber.org/atomic"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/fetch"
 	"github.com/rocketmqgo/rocketmq-go/internal/instance"
 )
 
@@ -188,7 +189,9 @@ func (o *ownedQueues) resetOffset(queue rocketmq.Queue, offset int64) {
 	q := o.wanted[queue]
 	o.mu.Unlock()
 	if q != nil {
-		q.moveTo(offset, "an operator reset the offset")
+		from := q.status(nil).Offset
+		q.moveTo(offset)
+		o.reportMove(queue, from, fetch.Result{Status: fetch.Reset, Next: offset})
 	}
 }
 
