@@ -57,6 +57,9 @@ func (b *Broker) runtimeFigures(context.Context, *server.Request) (*remoting.Com
 		"commitLogMaxOffset":          disk.Committed,
 		"earliestMessageTimeStamp":    disk.OldestTime,
 		"pullThreadPoolQueueSize":     int64(b.readers.queued()),
+		"timerCongestNum":             int64(b.features.timers.Len()),
+		"openTransactions":            int64(b.features.transactions.Len()),
+		"unacknowledgedPops":          int64(b.features.pops.Len()),
 		"parkedRequests":              int64(b.parked.Len()),
 		// Sends are written as they are read and indexed as they commit, so these queues do not exist.
 		"sendThreadPoolQueueSize":              0,

@@ -53,13 +53,17 @@ func (b *Broker) checkGroupConfig(group *protocol.GroupConfig) error {
 	return nil
 }
 
-// deleteGroup leaves the retry and dead-letter topics to the administrator.
+// deleteGroup leaves the group's own retry and dead-letter topics to the administrator. Its pop retry topics go with
+// its offsets.
 func (b *Broker) deleteGroup(ctx context.Context, h *protocol.DeleteGroupRequest) (*remoting.Command, error) {
 	if err := protocol.CheckGroup(h.Group); err != nil {
 		return nil, invalid(err)
 	}
 	changes := []store.Change{metadata.DeleteGroup(h.Group)}
 	if h.DeleteOffsets {
+		if err := b.removeTopics(ctx, b.features.retryTopics(h.Group, "")); err != nil {
+			return nil, err
+		}
 		changes = slices.Concat(changes, b.features.groupDropped(h.Group), []store.Change{offsets.DeleteGroup(h.Group)})
 	}
 	if _, err := b.store.Commit(ctx, store.Entry{Changes: changes}); err != nil {

@@ -150,20 +150,31 @@ func (b *Broker) dropEntry(topic string, fromQueue int32) store.Entry {
 	}
 }
 
-// deleteTopic leaves the route to the administrator, who deletes it from each NameServer next.
+// deleteTopic takes the pop retry topics with it. It leaves the route to the administrator, who deletes it
+// from each NameServer next.
 func (b *Broker) deleteTopic(ctx context.Context, h *protocol.TopicRequest) (*remoting.Command, error) {
 	if err := b.checkUserTopic(h.Topic); err != nil {
 		return nil, err
 	}
-	entry := b.dropEntry(h.Topic, 0)
-	entry.Changes = append(entry.Changes, metadata.DeleteTopic(h.Topic))
-	if _, err := b.store.Commit(ctx, entry); err != nil {
-		return nil, err
+	return success(), b.removeTopics(ctx, append(b.features.retryTopics("", h.Topic), h.Topic))
+}
+
+// removeTopics goes in order, so that a request that fails half way can be made again.
+func (b *Broker) removeTopics(ctx context.Context, names []string) error {
+	if len(names) == 0 {
+		return nil
 	}
-	b.parked.Wake(h.Topic, parking.AnyQueue)
-	b.stats.ForgetTopic(h.Topic)
-	// A registration that still holds the topic must arrive before the route is deleted, or it would bring it back.
-	return success(), b.announce(ctx, h.Topic)
+	for _, name := range names {
+		entry := b.dropEntry(name, 0)
+		entry.Changes = append(entry.Changes, metadata.DeleteTopic(name))
+		if _, err := b.store.Commit(ctx, entry); err != nil {
+			return err
+		}
+		b.parked.Wake(name, parking.AnyQueue)
+		b.stats.ForgetTopic(name)
+	}
+	// A registration that still holds a topic must arrive before its route is deleted, or it would bring it back.
+	return b.announce(ctx, names...)
 }
 
 func (b *Broker) topicConfig(_ context.Context, h *protocol.TopicRequest) (*remoting.Command, error) {

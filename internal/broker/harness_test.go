@@ -49,10 +49,11 @@ func (r *rig) start() {
 	b, err := Start(r.t.Context(), r.cfg, r.env)
 	require.NoError(r.t, err)
 	r.t.Cleanup(func() { _ = b.Close() }) // tests that break the disk make it fail
-	r.broker, r.peer = b, dial(r.t, b.Addr())
+	r.broker = b
+	r.peer = r.dial()
 }
 
-func (r *rig) dial() *peer { return dial(r.t, r.broker.Addr()) }
+func (r *rig) dial() *peer { return dial(r.t, r.broker.server.Addr().String()) }
 
 func (r *rig) awaitParked(n int) {
 	r.t.Helper()

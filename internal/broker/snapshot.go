@@ -29,8 +29,9 @@ type Snapshot struct {
 	// Consumers and Producers count the connections of each live group.
 	Consumers, Producers map[string]int
 
-	TopicCount, GroupCount      int
-	Connections, ParkedRequests int
+	TopicCount, GroupCount                              int
+	Connections, ParkedRequests                         int
+	PendingTimers, OpenTransactions, UnacknowledgedPops int
 	// Store has the disk's use, and why sends are refused if they are.
 	Store store.Stats
 }
@@ -65,6 +66,7 @@ func (b *Broker) Snapshot() Snapshot {
 		ParkedRequests: b.parked.Len(),
 		Store:          b.store.Stats(),
 	}
+	s.PendingTimers, s.OpenTransactions, s.UnacknowledgedPops = b.features.timers.Len(), b.features.transactions.Len(), b.features.pops.Len()
 	s.TopicCount, s.GroupCount = b.metadata.Counts()
 	for topic, flow := range b.stats.Topics() {
 		s.Topics[topic] = trafficOf(flow)
