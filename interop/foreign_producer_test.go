@@ -103,10 +103,7 @@ func compression(t *testing.T, f foreign) {
 func newTopic(t *testing.T, f foreign) {
 	topic := testbed.Name(t)
 	f.send(messagesOf(topic, "first")...)
-	f.bed.Eventually(t, "the route of the new topic", func() bool {
-		_, err := f.bed.Call(t, f.bed.NameServer, protocol.NewRequest(protocol.ReqRoute, &protocol.RouteRequest{Topic: topic}, nil))
-		return err == nil
-	})
+	f.bed.Eventually(t, "the route of the new topic", func() bool { return f.bed.HasRoute(t, topic) })
 	assert.Equal(t, []string{"first"}, bodiesOf(f.receive(topic, 1)))
 }
 

@@ -71,7 +71,10 @@ func java(t *testing.T, v apache.Version) *peer.Peer {
 	return once(t, "java-"+string(v), func(ctx context.Context) (*peer.Peer, error) { return peer.StartJava(ctx, v, set) })
 }
 
-func clientGo(t *testing.T) *peer.Peer { return once(t, "client-go", peer.StartClientGo) }
+// clientGo has a peer for TLS and one for plain text, because in that client it is a global setting.
+func clientGo(t *testing.T, tls bool) *peer.Peer {
+	return once(t, fmt.Sprint("client-go, TLS ", tls), peer.StartClientGo)
+}
 
 func kindOf(v apache.Version) testbed.Kind { return testbed.Kind("apache-" + v) }
 

@@ -29,7 +29,7 @@ func foreignOn(t *testing.T, bed *testbed.Bed, v apache.Version) foreign {
 	if f.isJava() {
 		f.Peer = java(t, v)
 	} else {
-		f.Peer = clientGo(t)
+		f.Peer = clientGo(t, f.conn.TLS)
 	}
 	t.Cleanup(func() {
 		if t.Failed() {

@@ -55,7 +55,9 @@ func (b *Bed) CreateTopic(t testing.TB, name string, queues int, attributes ...s
 			created = time.Now()
 		}
 		return !slices.ContainsFunc(b.nameServers(), func(addr string) bool {
-			return b.brokersWith(t, addr, name, header.WriteQueues) < len(masters)
+			routed := b.routedQueues(t, addr, name)
+			return len(routed) < len(masters) ||
+				slices.ContainsFunc(routed, func(q protocol.QueueData) bool { return q.WriteQueues != header.WriteQueues })
 		})
 	})
 }
@@ -97,6 +99,12 @@ func (b *Bed) Masters(t testing.TB) []string {
 	return addrs
 }
 
+// HasRoute reports whether the first NameServer knows topic.
+func (b *Bed) HasRoute(t testing.TB, topic string) bool {
+	t.Helper()
+	return len(b.routedQueues(t, b.nameServers()[0], topic)) > 0
+}
+
 // Committed returns the sum of the offsets that the masters hold for group on topic.
 func (b *Bed) Committed(t testing.TB, group, topic string) int64 {
 	t.Helper()
@@ -136,17 +144,17 @@ func (b *Bed) mustCall(t testing.TB, addr string, request *remoting.Command) *re
 	return response
 }
 
-// brokersWith counts the brokers on which a NameServer lists topic with that many queues.
-func (b *Bed) brokersWith(t testing.TB, nameServer, topic string, queues int32) int {
+// routedQueues returns what a NameServer lists of topic on each broker, which is nothing if it is unknown.
+func (b *Bed) routedQueues(t testing.TB, nameServer, topic string) []protocol.QueueData {
 	t.Helper()
 	response, err := b.Call(t, nameServer, protocol.NewRequest(protocol.ReqRoute, &protocol.RouteRequest{Topic: topic}, nil))
 	if errors.Is(err, &remoting.ResponseError{Code: protocol.TopicNotExist}) {
-		return 0
+		return nil
 	}
 	require.NoError(t, err)
 	var route protocol.Route
 	require.NoError(t, protocol.DecodeBody(response.Body, &route))
-	return len(slices.DeleteFunc(route.Queues, func(q protocol.QueueData) bool { return q.WriteQueues != queues }))
+	return route.Queues
 }
 
 func (b *Bed) nameServers() []string { return strings.Split(b.NameServer, ";") }

@@ -43,7 +43,9 @@ type Connection struct {
 	NameServer           string // required: without it the clients call an outside URL
 	Namespace            string
 	AccessKey, SecretKey string
-	TLS                  bool // Java verifies with the peer's certificates; rocketmq-client-go never verifies
+	// Java verifies with the peer's certificates. rocketmq-client-go never verifies, and all its clients
+	// in one peer must agree on this field.
+	TLS bool
 }
 
 // Queue is a message queue.

@@ -100,11 +100,11 @@ func (p *Process) hasExited() bool {
 	}
 }
 
-// LogTail returns the last 4 KiB of the log, for failure messages.
+// LogTail returns the last 2 KiB of the log, for failure messages.
 func (p *Process) LogTail() string {
 	log, err := os.ReadFile(p.log)
 	if err != nil {
 		return err.Error()
 	}
-	return string(log[max(0, len(log)-4096):])
+	return string(log[max(0, len(log)-2048):])
 }

@@ -47,7 +47,12 @@ final class PushReceiver implements AutoCloseable {
                 handle(messages.get(0)) ? ConsumeConcurrentlyStatus.CONSUME_SUCCESS : ConsumeConcurrentlyStatus.RECONSUME_LATER);
         }
         consumer.subscribe(config.topic, subscription.selector());
-        consumer.start();
+        try {
+            consumer.start();
+        } catch (Exception failure) {
+            close(); // or its threads would run on
+            throw failure;
+        }
     }
 
     private boolean handle(MessageExt message) {

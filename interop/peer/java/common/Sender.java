@@ -11,7 +11,7 @@ import org.apache.rocketmq.client.producer.SendStatus;
 import org.apache.rocketmq.client.producer.TransactionListener;
 import org.apache.rocketmq.client.producer.TransactionMQProducer;
 import org.apache.rocketmq.client.producer.selector.SelectMessageQueueByHash;
-import org.apache.rocketmq.common.compression.CompressionType;
+import org.apache.rocketmq.common.MixAll;
 import org.apache.rocketmq.common.message.Message;
 import org.apache.rocketmq.common.message.MessageExt;
 
@@ -22,19 +22,21 @@ final class Sender implements AutoCloseable {
     private final DefaultMQProducer producer;
 
     Sender(Wire.ProducerConfig config, Consumer<Wire.Report> events) throws Exception {
-        if (config.check.isEmpty()) {
-            producer = new DefaultMQProducer(config.namespaceOrNull(), config.group, config.signer(), config.trace, null);
-        } else {
-            var transactional = new TransactionMQProducer(config.namespaceOrNull(), config.group, config.signer(), config.trace, null);
-            transactional.setTransactionListener(new ScriptedTransactions(config.check, events));
-            producer = transactional;
-        }
+        producer = create(config, events);
         config.configure(producer);
         producer.setSendMsgTimeout(TIMEOUT_MS);
-        if (!config.compression.isEmpty()) {
-            Release.compressWith(producer, CompressionType.valueOf(config.compression));
-        }
         producer.start();
+    }
+
+    /** The codec is a global setting here, because 4.9's setter changes a message's label and not its codec. */
+    private static synchronized DefaultMQProducer create(Wire.ProducerConfig config, Consumer<Wire.Report> events) {
+        System.setProperty(MixAll.MESSAGE_COMPRESS_TYPE, config.compression.isEmpty() ? "ZLIB" : config.compression);
+        if (config.check.isEmpty()) {
+            return new DefaultMQProducer(config.namespaceOrNull(), config.group, config.signer(), config.trace, null);
+        }
+        var transactional = new TransactionMQProducer(config.namespaceOrNull(), config.group, config.signer(), config.trace, null);
+        transactional.setTransactionListener(new ScriptedTransactions(config.check, events));
+        return transactional;
     }
 
     List<Wire.Receipt> send(Wire.Send send) throws Exception {

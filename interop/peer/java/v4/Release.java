@@ -2,7 +2,6 @@ import java.util.List;
 import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
 import org.apache.rocketmq.client.producer.DefaultMQProducer;
 import org.apache.rocketmq.client.producer.SendResult;
-import org.apache.rocketmq.common.compression.CompressionType;
 import org.apache.rocketmq.common.message.Message;
 import org.apache.rocketmq.common.protocol.heartbeat.MessageModel;
 import org.apache.rocketmq.tools.command.MQAdminStartup;
@@ -16,10 +15,6 @@ final class Release extends MQAdminStartup {
 
     static List<SubCommand> adminCommands() {
         return subCommandList;
-    }
-
-    static void compressWith(DefaultMQProducer producer, CompressionType type) {
-        producer.getDefaultMQProducerImpl().setCompressType(type);
     }
 
     static void broadcast(DefaultMQPushConsumer consumer) {
