@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 )
@@ -112,7 +113,7 @@ func (s *Store) prepare(size int) (noRoom, err error) {
 		err = fmt.Errorf("%w: %w", ErrWriteFailed, err)
 		s.setWriteError(err)
 	}
-	return noRoom, err
+	return cmp.Or(noRoom, s.backlogRefusal()), err
 }
 
 // admit decides whether an entry is written, and claims its guard's key if so.

@@ -2,6 +2,7 @@ package store
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"time"
 )
@@ -11,6 +12,9 @@ const (
 	// checkpointTicks is how many upkeep intervals may pass between checkpoints
 	// while the log grows slowly.
 	checkpointTicks = 60
+	// maxMissedCheckpoints bounds the index that piles up in memory while
+	// checkpoints fail, in multiples of CheckpointBytes.
+	maxMissedCheckpoints = 8
 )
 
 // upkeepLoop takes checkpoints and applies retention.
@@ -64,13 +68,12 @@ func (s *Store) upkeep(do func() error) error {
 // checkpoint saves the state of a log that begins at start. With base it first
 // saves what must outlive the segments before start.
 func (s *Store) checkpoint(start int64, base bool) (err error) {
-	if s.checkpointDue.Swap(false) {
-		defer func() {
-			if err != nil {
-				s.checkpointDue.Store(true)
-			}
-		}()
-	}
+	s.checkpointDue.Store(false)
+	defer func() {
+		if s.checkpointErr.Store(err); err != nil {
+			s.checkpointDue.Store(true)
+		}
+	}()
 	// Once retention has saved a later start, it stands, deleted files or not.
 	st, err := s.capture(max(start, s.savedStart))
 	if err != nil {
@@ -94,6 +97,15 @@ func (s *Store) checkpoint(start int64, base bool) (err error) {
 	s.savedStart = st.start
 	s.checkpointed.Store(st.applied)
 	return s.index.sweep(st.queues)
+}
+
+// backlogRefusal is why messages must wait for a checkpoint to succeed, or nil.
+func (s *Store) backlogRefusal() error {
+	err := s.checkpointErr.Load()
+	if err == nil || (s.committed.Load()-s.checkpointed.Load())/maxMissedCheckpoints < s.opts.CheckpointBytes {
+		return nil
+	}
+	return fmt.Errorf("%w its indexes: %w", ErrWriteFailed, err)
 }
 
 func (s *Store) capture(start int64) (*state, error) {

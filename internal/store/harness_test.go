@@ -331,3 +331,8 @@ func requireDamage(t testing.TB, err error, path string, position int64) {
 	require.Equal(t, path, damage.File)
 	require.Equal(t, position, damage.Position)
 }
+
+func (r *rig) eventually(condition func() bool) {
+	r.t.Helper()
+	require.Eventually(r.t, condition, patience, time.Millisecond)
+}

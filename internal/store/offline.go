@@ -60,9 +60,19 @@ func (c *offlineStore) load(lock bool) error {
 	return err
 }
 
-// shortAtEnd reports whether the only flaw in the files is that the log ends early.
+// shortAtEnd reports whether the only flaw in the files is that the last
+// segment is cut short. If it ends with a whole entry, a later segment may just
+// be on a disk that is not mounted.
 func (c *offlineStore) shortAtEnd() bool {
-	return errors.As(c.short, new(endsEarly)) && c.log.active() != nil
+	g, torn := c.log.active(), false
+	if g == nil || !errors.As(c.short, new(endsEarly)) {
+		return false
+	}
+	err := c.log.scan(g.base, g.end.Load(), scanner{
+		visit:   func(*segment, int64, rawEntry) error { torn = false; return nil },
+		damaged: func(int64, *DamageError) error { torn = true; return nil },
+	})
+	return err == nil && torn
 }
 
 func (c *offlineStore) close() {

@@ -49,6 +49,7 @@ type Store struct {
 	savedStart    int64
 	checkpointed  atomic.Int64
 	checkpointDue atomic.Bool
+	checkpointErr atomic.Error // of the last attempt
 
 	repairMu                sync.Mutex
 	indexRepairs            atomic.Int64
@@ -83,6 +84,9 @@ func Open(opts Options) (*Store, error) {
 	s.keys = newKeyIndex(&s.core)
 	s.readers.New = func() any { return new(reader) }
 	if err := s.load(); err != nil {
+		if isDamage(err) {
+			err = fmt.Errorf("%w; see rmq store verify", err)
+		}
 		return nil, errors.Join(fmt.Errorf("opening the store in %s: %w", opts.Dir, err), s.release())
 	}
 	s.stopping, s.stop = context.WithCancel(context.Background())
