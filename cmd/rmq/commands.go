@@ -8,6 +8,7 @@ func commands() []*cobra.Command {
 		newDevCommand(),
 		newNameServerCommand(),
 		newBrokerCommand(),
+		newStoreCommand(),
 		newVersionCommand(),
 	}
 }

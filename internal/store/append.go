@@ -106,7 +106,7 @@ func (s *Store) prepare(size int) (noRoom, err error) {
 		return nil, ErrClosed
 	case s.failure != nil:
 		return nil, s.failure
-	case s.log.end.Load()-s.committed.Load() >= MaxPendingBytes:
+	case s.log.end.Load()-s.committed.Load() >= s.maxPending:
 		return nil, ErrBusy
 	}
 	if noRoom, err = s.place(int64(size)); err != nil {

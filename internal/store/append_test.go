@@ -211,3 +211,32 @@ func TestLogOffsetsDoNotDependOnSegmentSize(t *testing.T) {
 	assert.Equal(t, large.sendMany(orders, 40), small.sendMany(orders, 40))
 	assert.Greater(t, small.Stats().Segments, 5)
 }
+
+// A replica's log can be durable beyond its commit point, and then be overruled.
+func TestDurableButUncommittedTailCanBeDiscarded(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, Options{SyncFlush: true, SegmentSize: 1})
+	r.commit(parkEntry("timer"))
+	r.stop() // the test now moves the commit point itself
+	r.loops.Wait()
+	r.appendLater(r.fireEntry("timer"))
+	discarded := r.appendLater(Entry{Record: message(orders, "discarded")})
+	require.NoError(t, r.log.sync())
+	r.mu.Lock()
+	batches := r.discardUncommitted(errInjected)
+	r.mu.Unlock()
+	for _, b := range batches {
+		r.report(b)
+	}
+	assert.ErrorIs(t, discarded().Result(0).Err, errInjected)
+	crashed := r.mem.Crash()
+
+	again := r.appendLater(r.fireEntry("timer"))
+	require.NoError(t, r.flush(false))
+	require.NoError(t, again().Result(0).Err)
+	assert.Equal(t, []string{"timer"}, r.bodies(orders))
+
+	require.NoError(t, r.continueOn(crashed))
+	assert.Empty(t, r.bodies(orders))
+	assert.Contains(t, r.parking.all(), "timer")
+}

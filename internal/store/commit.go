@@ -71,8 +71,8 @@ func (s *Store) discardUncommitted(err error) []*Batch {
 	if len(discarded) == 0 {
 		return nil
 	}
-	if offset := s.committed.Load(); !s.stateBroken && offset >= s.log.synced.Load() {
-		if err := s.log.truncate(offset); err != nil {
+	if !s.stateBroken {
+		if err := s.log.truncate(s.committed.Load()); err != nil {
 			s.fail(err)
 		}
 	}

@@ -146,6 +146,7 @@ func crashAtEveryCall(t *testing.T, seed uint64, syncFlush bool) {
 		}
 		return nil
 	})
+	l.attempt(r, "oldest", parkEntry("oldest"))
 	l.work(r, rand.New(rand.NewPCG(seed, 2)), 130)
 	require.NoError(t, r.Retain())
 	require.Positive(t, r.Stats().CarriedBytes)

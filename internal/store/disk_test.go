@@ -195,3 +195,27 @@ func TestUndecodableChangeStopsWritesAndCheckpoints(t *testing.T) {
 	assert.Error(t, r.Close())
 	assert.ErrorContains(t, r.open(), "log offset 0")
 }
+
+func TestAnotherStoresSegmentsAreLeftAlone(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, Options{})
+	r.sendMany(orders, 1)
+	require.NoError(t, r.Close())
+	r.options.LogDirs = []string{memPath("theirs")}
+	foreign, err := createSegment(r.files, memPath("theirs"), 1<<20)
+	require.NoError(t, err)
+	assert.ErrorContains(t, r.open(), "is not part of this log")
+	assert.Equal(t, []string{foreign.path}, r.paths(memPath("theirs")))
+}
+
+func TestSlowDiskBoundsWhatIsPending(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, Options{SyncFlush: true})
+	r.maxPending = 100
+	release := r.holdSyncs()
+	taken, refused := r.appendLater(parkEntry("taken")), r.appendLater(parkEntry("refused"))
+	release()
+	assert.NoError(t, taken().Result(0).Err)
+	assert.ErrorIs(t, refused().Result(0).Err, ErrBusy)
+	r.commit(parkEntry("taken again"))
+}

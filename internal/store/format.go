@@ -45,7 +45,7 @@ const (
 // machineStore's changes are a Drop: changeDrop (1), first queue (4), topic.
 const (
 	machineStore MachineID = 0
-	changeDrop             = 1
+	changeDrop   byte      = 1
 )
 
 func checksum(seed uint32, data []byte) uint32 {

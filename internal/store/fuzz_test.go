@@ -32,7 +32,7 @@ func FuzzState(f *testing.F) {
 	seed := state{1, 2, []segmentFacts{{1, 2, 3, 4}}, []queue{q}, map[int64]int64{1: 2}, map[MachineID][]byte{1: {2}}}
 	f.Add(seed.encode()[stateHeaderSize:])
 	f.Fuzz(func(t *testing.T, body []byte) {
-		data := append((&state{}).encode()[:stateHeaderSize], body...)
+		data := slices.Concat((&state{}).encode()[:stateHeaderSize], body)
 		putUint32(data[8:], checksum(formatVersion, body))
 		st, err := decodeState("state", data, &index{})
 		if err != nil {

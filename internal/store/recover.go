@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path/filepath"
 	"slices"
 )
 
@@ -168,14 +169,20 @@ func (c *core) replay(o origin, progress func(bytes int) error) (end int64, err 
 }
 
 // recover brings a new Store to the state in which the last run left its log.
-func (s *Store) recover(dirs []string) error {
+func (s *Store) recover(knownDirs []string) error {
 	o, err := s.findOrigin()
 	if err != nil {
 		return err
 	}
-	rest, err := s.loadSegments(dirs, &o)
+	rest, err := s.loadSegments(union(knownDirs, s.opts.LogDirs...), &o)
 	if err != nil {
 		return err
+	}
+	// Leftovers are deleted below, but this store left none where it never wrote.
+	for _, g := range slices.Concat(rest.expired, rest.torn) {
+		if !slices.Contains(knownDirs, filepath.Dir(g.path)) {
+			return fmt.Errorf("%s is not part of this log; give each broker its own commit log directories", g.path)
+		}
 	}
 	if o.reason != nil {
 		s.opts.Logger.WithError(o.reason).Warn("rebuilding the indexes from the log")

@@ -27,8 +27,9 @@ type Store struct {
 	// committed is the commit point. Nothing past it is applied or read.
 	committed atomic.Int64
 
-	mu      sync.Mutex // the append lock
-	pending []*Batch   // appended and not yet committed, in log order
+	mu         sync.Mutex // the append lock
+	pending    []*Batch   // appended and not yet committed, in log order
+	maxPending int64
 	// heads are the next queue offsets, counting pending entries.
 	heads byQueue[int64]
 	// claims are the guard keys of pending entries.
@@ -76,6 +77,7 @@ func Open(opts Options) (*Store, error) {
 	s := &Store{
 		core:         newCore(opts, vfs.Write),
 		opts:         opts,
+		maxPending:   MaxPendingBytes,
 		claims:       map[string]bool{},
 		retention:    opts.Retention,
 		flushWanted:  make(chan struct{}, 1),
@@ -111,7 +113,7 @@ func (s *Store) load() error {
 	if err != nil {
 		return err
 	}
-	if err := s.recover(union(known, s.opts.LogDirs...)); err != nil {
+	if err := s.recover(known); err != nil {
 		return err
 	}
 	inUse := union(known[:1], s.opts.LogDirs...)

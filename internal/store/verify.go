@@ -11,14 +11,16 @@ const maxFindings = 1000
 
 // Report is what Verify found.
 type Report struct {
-	Segments                 int
-	Entries, Messages, Bytes int64
+	Segments int   `json:"segments"`
+	Entries  int64 `json:"entries"`
+	Messages int64 `json:"messages"`
+	Bytes    int64 `json:"bytes"`
 	// TornBytes were never synced, and the next Open cuts them.
-	TornBytes int64
+	TornBytes int64 `json:"tornBytes"`
 	// Damage is to data that cannot be derived again.
-	Damage []error
+	Damage []error `json:"-"`
 	// Rebuildable is damage to indexes, which the store repairs from the log.
-	Rebuildable []error
+	Rebuildable []error `json:"-"`
 }
 
 func note(findings *[]error, err error) {
