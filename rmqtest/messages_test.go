@@ -95,10 +95,10 @@ func TestTheClockSkipsADelay(t *testing.T) {
 
 func TestTheClockSkipsAllSixteenRetries(t *testing.T) {
 	t.Parallel()
-	cluster := rmqtest.Start(t, rmqtest.WithLogger(server.Silent()))
+	cluster, as := startGuarded(t, rmqtest.WithLogger(server.Silent()))
 	cluster.Seed("orders", "poison")
 	var attempts atomic.Int64
-	consume(t, cluster.Client(), func(context.Context, *rocketmq.Delivery) error { attempts.Inc(); return errors.New("no") })
+	consume(t, as("billing"), func(context.Context, *rocketmq.Delivery) error { attempts.Inc(); return errors.New("no") })
 	cluster.AdvanceUntil(2*time.Hour, func() bool { return len(cluster.DeadLetters("billing")) > 0 })
 	require.Equal(t, []string{"poison"}, bodies(cluster.WaitForDeadLetters("billing", 1)))
 	require.EqualValues(t, 17, attempts.Load())

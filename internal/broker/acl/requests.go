@@ -2,6 +2,7 @@ package acl
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -103,10 +104,10 @@ func (a *account) sends(req *remoting.Command) error {
 	return a.onTopic(topic, Pub)
 }
 
-// onMessage leaves a message that does not exist to the handler, which says so.
+// onMessage refuses an offset that holds nothing, because it might by the time the handler looks.
 func (a *account) onMessage(topic string, right Right) error {
 	if topic == "" {
-		return nil
+		return errors.New("no message is at that offset: it has expired, or is another broker's")
 	}
 	return a.onTopic(topic, right)
 }
