@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -71,6 +73,19 @@ func TestDeletionsLeaveNothingBehind(t *testing.T) {
 	require.EqualValues(t, 16, groups["g"].MaxRetries)
 }
 
+func TestPopRetriesGoWithTheirTopicOrGroup(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "")
+	for _, pair := range [][2]string{{"g", "gone"}, {"g", "kept"}, {"left", "kept"}} {
+		r.createTopic(pair[1], 1)
+		r.commit(pair[0], pair[1], 0, 0)
+		r.createTopic(protocol.PopRetryV1.Topic(pair[0], pair[1]), 1)
+	}
+	r.ok(protocol.ReqDeleteTopic, &protocol.TopicRequest{Topic: "gone"})
+	r.ok(protocol.ReqDeleteGroup, &protocol.DeleteGroupRequest{Group: "left", DeleteOffsets: true})
+	require.Equal(t, []string{"%RETRY%g_kept", "kept"}, slices.Sorted(maps.Keys(r.broker.metadata.Topics())))
+}
+
 func TestShrinkingDropsOnlyDrainedQueues(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, "")
@@ -117,8 +132,9 @@ func TestCountersAreExact(t *testing.T) {
 
 	records := r.records("orders", 0)
 	first, last := records[0].StoreTime, records[4].StoreTime
-	require.Equal(t, protocol.QueueMap[protocol.QueueRange]{queue("orders", 0): {MaxOffset: 5, LastTime: last}, queue("orders", 1): {}},
-		bodyOf[protocol.TopicOffsets](t, r.ok(protocol.ReqTopicOffsets, &protocol.TopicRequest{Topic: "orders"})).Queues)
+	require.Equal(t, protocol.TopicOffsets{
+		Queues: protocol.QueueMap[protocol.QueueRange]{queue("orders", 0): {MaxOffset: 5, LastTime: last}, queue("orders", 1): {}}, PutTPS: 5.0 / 60,
+	}, bodyOf[protocol.TopicOffsets](t, r.ok(protocol.ReqTopicOffsets, &protocol.TopicRequest{Topic: "orders"})))
 	require.Equal(t, protocol.QueueMap[protocol.QueueProgress]{queue("orders", 0): {MaxOffset: 5, Committed: 1, PullOffset: 5, LastTime: first}, queue("orders", 1): {}},
 		bodyOf[protocol.GroupProgress](t, r.ok(protocol.ReqGroupProgress, &protocol.GroupProgressRequest{Group: "g"})).Queues)
 	span := bodyOf[protocol.TimeSpans](t, r.ok(protocol.ReqTimeSpan, &protocol.TopicGroupRequest{Topic: "orders", Group: "g"})).Spans[0]

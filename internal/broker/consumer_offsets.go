@@ -28,7 +28,8 @@ func (b *Broker) commitOffset(s *session, req *server.Request) error {
 			return err
 		}
 	}
-	if h.Offset < 0 {
+	// rocketmq-client-go commits -1 for a queue that it has not read, which changes nothing.
+	if h.Offset < -1 {
 		return refuse(protocol.InvalidParameter, "the offset %d is negative", h.Offset)
 	}
 	group, err := s.batch().ensureGroup(h.Group)

@@ -66,9 +66,6 @@ func (s *session) newPull(req *server.Request, h *protocol.PullRequest) (*pull, 
 	if err != nil {
 		return nil, err
 	}
-	if h.MaxMessages <= 0 {
-		return nil, refuse(protocol.InvalidParameter, "maxMsgNums is %d; it must be at least 1", h.MaxMessages)
-	}
 	group, err := s.consumingGroup(h.Group)
 	if err != nil {
 		return nil, err
@@ -82,7 +79,8 @@ func (s *session) newPull(req *server.Request, h *protocol.PullRequest) (*pull, 
 		key: offsets.Key{Group: group.Name, Topic: topic.Name, Queue: h.QueueID},
 		read: store.ReadRequest{
 			Queue: store.QueueID{Topic: topic.Name, ID: h.QueueID}, Offset: h.Offset,
-			MaxMessages: min(int(h.MaxMessages), cfg.MaxPullMessages), MaxBytes: cfg.MaxPullBytes,
+			// rocketmq-client-go's pull consumer asks for 0 by default, and Apache gives it 1.
+			MaxMessages: min(max(int(h.MaxMessages), 1), cfg.MaxPullMessages), MaxBytes: cfg.MaxPullBytes,
 			TagHashes: f.tagHashes, Match: f.match,
 		},
 	}

@@ -22,14 +22,15 @@ func TestPullOutcomes(t *testing.T) {
 	r.send("orders", 0, "b", "TAGS", "中", "n", "2")
 	r.send("orders", 0, "c", "n", "3")
 	at := func(offset int64) *protocol.PullRequest { return pullHeader("orders", 0, offset) }
-	two, small := at(0), at(0)
-	two.MaxMessages, small.MaxBytes = 2, 1
+	two, none, small := at(0), at(0), at(0)
+	two.MaxMessages, none.MaxMessages, small.MaxBytes = 2, 0, 1
 	for name, c := range map[string]struct {
 		request *protocol.PullRequest
 		want    pulled
 	}{
 		"all":              {at(0), pulled{protocol.Success, 3, "a b c"}},
 		"by count":         {two, pulled{protocol.Success, 2, "a b"}},
+		"at least one":     {none, pulled{protocol.Success, 1, "a"}},
 		"by bytes":         {small, pulled{protocol.Success, 1, "a"}},
 		"at the end":       {at(3), pulled{protocol.PullNotFound, 3, ""}},
 		"held to the end":  {held(at(3), time.Millisecond), pulled{protocol.PullNotFound, 3, ""}},
@@ -134,7 +135,9 @@ func TestCommits(t *testing.T) {
 
 	r.refused(protocol.TopicNotExist, "nowhere", commitRequest("g", "nowhere", 0, 1))
 	r.refused(protocol.InvalidParameter, "no queue 9", commitRequest("g", "orders", 9, 1))
-	r.refused(protocol.InvalidParameter, "negative", commitRequest("g", "orders", 0, -1))
+	r.refused(protocol.InvalidParameter, "negative", commitRequest("g", "orders", 0, -2))
+	r.commit("g", "orders", 0, -1)
+	require.EqualValues(t, -1, r.committed("g", "orders", 0))
 
 	r.commit("g", "orders", 0, 0)
 	writes := r.broker.Snapshot().Store.Writes
