@@ -55,3 +55,19 @@ func TestOffsetTableAdvancesOnlyForward(t *testing.T) {
 	_, found := table.Get(q)
 	assert.False(t, found)
 }
+
+func TestConcurrentSavesAreEachInTheFileWhenTheyReturn(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(t.TempDir(), "offsets.json")
+	store := NewFileOffsetStore(path)
+	var savers sync.WaitGroup
+	for _, q := range queuesOn("T", 32, "b") {
+		savers.Go(func() {
+			assert.NoError(t, store.Save(t.Context(), "g", map[rocketmq.Queue]int64{q: 7}))
+			offset, _, err := NewFileOffsetStore(path).Load(t.Context(), "g", q)
+			assert.NoError(t, err)
+			assert.EqualValues(t, 7, offset)
+		})
+	}
+	savers.Wait()
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
@@ -67,13 +68,11 @@ func (p *PopConsumer) handBackOrReport(l *pop.Lease, v verdict) {
 // deadLetter stores a copy of d in the dead-letter queue, which Apache never does for a popped message.
 func (p *PopConsumer) deadLetter(ctx context.Context, l *pop.Lease, d *rocketmq.Delivery, v verdict) error {
 	topic := l.Topic()
-	if d.Queue.Topic != topic && l.Undecodable == nil {
-		// A send-back would name the pop retry topic as the message's origin.
-		// It remains the way out for a copy that is refused, for its size perhaps.
-		if p.sendDeadCopy(ctx, topic, d) == nil {
-			p.core.emit(messageEvent(EventDeadLettered, d, v.cause, "sent to the dead-letter queue after attempt %d", d.Attempt))
-			return nil
-		}
+	// A send-back would name the pop retry topic as the message's origin.
+	// It remains the way out for a copy that is refused, for its size perhaps.
+	if l.Undecodable == nil && p.sendDeadCopy(ctx, topic, d) == nil {
+		p.core.emit(messageEvent(EventDeadLettered, d, v.cause, "sent to the dead-letter queue after attempt %d", d.Attempt))
+		return nil
 	}
 	routed := *d
 	routed.Queue.Topic = topic // The pop retry topic need not be in the routes.
@@ -90,12 +89,15 @@ func (p *PopConsumer) sendDeadCopy(ctx context.Context, topic string, d *rocketm
 		return err
 	}
 	properties := protocol.AppendPropertiesExcept(nil, stored.Properties,
-		protocol.PropRetryTopic, protocol.PropOriginMessageID, protocol.PropPopReceipt, protocol.PropFirstPopTime,
+		protocol.PropRetryTopic, protocol.PropOriginMessageID, protocol.PropPopReceipt,
 		// The broker would act on these again.
 		protocol.PropDelayLevel, protocol.PropTimerDelaySec, protocol.PropTimerDelayMs, protocol.PropTimerDeliverMs,
 		protocol.PropHalfMessage, protocol.PropPriority)
 	properties = protocol.AppendProperty(properties, protocol.PropRetryTopic, wireTopic)
 	properties = protocol.AppendProperty(properties, protocol.PropOriginMessageID, d.ID)
+	if d.SystemProperty(protocol.PropFirstPopTime) == "" { // By this, a redrive knows that the group pops.
+		properties = protocol.AppendProperty(properties, protocol.PropFirstPopTime, strconv.FormatInt(time.Now().UnixMilli(), 10))
+	}
 	header := protocol.SendRequest{
 		ProducerGroup: []byte(protocol.InnerProducerGroup), Topic: []byte(protocol.RetryTopic(p.core.wireGroup)), Properties: properties,
 		Flag: stored.Flag, BornTime: d.BornAt.UnixMilli(), ReconsumeTimes: int32(d.Attempt), MaxReconsumeTimes: int32(d.Attempt - 1),

@@ -12,6 +12,7 @@ import (
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/origin"
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
 
 // The consumer package exports these and documents them.
@@ -128,6 +129,9 @@ func (l *Lease) change(ctx context.Context, d time.Duration, next state, uncount
 		err := c.onMaster(ctx, l.master, func(ctx context.Context, addr string) error {
 			sent := time.Since(l.poppedAt)
 			reply, err := c.in.Do(ctx, addr, protocol.NewRequest(protocol.ReqChangeInvisible, &request, nil))
+			if errors.Is(err, &remoting.ResponseError{Code: protocol.NoMessage}) {
+				return errors.Join(ErrExpired, err)
+			}
 			if err != nil {
 				return err
 			}

@@ -1,0 +1,82 @@
+package fetch
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+)
+
+func TestOnlyAMasterMovesAnOffsetAndNeverToZeroByItself(t *testing.T) {
+	t.Parallel()
+	const moved, again = protocol.PullOffsetMoved, protocol.PullRetryImmediately
+	for name, c := range map[string]struct {
+		code          int32
+		remark        string
+		replica       bool
+		offset, named int64
+		status        Status
+		next          int64
+	}{
+		"expired":                      {moved, "OFFSET_TOO_SMALL", false, 3, 10, Expired, 10},
+		"past the end":                 {moved, "OFFSET_OVERFLOW_BADLY", false, 30, 20, PastEnd, 20},
+		"past the end, sent to 0":      {moved, "OFFSET_OVERFLOW_BADLY", false, 30, 0, PastEnd, 20},
+		"reset":                        {moved, resetRemark, false, 15, 12, Reset, 12},
+		"reset of an expired position": {moved, resetRemark, false, 3, 20, Reset, 20},
+		"replica that is behind":       {moved, "OFFSET_OVERFLOW_BADLY", true, 30, 20, NoNew, 30},
+		"replica that will not read":   {again, "", true, 15, 0, NoNew, 15},
+		"filtered":                     {again, "", false, 15, 18, NoMatch, 18},
+	} {
+		result := Result{FromReplica: c.replica}
+		header := protocol.PullResponse{NextOffset: c.named, MinOffset: 10, MaxOffset: 20}
+		result.interpret("", Request{Offset: c.offset}, instance.PullResult{Code: c.code, Remark: c.remark, Header: header})
+		assert.Equal(t, c.status, result.Status, name)
+		assert.Equal(t, c.next, result.Next, name)
+	}
+}
+
+func records(offsets ...int64) (body []byte) {
+	for _, offset := range offsets {
+		body = (&protocol.Record{QueueOffset: offset, Topic: []byte("T"), Body: []byte("x")}).Append(body)
+	}
+	return body
+}
+
+func pulled(body []byte, from, next int64) (result Result) {
+	request := Request{Queue: rocketmq.Queue{Topic: "T", Broker: "b"}, Offset: from}
+	result.interpret("", request, instance.PullResult{Header: protocol.PullResponse{NextOffset: next, MaxOffset: next}, Body: body})
+	return result
+}
+
+func TestRecordsBehindLostFramingArePulledAgain(t *testing.T) {
+	t.Parallel()
+	body := records(5, 6, 7)
+	body[len(records(5))+4] ^= 0xff // the magic of the second
+	result := pulled(body, 5, 8)
+	require.Len(t, result.Deliveries, 1)
+	require.Len(t, result.Undecodable, 1)
+	assert.EqualValues(t, 6, result.Undecodable[0].Offset)
+	assert.EqualValues(t, 7, result.Next)
+}
+
+func FuzzEveryOffsetThatIsPassedIsAccountedFor(f *testing.F) {
+	f.Add(4, byte(1))
+	f.Add(len(records(5))+84, byte(0x7f))
+	f.Fuzz(func(t *testing.T, at int, flip byte) {
+		body := records(5, 6, 7)
+		if at < 0 || at >= len(body) {
+			return
+		}
+		within := at % len(records(5))
+		if within < 4 || within >= protocol.RecordQueueOffsetAt && within < protocol.RecordLogOffsetAt {
+			return // A wrong size or offset can look valid.
+		}
+		body[at] ^= flip
+		result := pulled(body, 5, 8)
+		assert.EqualValues(t, result.Next-5, len(result.Deliveries)+len(result.Undecodable))
+	})
+}
