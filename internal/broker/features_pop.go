@@ -95,7 +95,7 @@ func (p *popPoll) lookAgain(why parking.Reason) {
 		return
 	}
 	p.request.Queues = topic.ReadQueues
-	if group := p.broker.group(p.request.Group); why == parking.Woken && group != nil && !group.ConsumeEnabled {
+	if group := p.broker.group(p.request.Group); group == nil || !group.ConsumeEnabled {
 		p.answer(protocol.PollingTimeout, pop.Reply{}) // the next pop is told why
 		return
 	}
@@ -140,7 +140,7 @@ func (p *popPoll) wait() {
 	if ticket == nil {
 		p.popWaiters.leave(key)
 		p.refuseToWait()
-	} else if b.features.pops.Ready(&request) { // a copy, because p may now belong to another goroutine
+	} else if p.pops.Ready(&request) { // a copy, because p may now belong to another goroutine
 		b.parked.Resume(ticket, parking.Woken)
 	}
 }

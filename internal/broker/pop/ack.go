@@ -41,7 +41,7 @@ func (s *Service) Ack(request *protocol.AckRequest, write Append, done func(erro
 		s.release([]ticket{t}, write, done)
 		return
 	}
-	if bounds := s.env.Store.Bounds(queueID(t.key)); t.offset < bounds.Min || t.offset > bounds.Max {
+	if t.offset < 0 || t.offset > s.env.Store.Bounds(queueID(t.key)).Max {
 		err = machine.Refuse(protocol.NoMessage, "queue %d of %s has no offset %d", t.key.Queue, t.key.Topic, t.offset)
 	} else if outsideBatch {
 		err = machine.Refuse(protocol.MessageIllegal, "offset %d is not among the messages of that ordered pop", t.offset)
