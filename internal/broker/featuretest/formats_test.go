@@ -20,6 +20,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/clock"
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
 	"github.com/rocketmqgo/rocketmq-go/internal/store"
+	"github.com/rocketmqgo/rocketmq-go/internal/testbed"
 )
 
 func newMachines() map[string]store.Machine {
@@ -121,9 +122,7 @@ func FuzzMachines(f *testing.F) {
 }
 
 func TestLongAMillionTimersKeepNoBodies(t *testing.T) {
-	if os.Getenv("RMQ_TEST_LONG") != "1" {
-		t.Skip("set RMQ_TEST_LONG=1")
-	}
+	testbed.Long(t)
 	const count, window = 1_000_000, 1000
 	heap := func() uint64 {
 		var stats runtime.MemStats

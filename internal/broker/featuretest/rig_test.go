@@ -12,6 +12,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/broker"
 	"github.com/rocketmqgo/rocketmq-go/internal/clock"
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/store/vfs"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
 
@@ -26,14 +27,17 @@ type rig struct {
 	t      testing.TB
 	config broker.Config
 	clock  *clock.Adjustable
+	disk   vfs.FS // nil for real files
 	broker *broker.Broker
 	conn   *remoting.Conn
 	// checks receives the transaction checks that reach conn.
 	checks chan *remoting.Command
 }
 
-func newRig(t testing.TB, options ...func(*broker.Config)) *rig {
-	r := &rig{t: t, config: broker.DefaultConfig(), clock: new(clock.Adjustable), checks: make(chan *remoting.Command, 1024)}
+func newRig(t testing.TB, options ...func(*broker.Config)) *rig { return newRigOn(t, nil, options...) }
+
+func newRigOn(t testing.TB, disk vfs.FS, options ...func(*broker.Config)) *rig {
+	r := &rig{t: t, disk: disk, config: broker.DefaultConfig(), clock: new(clock.Adjustable), checks: make(chan *remoting.Command, 1024)}
 	r.config.ListenPort, r.config.StoreDirs, r.config.MinFreeDiskBytes = 0, []string{t.TempDir()}, 1
 	for _, option := range options {
 		option(&r.config)
@@ -51,7 +55,7 @@ func smallLog(c *broker.Config) { c.CommitLogFileSize, c.RetentionBytes = 64<<10
 func (r *rig) start() {
 	r.t.Helper()
 	var err error
-	r.broker, err = broker.Start(r.t.Context(), r.config, broker.Environment{Clock: r.clock})
+	r.broker, err = broker.Start(r.t.Context(), r.config, broker.Environment{Clock: r.clock, FS: r.disk})
 	require.NoError(r.t, err)
 	r.conn = r.dial()
 }
