@@ -43,7 +43,8 @@ func (v value) parsedAs(k kind) value {
 	if v.kind != kindText {
 		return v
 	}
-	out, ok := value{kind: k}, false
+	var ok bool
+	out := value{kind: k}
 	switch k {
 	case kindBool:
 		return boolean(strings.EqualFold(v.text, "true"))

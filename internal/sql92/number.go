@@ -73,7 +73,7 @@ func parseFloat(s string) (float64, bool) {
 	f := math.Inf(1)
 	if s != "Infinity" {
 		n := decimalLength(s)
-		if suffix := s[n:]; n == 0 || len(suffix) > 1 || !strings.Contains("dDfF", suffix) {
+		if suffix := s[n:]; n == 0 || len(suffix) > 1 || strings.Trim(suffix, "dDfF") != "" {
 			return 0, false
 		}
 		f, _ = strconv.ParseFloat(s[:n], 64) // out of range gives infinity, as in Java

@@ -28,8 +28,8 @@ type reading struct {
 	wanted  int
 }
 
-func (r *round) plan(request *Request) Reply {
-	p := reading{Request: request, wanted: int(request.MaxMessages)}
+func (r *round) plan(request *Request, buffer []byte) Reply {
+	p := reading{Request: request, reply: Reply{Records: buffer}, wanted: int(request.MaxMessages)}
 	p.reply.Header = protocol.PopResponse{PopTime: r.now, InvisibleMillis: request.InvisibleMillis, ReviveQueue: request.reviveQueue()}
 	var failure error
 	for src := range request.sources() {

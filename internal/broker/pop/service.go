@@ -27,6 +27,8 @@ const (
 	MaxAttemptIDLength = 256
 	// maxQueuedPops bounds the pops of one group and topic that wait for their turn to read.
 	maxQueuedPops = 10_000
+	// maxPooledReply keeps a rare large reply from holding its memory for good.
+	maxPooledReply = 2 << 20
 )
 
 // Broker is what a Service needs of its broker.
@@ -45,6 +47,7 @@ type Service struct {
 	offsets *offsets.Table
 	alarm   *machine.Alarm
 	serving sync.WaitGroup
+	calls   sync.Pool // for the sake of their buffers
 
 	mu        sync.Mutex
 	queues    map[offsets.Key]*queue
@@ -121,11 +124,16 @@ type call struct {
 	done    func(Reply)
 }
 
-// Pop calls done once with whatever is available now. Done must not block.
+// Pop calls done once with whatever is available now. Done must not block, or keep the reply's records.
 func (s *Service) Pop(request *Request, done func(Reply)) {
 	err := request.check()
 	if err == nil {
-		err = s.enqueue(&call{request: request, done: done})
+		c, reused := s.calls.Get().(*call)
+		if !reused {
+			c = new(call)
+		}
+		c.request, c.done = request, done
+		err = s.enqueue(c)
 	}
 	if err != nil {
 		done(Reply{Err: err})
@@ -176,7 +184,7 @@ func (s *Service) serve(ctx context.Context, sub subscription, l *line, calls []
 	s.mu.Unlock()
 	r := round{Service: s, now: s.env.Now()}
 	for _, c := range calls {
-		c.reply = r.plan(c.request)
+		c.reply = r.plan(c.request, c.reply.Records)
 	}
 	var err error
 	if len(r.grants) > 0 {
@@ -190,6 +198,10 @@ func (s *Service) serve(ctx context.Context, sub subscription, l *line, calls []
 			c.reply = Reply{Err: err, Again: voided}
 		}
 		c.done(c.reply)
+		if buffer := c.reply.Records; cap(buffer) <= maxPooledReply {
+			*c = call{reply: Reply{Records: buffer[:0]}}
+			s.calls.Put(c)
+		}
 	}
 	clear(calls)
 }
