@@ -38,7 +38,7 @@ func (a *Admin) DeadLetters(ctx context.Context, group string, from, to time.Tim
 // It returns how many it sent before the first failure. Ids, keys and properties stay as they were.
 //
 // A push group, concurrent or ordered, gets one more attempt at each, after the first delay level. A pop group starts
-// its attempts afresh. Which kind a group is follows from its running members, or else from how the letter died.
+// its attempts afresh. The group need not be running.
 func (a *Admin) Redrive(ctx context.Context, group string, letters ...*rocketmq.Delivery) (int, error) {
 	r := redrive{Admin: a, group: a.ns.Wrap(group), masters: map[string]Broker{}, prepared: map[placedTopic]bool{}}
 	members, err := a.Members(ctx, group)
@@ -83,8 +83,19 @@ func (r *redrive) send(ctx context.Context, letter *rocketmq.Delivery, running C
 		}
 		r.masters[b.Name] = b
 	}
-	if running == PopConsumer || running == "" && letter.SystemProperty(protocol.PropFirstPopTime) != "" {
-		return r.sendToPop(ctx, b, letter, protocol.PopRetryV1.Topic(r.group, r.ns.Wrap(firstTopic)))
+	mayPop := running == PopConsumer
+	if running == "" {
+		// Push consumers keep an offset in the retry topic. Without one the kind is unsure, and both get a copy.
+		offset, err := r.committed(ctx, b, r.group, protocol.Queue{Topic: protocol.RetryTopic(r.group)})
+		if err != nil {
+			return err
+		}
+		mayPop = offset == noOffset
+	}
+	if mayPop {
+		if err := r.sendToPop(ctx, b, letter, protocol.PopRetryV1.Topic(r.group, r.ns.Wrap(firstTopic))); err != nil || running != "" {
+			return err
+		}
 	}
 	// A plain send to the retry topic would reset the count, but 5.x dead-letters it while the group holds a queue lock.
 	return r.command(ctx, b.Address, protocol.ReqSendBack, &protocol.SendBackRequest{

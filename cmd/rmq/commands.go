@@ -2,13 +2,19 @@ package main
 
 import "github.com/spf13/cobra"
 
-// commands lists everything that rmq can do.
-func commands() []*cobra.Command {
-	return []*cobra.Command{
-		newDevCommand(),
-		newNameServerCommand(),
-		newBrokerCommand(),
-		newStoreCommand(),
-		newVersionCommand(),
+// addCommands gives root everything that rmq can do.
+func addCommands(root *cobra.Command) {
+	section := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
+		for _, command := range commands {
+			command.GroupID = title
+			root.AddCommand(command)
+		}
 	}
+	broker := newBrokerCommand()
+	broker.AddCommand(brokerAdminCommands()...)
+	section("Servers:", newDevCommand(), newNameServerCommand(), broker, newStoreCommand())
+	section("Messages:", newSendCommand(), newConsumeCommand(), newMessageCommand(), newDeadLetterCommand())
+	section("Cluster:", newClusterCommand(), newTopicCommand(), newGroupCommand(), newAccessCommand(), newDoctorCommand(), newBenchCommand())
+	root.AddCommand(newVersionCommand())
 }

@@ -8,9 +8,12 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/terminal"
 )
 
 func main() {
@@ -25,6 +28,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	root := &cobra.Command{
 		Use:           "rmq",
 		Short:         "Run a RocketMQ NameServer and broker, and work with any RocketMQ cluster",
+		Example:       "  rmq dev\n  rmq send orders hello\n  rmq consume orders --from first",
 		Version:       version(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
@@ -32,13 +36,13 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
 	})
-	root.AddCommand(commands()...)
+	addCommands(root)
 	root.SetArgs(append([]string{}, args...)) // cobra takes nil for os.Args
 	root.SetIn(stdin)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 	if err := root.ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(stderr, "rmq:", err)
+		fmt.Fprintln(stderr, "rmq:", terminal.SafeLines(strings.TrimPrefix(err.Error(), "rocketmq: ")))
 		return 1
 	}
 	return 0
@@ -53,9 +57,10 @@ func version() string {
 
 func newVersionCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "version",
-		Short: "Print the version of rmq",
-		Args:  cobra.NoArgs,
-		Run:   func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), "rmq version", version()) },
+		Use:     "version",
+		Short:   "Print the version of rmq",
+		Example: "  rmq version",
+		Args:    cobra.NoArgs,
+		Run:     func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), "rmq version", version()) },
 	}
 }

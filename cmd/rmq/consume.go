@@ -1,0 +1,113 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/consumer"
+	"github.com/rocketmqgo/rocketmq-go/internal/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/messagejson"
+	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/terminal"
+	"github.com/rocketmqgo/rocketmq-go/internal/timespec"
+)
+
+const pollSize = 256
+
+func newConsumeCommand() *cobra.Command {
+	c := newClientCommand("consume TOPIC", "Print a topic's messages as they arrive", "rmq consume orders", "rmq consume orders --from first --count 10 --json",
+		`rmq consume orders --group audit --sql "region = 'eu'"`)
+	c.Long = c.Short + ".\n\nIt prints one body per line, with control characters escaped; --json gives every field and the exact bytes.\n" +
+		"Without --group it joins no group and commits nothing. With one, a stored offset wins over --from."
+	from := c.Flags().String("from", "last", "first, last, or a `time`: "+timespec.Forms)
+	limit := c.Flags().UintP("count", "c", 0, "stop after this many (default: run until interrupted)")
+	group := c.Flags().StringP("group", "g", "", "join this consumer `group`, and commit what is printed")
+	tags := c.Flags().StringSliceP("tag", "t", nil, "keep to these `tags`")
+	sql := c.Flags().String("sql", "", "keep to messages that match an SQL92 `expression`")
+	c.MarkFlagsMutuallyExclusive("tag", "sql")
+	return c.runs(func(ctx context.Context, args []string) error {
+		start, err := parsePlace(*from, consumer.FromFirst(), consumer.FromLast(), consumer.FromTime)
+		if err != nil {
+			return fmt.Errorf("--from: %w", err)
+		}
+		filter := rocketmq.Tags(*tags...)
+		if *sql != "" {
+			filter = rocketmq.SQL(*sql)
+		}
+		if err := c.client.Ping(ctx); err != nil {
+			return err
+		}
+		poller, err := c.openPoller(ctx, args[0], *group, filter, start)
+		if err != nil {
+			return err
+		}
+		return c.printPolled(ctx, poller, int(min(cmp.Or(*limit, math.MaxInt), math.MaxInt)))
+	})
+}
+
+func (c *clientCommand) openPoller(ctx context.Context, topic, group string, filter rocketmq.Filter, start consumer.Start) (*consumer.Poller, error) {
+	options := []consumer.PollerOption{consumer.WithStart(start), consumer.WithManualCommit()}
+	if group == "" {
+		// The brokers' own group for tools exists everywhere, and offsets kept in memory leave no trace in it.
+		options = append(options, consumer.WithOffsetStore(consumer.NewMemoryOffsetStore()))
+	}
+	poller, err := consumer.NewPoller(c.client, cmp.Or(group, protocol.ToolsConsumerGroup), options...)
+	if err != nil {
+		return nil, err
+	}
+	if group != "" {
+		return poller, poller.Subscribe(topic, filter)
+	}
+	queues, err := poller.Queues(ctx, topic)
+	for said := false; errors.Is(err, rocketmq.ErrTopicNotFound); said = true {
+		if !said {
+			fmt.Fprintf(c.ErrOrStderr(), "Waiting for %s, which does not exist yet.\n", terminal.Safe(topic))
+		}
+		if err := instance.Sleep(ctx, 200*time.Millisecond); err != nil {
+			return nil, err
+		}
+		if _, err = poller.Queues(ctx, topic); err == nil {
+			// Whatever a new topic holds arrived after this command began.
+			return c.openPoller(ctx, topic, group, filter, consumer.FromFirst())
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return poller, poller.Assign(filter, queues...)
+}
+
+func (c *clientCommand) printPolled(ctx context.Context, poller *consumer.Poller, limit int) error {
+	out := bufio.NewWriter(c.OutOrStdout())
+	for limit > 0 {
+		batch, err := poller.Poll(ctx, min(limit, pollSize))
+		if len(batch) == 0 && ctx.Err() != nil {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		for _, d := range batch {
+			if c.json {
+				err = cmp.Or(err, terminal.WriteJSON(out, messagejson.Of(d), false))
+			} else {
+				fmt.Fprintln(out, terminal.Safe(string(d.Body)))
+			}
+		}
+		if err := cmp.Or(err, out.Flush()); err != nil {
+			return err
+		}
+		if err := poller.Commit(context.WithoutCancel(ctx)); err != nil {
+			return err
+		}
+		limit -= len(batch)
+	}
+	return nil
+}

@@ -1,0 +1,118 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/rocketmqgo/rocketmq-go/admin"
+	"github.com/rocketmqgo/rocketmq-go/internal/terminal"
+	"github.com/rocketmqgo/rocketmq-go/internal/timespec"
+)
+
+// groupFlags adds the settings that create and update share, and returns what applies those that were given.
+func groupFlags(flags *pflag.FlagSet) func(*admin.GroupConfig) {
+	maxRetries := flags.Uint16("max-retries", 16, "retries before a message becomes a dead letter, for members that name no limit")
+	denyConsuming := flags.Bool("deny-consuming", false, "refuse the group's pulls and pops")
+	denyBroadcasting := flags.Bool("deny-broadcasting", false, "refuse members in broadcast mode")
+	attributes := keyValues{}
+	flags.Var(attributes, "attribute", "set an attribute, or remove it with an empty value (repeatable)")
+	return func(config *admin.GroupConfig) {
+		setIfGiven(flags, "max-retries", &config.MaxRetries, cmp.Or(int(*maxRetries), -1))
+		setIfGiven(flags, "deny-consuming", &config.DenyConsuming, *denyConsuming)
+		setIfGiven(flags, "deny-broadcasting", &config.DenyBroadcasting, *denyBroadcasting)
+		config.Attributes = attributes.over(config.Attributes)
+	}
+}
+
+func newGroupCreateCommand() *cobra.Command {
+	c := newClientCommand("create GROUP", "Create a consumer group", "rmq group create billing --max-retries 5").scoped()
+	apply := groupFlags(c.Flags())
+	return c.runs(func(ctx context.Context, args []string) error {
+		var config admin.GroupConfig
+		apply(&config)
+		return c.done(c.admin.CreateGroup(ctx, args[0], config, c.scope()...), "Created %s.", args[0])
+	})
+}
+
+func newGroupUpdateCommand() *cobra.Command {
+	c := newClientCommand("update GROUP", "Change a group's settings", "rmq group update billing --deny-consuming").scoped()
+	apply := groupFlags(c.Flags())
+	return c.runs(func(ctx context.Context, args []string) error {
+		return c.done(c.admin.UpdateGroup(ctx, args[0], apply, c.scope()...), "Updated %s.", args[0])
+	})
+}
+
+func newGroupModeCommand() *cobra.Command {
+	c := newClientCommand("mode GROUP TOPIC pull|pop", "Set how a group's Java push consumers read a topic", "rmq group mode billing orders pop").scoped()
+	return c.runs(func(ctx context.Context, args []string) error {
+		err := c.admin.SetConsumeMode(ctx, args[0], args[1], admin.ConsumeMode(strings.ToUpper(args[2])), c.scope()...)
+		return c.done(err, "%s now reads %s by %s.", args[0], args[1], args[2])
+	})
+}
+
+func newGroupDeleteCommand() *cobra.Command {
+	c := newClientCommand("delete GROUP", "Delete a group with its offsets, retries and dead letters", "rmq group delete billing --yes").scoped().destructive()
+	return c.runs(func(ctx context.Context, args []string) error {
+		lag, err := c.admin.Lag(ctx, args[0], c.scope()...)
+		if err != nil && !isPartial(err) {
+			return err
+		}
+		if err := c.confirm(lagTable(lag), "This deletes %s with the offsets above, its waiting retries and its dead letters.", args[0]); err != nil {
+			return err
+		}
+		return c.done(c.admin.DeleteGroup(ctx, args[0], c.scope()...), "Deleted %s.", args[0])
+	})
+}
+
+func newGroupResetCommand() *cobra.Command {
+	c := newClientCommand("reset GROUP TOPIC", "Move a group's offsets, whether it is running or not", "rmq group reset billing orders --to 2h",
+		"rmq group reset billing orders --to last --yes", "rmq group reset billing orders --offset 1500 --broker broker-a --queue 3").scoped().destructive()
+	to := c.Flags().String("to", "", "first, last, or a `time`: "+timespec.Forms)
+	offset := c.Flags().Uint64("offset", 0, "a queue offset, or the nearest that each queue holds")
+	queues := c.Flags().IntSlice("queue", nil, "keep to the queues with these `ids`")
+	c.MarkFlagsOneRequired("to", "offset")
+	c.MarkFlagsMutuallyExclusive("to", "offset")
+	return c.runs(func(ctx context.Context, args []string) (err error) {
+		position := admin.AtOffset(int64(min(*offset, math.MaxInt64)))
+		if c.Flags().Changed("to") {
+			if position, err = parsePlace(*to, admin.AtStart(), admin.AtEnd(), admin.AtTime); err != nil {
+				return fmt.Errorf("--to: %w", err)
+			}
+		}
+		plan, err := c.admin.PlanReset(ctx, args[0], args[1], position, c.scope()...)
+		if err != nil {
+			return err
+		}
+		plan = slices.DeleteFunc(plan, func(o admin.OffsetChange) bool { return *queues != nil && !slices.Contains(*queues, o.Queue.ID) })
+		if len(plan) == 0 {
+			return fmt.Errorf("%s has no queue %v", args[1], *queues)
+		}
+		if err := c.confirm(changesTable(plan), "This moves %s as shown.", args[0]); err != nil {
+			return err
+		}
+		done, err := c.admin.SetOffsets(ctx, args[0], plan)
+		return show(c, done, err, sentence(fmt.Sprintf("Moved %s in %s.", args[0], count(len(done), "queue"))))
+	})
+}
+
+func changesTable(changes []admin.OffsetChange) *terminal.Table {
+	table := terminal.NewTable("QUEUE", "FROM", "TO", "EFFECT")
+	for _, o := range changes {
+		switch {
+		case o.From < 0:
+			table.Add(o.Queue, "", o.To, "starts here")
+		case o.To < o.From:
+			table.Add(o.Queue, o.From, o.To, "repeats "+count(o.From-o.To, "message"))
+		default:
+			table.Add(o.Queue, o.From, o.To, "skips "+count(o.To-o.From, "message"))
+		}
+	}
+	return table
+}

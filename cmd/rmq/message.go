@@ -1,0 +1,182 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/messagejson"
+	"github.com/rocketmqgo/rocketmq-go/internal/terminal"
+)
+
+// tableBodyLength is how much of a body a table shows.
+const tableBodyLength = 60
+
+// maxTableRows bounds what a table holds back for alignment.
+const maxTableRows = 1000
+
+func newMessageCommand() *cobra.Command {
+	return newParentCommand("message", "Find stored messages", newMessageGetCommand(), newMessageKeyCommand(), newMessageAtCommand(),
+		newMessageListCommand(), newMessageDeliverCommand())
+}
+
+func newMessageGetCommand() *cobra.Command {
+	c := newClientCommand("get TOPIC ID", "Show a message by its id or offset id", "rmq message get orders 7F00000106F24E0E2F2A7DA1D28B0000").scoped()
+	return c.runs(func(ctx context.Context, args []string) error {
+		copies, err := c.admin.FindByID(ctx, args[0], args[1], c.scope()...)
+		return errors.Join(err, c.printInFull(copies...))
+	})
+}
+
+func newMessageKeyCommand() *cobra.Command {
+	c := newClientCommand("key TOPIC KEY", "List the messages that carry a key", "rmq message key orders order-1042").scoped()
+	return c.runs(func(ctx context.Context, args []string) error {
+		found, err := c.admin.FindByKey(ctx, args[0], args[1], c.scope()...)
+		if err != nil && !isPartial(err) {
+			return err
+		}
+		return errors.Join(err, c.printMessages(0, func(yield func(*rocketmq.Delivery, error) bool) {
+			for i := 0; i < len(found) && yield(&found[i], nil); i++ {
+				continue
+			}
+		}))
+	})
+}
+
+func newMessageAtCommand() *cobra.Command {
+	c := newClientCommand("at TOPIC/BROKER/QUEUE OFFSET", "Show the message at an offset of a queue", "rmq message at orders/broker-a/3 1500")
+	return c.runs(func(ctx context.Context, args []string) error {
+		var queue rocketmq.Queue
+		if err := queue.UnmarshalText([]byte(args[0])); err != nil {
+			return err
+		}
+		offset, err := strconv.ParseUint(args[1], 10, 62)
+		if err != nil {
+			return fmt.Errorf("%q is not an offset", args[1])
+		}
+		message, err := c.admin.FindByOffset(ctx, queue, int64(offset))
+		if err != nil {
+			return err
+		}
+		return c.printInFull(message)
+	})
+}
+
+func newMessageListCommand() *cobra.Command {
+	c := newClientCommand("list TOPIC", "List the messages of a time range, oldest first", "rmq message list orders --since 15m",
+		"rmq message list orders --count 0 --json > orders.jsonl").scoped()
+	var within timeRange
+	within.addFlags(c.Flags())
+	limit := c.Flags().UintP("count", "c", 100, "stop after this many; 0 for all")
+	return c.runs(func(ctx context.Context, args []string) error {
+		return c.printMessages(*limit, c.admin.FindByTime(ctx, args[0], within.from, within.to, c.scope()...))
+	})
+}
+
+func newMessageDeliverCommand() *cobra.Command {
+	c := newClientCommand("deliver TOPIC ID GROUP [CLIENT]", "Have one consumer run its handler on a message",
+		"rmq message deliver orders 7F00000106F24E0E2F2A7DA1D28B0000 billing").destructive()
+	return c.runs(func(ctx context.Context, args []string) error {
+		copies, err := c.admin.FindByID(ctx, args[0], args[1])
+		if len(copies) == 0 {
+			return err
+		}
+		clientID, err := c.pickMember(ctx, args[2], strings.Join(args[3:], ""))
+		if err != nil {
+			return err
+		}
+		if err := c.confirm(nil, "%s will run its handler on %s, even if it has before.", clientID, args[1]); err != nil {
+			return err
+		}
+		result, err := c.admin.ConsumeDirectly(ctx, args[2], clientID, &copies[0])
+		if err == nil && !result.OK {
+			return fmt.Errorf("the handler failed after %v: %s", result.Elapsed, result.Remark)
+		}
+		return show(c, result, err, sentence(fmt.Sprintf("The handler succeeded after %v.", result.Elapsed)))
+	})
+}
+
+func (c *clientCommand) printInFull(messages ...rocketmq.Delivery) error {
+	for i, d := range messages {
+		if c.json {
+			if err := terminal.WriteJSON(c.OutOrStdout(), messagejson.Of(&d), false); err != nil {
+				return err
+			}
+			continue
+		}
+		if i > 0 {
+			fmt.Fprintln(c.OutOrStdout())
+		}
+		table := terminal.NewTable()
+		table.Add("ID", d.ID)
+		table.Add("Offset ID", d.OffsetID())
+		table.Add("Queue", fmt.Sprintf("%s, offset %d", d.Queue, d.Offset))
+		table.Add("Tag", d.Tag)
+		table.Add("Keys", d.Keys)
+		table.Add("Sharding key", d.ShardingKey)
+		table.Add("Properties", pairs(d.Properties))
+		table.Add("Attempt", d.Attempt)
+		table.Add("Sent", d.BornAt)
+		table.Add("Sent from", d.BornHost)
+		table.Add("Stored", d.StoredAt)
+		table.Add("Body", count(len(d.Body), "byte"))
+		if err := table.Write(c.OutOrStdout()); err != nil {
+			return err
+		}
+		if _, err := fmt.Fprintf(c.OutOrStdout(), "\n%s\n", terminal.SafeLines(string(d.Body))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// printMessages prints up to limit messages, or all for 0, as JSON Lines or in tables. It goes on past what cannot be read.
+func (c *clientCommand) printMessages(limit uint, messages iter.Seq2[*rocketmq.Delivery, error]) (failed error) {
+	var progress terminal.Progress
+	if !terminal.Is(c.OutOrStdout()) {
+		progress = terminal.NewProgress(c.ErrOrStderr(), "messages", -1)
+	}
+	defer progress.Done()
+	table, printed := newMessagesTable(), uint(0)
+	for d, err := range messages {
+		if err != nil {
+			if failed = errors.Join(failed, err); c.Context().Err() != nil {
+				break
+			}
+			continue
+		}
+		if printed == limit && limit > 0 {
+			fmt.Fprintf(c.ErrOrStderr(), "There are more than %d; --count 0 lists all.\n", limit)
+			break
+		}
+		progress.Add(1)
+		if printed++; c.json {
+			err = terminal.WriteJSON(c.OutOrStdout(), messagejson.Of(d), false)
+		} else if addMessage(table, d); printed%maxTableRows == 0 {
+			table, err = terminal.NewTable(), table.Write(c.OutOrStdout())
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if c.json || printed == 0 && failed != nil {
+		return failed
+	}
+	return errors.Join(failed, table.Write(c.OutOrStdout()))
+}
+
+func newMessagesTable() *terminal.Table {
+	return terminal.NewTable("STORED", "ID", "TOPIC", "QUEUE", "OFFSET", "TAG", "KEYS", "BODY")
+}
+
+func addMessage(table *terminal.Table, d *rocketmq.Delivery) {
+	start := d.Body[:min(len(d.Body), utf8.UTFMax*(tableBodyLength+1))]
+	table.Add(d.StoredAt, d.ID, d.Topic, fmt.Sprint(d.Queue.Broker, "/", d.Queue.ID), d.Offset, d.Tag, d.Keys, terminal.Shorten(string(start), tableBodyLength))
+}

@@ -1,0 +1,161 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/rocketmqgo/rocketmq-go/admin"
+	"github.com/rocketmqgo/rocketmq-go/internal/terminal"
+)
+
+func newTopicCommand() *cobra.Command {
+	return newParentCommand("topic", "List, create, change and delete topics", newTopicListCommand(), newTopicDescribeCommand(),
+		newTopicRouteCommand(), newTopicCreateCommand(), newTopicUpdateCommand(), newTopicResizeCommand(), newTopicDeleteCommand())
+}
+
+func newTopicListCommand() *cobra.Command {
+	c := newClientCommand("list", "List the topics", "rmq topic list", "rmq topic list --all --json").scoped()
+	all := c.Flags().BoolP("all", "a", false, "include system, retry and dead-letter topics")
+	return c.runs(func(ctx context.Context, _ []string) error {
+		topics, err := c.admin.Topics(ctx, c.scope()...)
+		topics = slices.DeleteFunc(topics, func(t admin.Topic) bool { return t.System && !*all })
+		table := terminal.NewTable("TOPIC", "QUEUES", "BROKERS")
+		for _, topic := range topics {
+			queues := 0
+			for _, config := range topic.Brokers {
+				queues += config.WriteQueues
+			}
+			table.Add(topic.Name, queues, slices.Sorted(maps.Keys(topic.Brokers)))
+		}
+		return show(c, topics, err, table)
+	})
+}
+
+func newTopicDescribeCommand() *cobra.Command {
+	c := newClientCommand("describe TOPIC", "Show a topic's settings, queues and groups", "rmq topic describe orders").scoped()
+	return c.runs(func(ctx context.Context, args []string) error {
+		topic, err := c.admin.DescribeTopic(ctx, args[0], c.scope()...)
+		settings := terminal.NewTable("BROKER", "WRITE QUEUES", "READ QUEUES", "ALLOWS", "ATTRIBUTES")
+		for _, broker := range slices.Sorted(maps.Keys(topic.Brokers)) {
+			config := topic.Brokers[broker]
+			settings.Add(broker, config.WriteQueues, config.ReadQueues, permissions(config), pairs(config.Attributes))
+		}
+		groups := terminal.NewTable()
+		groups.Add("Groups:", topic.Groups)
+		return show(c, topic, err, settings, queuesTable(topic.Queues), groups)
+	})
+}
+
+func permissions(config admin.TopicConfig) []string {
+	return words(map[string]bool{"read": !config.DenyReads, "write": !config.DenyWrites})
+}
+
+func queuesTable(queues []admin.QueueRange) *terminal.Table {
+	table := terminal.NewTable("QUEUE", "MIN", "MAX", "MESSAGES", "LAST STORED")
+	for _, q := range queues {
+		table.Add(q.Queue, q.MinOffset, q.MaxOffset, q.MaxOffset-q.MinOffset, q.LastStoredAt)
+	}
+	return table
+}
+
+func newTopicRouteCommand() *cobra.Command {
+	c := newClientCommand("route TOPIC", "Show where the NameServer sends a topic's clients", "rmq topic route orders").scoped()
+	return c.runs(func(ctx context.Context, args []string) error {
+		routes, err := c.admin.Routes(ctx, args[0], c.scope()...)
+		table := terminal.NewTable("BROKER", "ID", "ADDRESS", "WRITE QUEUES", "READ QUEUES", "ALLOWS")
+		for _, route := range routes {
+			for _, b := range route.Members {
+				table.Add(b.Name, b.ID, b.Address, route.Config.WriteQueues, route.Config.ReadQueues, permissions(route.Config))
+			}
+		}
+		return show(c, routes, err, table)
+	})
+}
+
+// topicFlags adds the settings that create and update share, and returns what applies those that were given.
+func topicFlags(flags *pflag.FlagSet) func(*admin.TopicConfig) {
+	denyWrites, denyReads := flags.Bool("deny-writes", false, "refuse sends"), flags.Bool("deny-reads", false, "refuse consumers")
+	attributes := keyValues{}
+	flags.Var(attributes, "attribute", "set an attribute, or remove it with an empty value (repeatable)")
+	return func(config *admin.TopicConfig) {
+		setIfGiven(flags, "deny-writes", &config.DenyWrites, *denyWrites)
+		setIfGiven(flags, "deny-reads", &config.DenyReads, *denyReads)
+		config.Attributes = attributes.over(config.Attributes)
+	}
+}
+
+func newTopicCreateCommand() *cobra.Command {
+	c := newClientCommand("create TOPIC", "Create a topic", "rmq topic create orders --queues 16",
+		"rmq topic create jobs --attribute message.type=PRIORITY").scoped()
+	queues, apply := c.Flags().IntP("queues", "q", 8, "queues per broker"), topicFlags(c.Flags())
+	return c.runs(func(ctx context.Context, args []string) error {
+		if *queues < 1 {
+			return errors.New("--queues must be at least 1")
+		}
+		config := admin.TopicConfig{WriteQueues: *queues}
+		apply(&config)
+		return c.done(c.admin.CreateTopic(ctx, args[0], config, c.scope()...), "Created %s with %s per broker.", args[0], count(*queues, "queue"))
+	})
+}
+
+func newTopicUpdateCommand() *cobra.Command {
+	c := newClientCommand("update TOPIC", "Change a topic's permissions and attributes", "rmq topic update orders --deny-writes",
+		"rmq topic update orders --deny-writes=false").scoped()
+	apply := topicFlags(c.Flags())
+	return c.runs(func(ctx context.Context, args []string) error {
+		return c.done(c.admin.UpdateTopic(ctx, args[0], apply, c.scope()...), "Updated %s.", args[0])
+	})
+}
+
+func newTopicResizeCommand() *cobra.Command {
+	c := newClientCommand("resize TOPIC QUEUES", "Change a topic's number of queues per broker", "rmq topic resize orders 16").scoped().destructive()
+	c.Long = c.Short + ".\n\nShrinking loses nothing: queues with unread messages stay readable. Run it again to drop them once they are drained."
+	return c.runs(func(ctx context.Context, args []string) error {
+		queues, err := strconv.Atoi(args[1])
+		if err != nil || queues < 1 {
+			return fmt.Errorf("%q is not a number of queues", args[1])
+		}
+		routes, err := c.admin.Routes(ctx, args[0], c.scope()...)
+		if err != nil {
+			return err
+		}
+		plan := terminal.NewTable("BROKER", "FROM", "TO")
+		for _, route := range routes {
+			plan.Add(route.Broker, route.Config.WriteQueues, queues)
+		}
+		if err := c.confirm(plan, "Sharding keys of %s will move to other queues, where they can overtake their unread messages.", args[0]); err != nil {
+			return err
+		}
+		draining, err := c.admin.ResizeTopic(ctx, args[0], queues, c.scope()...)
+		if len(draining) > 0 {
+			return c.done(err, "Resized %s. Still readable, for their unread messages: %v. Run this again once they are drained.", args[0], draining)
+		}
+		return c.done(err, "Resized %s to %s per broker.", args[0], count(queues, "queue"))
+	})
+}
+
+func newTopicDeleteCommand() *cobra.Command {
+	c := newClientCommand("delete TOPIC", "Delete a topic and its messages", "rmq topic delete orders --yes").scoped().destructive()
+	return c.runs(func(ctx context.Context, args []string) error {
+		topic, err := c.admin.DescribeTopic(ctx, args[0], c.scope()...)
+		if err != nil && !isPartial(err) {
+			return err
+		}
+		var messages int64
+		for _, q := range topic.Queues {
+			messages += q.MaxOffset - q.MinOffset
+		}
+		err = c.confirm(queuesTable(topic.Queues), "This deletes %s with %s, read by %s.", args[0], count(messages, "message"), count(len(topic.Groups), "group"))
+		if err != nil {
+			return err
+		}
+		return c.done(c.admin.DeleteTopic(ctx, args[0], c.scope()...), "Deleted %s.", args[0])
+	})
+}

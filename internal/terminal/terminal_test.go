@@ -1,0 +1,35 @@
+package terminal
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const hostile = "a\x1b[2J\r\n\u009b\u202e\x7f中"
+
+func TestTextCannotActOnTheTerminal(t *testing.T) {
+	assert.Equal(t, `a\x1b[2J\r\n\u009b\u202e\x7f中\xff`, Safe(hostile+"\xff"))
+	assert.Equal(t, "a\n\tb\\r", SafeLines("a\n\tb\r"))
+	var out strings.Builder
+	require.NoError(t, WriteJSON(&out, hostile, false))
+	assert.Equal(t, `"a\u001b[2J\r\n\u009b\u202e\u007f中"`+"\n", out.String())
+}
+
+func TestColumnsAlignByWidthOnScreen(t *testing.T) {
+	table := NewTable("NAME", "RATE", "AT")
+	table.Add("订单订单", 1.26, time.Time{})
+	table.Add("a\tb", 10, []string{"x", "y"})
+	var out strings.Builder
+	require.NoError(t, table.Write(&out))
+	assert.Equal(t, "NAME      RATE  AT\n订单订单  1.3   -\na\\tb      10    x,y\n", out.String())
+}
+
+func TestOnlyYesIsYes(t *testing.T) {
+	for answer, want := range map[string]bool{"y\n": true, " YES\r\n": true, "\n": false, "yep\n": false, "": false} {
+		assert.Equal(t, want, Ask(t.Context(), strings.NewReader(answer), new(strings.Builder), "?"), answer)
+	}
+}
