@@ -125,9 +125,6 @@ func featureError(err error) error {
 	return err
 }
 
-// reconfigured follows a live change of settings. Each feature reads them afresh when it needs them.
-func (f *features) reconfigured() {}
-
 // holds reports whether an unacknowledged pop still needs a queue. Delayed and half messages lie in none.
 func (f *features) holds(queue store.QueueID) bool { return f.pops.Holds(queue) }
 

@@ -93,7 +93,6 @@ func (b *Broker) reconfigure(changes map[string]string) (reroute bool, err error
 		return false, err
 	}
 	b.current.Store(newSettings(cfg))
-	b.features.reconfigured()
 	return cfg.Permission != old.Permission || cfg.AutoCreateTopics != old.AutoCreateTopics ||
 		cfg.DefaultTopicQueues != old.DefaultTopicQueues || cfg.TraceTopicEnable != old.TraceTopicEnable, nil
 }
