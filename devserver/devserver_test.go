@@ -2,16 +2,22 @@ package devserver_test
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"os"
+	"path/filepath"
+	"strings"
+	"sync"
 	"testing"
 	"time"
 
+	"github.com/sirupsen/logrus"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
 	"github.com/rocketmqgo/rocketmq-go/devserver"
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/server"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
 
@@ -77,4 +83,90 @@ func TestAFailedStartLeavesNothing(t *testing.T) {
 	left, err := os.ReadDir(temp)
 	require.NoError(t, err)
 	require.Empty(t, left)
+}
+
+func TestTheFirstClientToConnectSeesTheBroker(t *testing.T) {
+	// The warning about a trusted address comes between the two servers' starts, so it can hold the broker back.
+	accounts := filepath.Join(t.TempDir(), "plain_acl.yml")
+	require.NoError(t, os.WriteFile(accounts, []byte("globalWhiteRemoteAddresses: [127.0.0.1]"), 0o600))
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	addr := free.Addr().String()
+	require.NoError(t, free.Close())
+
+	var conn *remoting.Conn
+	answer := make(chan *remoting.Command, 1)
+	log := logrus.New()
+	log.SetLevel(logrus.WarnLevel)
+	log.SetOutput(onWrite(sync.OnceFunc(func() {
+		conn, err = remoting.Dial(t.Context(), addr, remoting.Config{})
+		require.NoError(t, err)
+		request := protocol.NewRequest(protocol.ReqRoute, &protocol.RouteRequest{Topic: protocol.TemplateTopic}, nil)
+		require.NoError(t, conn.Go(t.Context(), request, time.Minute, func(response *remoting.Command, _ error) { answer <- response }))
+		// An answer to this shows that the request before it has been read.
+		_, err = conn.Call(t.Context(), protocol.NewRequest(protocol.ReqUnregisterBroker, nil, nil), time.Minute)
+		require.NoError(t, err)
+	})))
+	srv, err := devserver.Start(t.Context(), devserver.WithNameServerListen(addr), devserver.WithACLFile(accounts), devserver.WithLogger(log))
+	require.NoError(t, err)
+	defer srv.Close(t.Context())
+	defer conn.Close()
+	require.Contains(t, string((<-answer).Body), srv.Broker())
+}
+
+type onWrite func()
+
+func (f onWrite) Write(p []byte) (int, error) {
+	f()
+	return len(p), nil
+}
+
+func TestLimitsAreRefusedByName(t *testing.T) {
+	options := []devserver.Option{devserver.WithSetting("maxFrameSize", "5000000")}
+	for _, key := range []string{"maxTopics", "maxGroups", "maxQueuesPerTopic", "maxParkedRequests"} {
+		options = append(options, devserver.WithSetting(key, "20"))
+	}
+	srv, err := devserver.Start(t.Context(), append(options, devserver.WithLogger(server.Silent()))...)
+	require.NoError(t, err)
+	defer srv.Close(t.Context())
+	conn, err := remoting.Dial(t.Context(), srv.Broker(), remoting.Config{})
+	require.NoError(t, err)
+	defer conn.Close()
+	call := func(request *remoting.Command) error {
+		response, err := conn.Call(t.Context(), request, time.Minute)
+		if err != nil {
+			return err
+		}
+		return protocol.ResponseErr(response, "")
+	}
+	createTopic := func(name string, queues int32) error {
+		return call(protocol.NewRequest(protocol.ReqCreateTopic, &protocol.CreateTopicRequest{Topic: name, ReadQueues: queues, WriteQueues: queues, Perm: 6}, nil))
+	}
+	pull := func(language, filter string) *remoting.Command {
+		return protocol.NewRequest(protocol.ReqPull, &protocol.PullRequest{
+			Group: protocol.ToolsConsumerGroup, Topic: "t0", MaxMessages: 1, HoldMillis: time.Minute.Milliseconds(),
+			SysFlag: protocol.PullFlagHold | protocol.PullFlagExpression, ExpressionType: language, Expression: filter,
+		}, nil)
+	}
+
+	require.ErrorContains(t, createTopic("wide", 21), "20")
+	for i := range 20 {
+		require.NoError(t, createTopic(fmt.Sprint("t", i), 1))
+	}
+	require.ErrorContains(t, createTopic("one-more", 1), "maxTopics")
+	for i := 0; i <= 20 && err == nil; i++ {
+		err = call(protocol.NewRequest(protocol.ReqCreateGroup, nil, protocol.EncodeBody(protocol.NewGroupConfig(fmt.Sprint("g", i)))))
+	}
+	require.ErrorContains(t, err, "maxGroups")
+
+	badFilter := &remoting.ResponseError{Code: protocol.FilterParseFailed}
+	require.ErrorIs(t, call(pull(protocol.ExpressionTag, strings.Repeat("a||", 20_000))), badFilter)
+	require.ErrorIs(t, call(pull(protocol.ExpressionSQL92, strings.Repeat("(", 100)+"a = 1"+strings.Repeat(")", 100))), badFilter)
+
+	answers := make(chan *remoting.Command, 21)
+	for range cap(answers) {
+		require.NoError(t, conn.Go(t.Context(), pull(protocol.ExpressionTag, "*"), 0, func(response *remoting.Command, _ error) { answers <- response }))
+	}
+	require.Contains(t, (<-answers).Remark, "maxParkedRequests")
+	require.ErrorIs(t, call(protocol.NewRequest(protocol.ReqSend, nil, make([]byte, 5_000_000))), remoting.ErrClosed)
 }

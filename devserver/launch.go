@@ -74,9 +74,7 @@ func (s *Server) launchNameServer(set *settings, network server.Config, ready <-
 	if err != nil {
 		return err
 	}
-	if isExposed(ln) && (network.TLS == nil || network.TLS.ClientAuth != tls.RequireAndVerifyClientCert) {
-		set.log.Warnf("the NameServer listens on %s, and whoever can reach it can change routes: firewall it or require client certificates", ln.Addr())
-	}
+	set.warnIfNameServerIsOpen(ln.Addr())
 	cfg := namesrv.Config{Server: set.config.ServerLimits(network)}
 	if s.dataDir != "" {
 		cfg.KVFile = filepath.Join(s.dataDir, "namesrv", "kv.json")
@@ -115,9 +113,7 @@ func (s *Server) launchBroker(ctx context.Context, set *settings, network server
 	if env.Listener, err = server.Listen(set.listenAddr()); err != nil {
 		return err
 	}
-	if isExposed(env.Listener) && env.ACL == nil {
-		set.log.Warnf("the broker listens on %s without access control, so whoever can reach it can read, send and delete: set aclEnable=true", env.Listener.Addr())
-	}
+	set.warnIfBrokerIsOpen(env.Listener.Addr())
 	s.brokerBound, set.config.NameServers = env.Listener.Addr(), s.nameServers
 	s.broker, err = broker.Start(ctx, set.config, env)
 	return err
@@ -151,7 +147,19 @@ func trustingItself(own *tls.Config) *tls.Config {
 	}
 }
 
-func isExposed(ln net.Listener) bool { return !ln.Addr().(*net.TCPAddr).IP.IsLoopback() }
+func (s *settings) warnIfNameServerIsOpen(addr net.Addr) {
+	if !isLoopback(addr) && (s.config.TLSMode != "enforcing" || s.config.TLSClientAuth != "require") {
+		s.log.Warnf("the NameServer listens on %s, and whoever can reach it can change routes: firewall it or require client certificates", addr)
+	}
+}
+
+func (s *settings) warnIfBrokerIsOpen(addr net.Addr) {
+	if !isLoopback(addr) && !s.config.ACLEnable {
+		s.log.Warnf("the broker listens on %s without access control (ACL), so whoever can reach it can read, send and delete: set aclEnable=true", addr)
+	}
+}
+
+func isLoopback(addr net.Addr) bool { return addr.(*net.TCPAddr).IP.IsLoopback() }
 
 // dialable returns an address at which this machine reaches ln.
 func dialable(ln net.Listener) string {
