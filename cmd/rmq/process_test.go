@@ -37,10 +37,12 @@ type process struct {
 	printed map[string]string
 }
 
-func spawn(t *testing.T, args ...string) *process {
+func spawn(t *testing.T, args ...string) *process { return spawnAt(t, t.TempDir(), args...) }
+
+func spawnAt(t *testing.T, home string, args ...string) *process {
 	self, err := os.Executable()
 	require.NoError(t, err)
-	p := &process{t: t, cmd: exec.Command(self, args...), home: t.TempDir(), printed: make(map[string]string)}
+	p := &process{t: t, cmd: exec.Command(self, args...), home: home, printed: make(map[string]string)}
 	p.cmd.Env = append(os.Environ(), asProgram+"=1", "HOME="+p.home, "NAMESRV_ADDR=", "GORACE=atexit_sleep_ms=0")
 	stderr, err := os.Create(filepath.Join(p.home, "stderr"))
 	require.NoError(t, err)

@@ -113,9 +113,12 @@ func (c *serverCommand) options() ([]devserver.Option, error) {
 	options := []devserver.Option{devserver.WithLogger(log)}
 	var given []devserver.Option
 	for _, s := range c.settings {
-		if c.Flags().Changed(s.name) {
+		switch {
+		case c.Flags().Changed(s.name):
 			given = append(given, s.option(*s.value))
-		} else {
+		case s.name == "data" && c.mustImprovise(*s.value):
+			log.Warnf("cannot create %s, so the data is temporary and goes when rmq stops: use --data to keep it", *s.value)
+		default:
 			options = append(options, s.option(*s.value))
 		}
 	}
@@ -123,6 +126,11 @@ func (c *serverCommand) options() ([]devserver.Option, error) {
 		options = append(options, devserver.WithConfigFile(c.configFile))
 	}
 	return append(options, given...), nil
+}
+
+// mustImprovise lets a bare rmq dev start where the home directory is unwritable, as in many containers.
+func (c *serverCommand) mustImprovise(dataDir string) bool {
+	return c.Name() == "dev" && !c.Flags().Changed("config") && !c.Flags().Changed("flush") && os.MkdirAll(dataDir, 0o700) != nil
 }
 
 func (c *serverCommand) serve() error {

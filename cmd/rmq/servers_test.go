@@ -89,6 +89,17 @@ func TestDevStopsCleanlyAndKeepsItsData(t *testing.T) {
 	require.Zero(t, second.end(syscall.SIGTERM))
 }
 
+func TestDevWithoutAUsableHomeSaysThatItsDataIsTemporary(t *testing.T) {
+	t.Parallel()
+	home := t.TempDir()
+	writeBeside(t, home, ".rmq", "in the way")
+	p := spawnAt(t, home, devArgs()...).ready()
+	require.NoError(t, newApplication(t, p.printed["NameServer"]).send(t.Context(), "passing"))
+	require.Zero(t, p.end(syscall.SIGTERM))
+	require.Contains(t, p.stderr(), "the data is temporary")
+	require.NoDirExists(t, p.printed["Data"])
+}
+
 func TestAcknowledgedMessagesSurviveKill(t *testing.T) {
 	t.Parallel()
 	const senders, perRound, rounds = 32, 1500, 3

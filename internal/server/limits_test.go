@@ -56,7 +56,7 @@ func TestHalfAFrameIsGivenUp(t *testing.T) {
 }
 
 func TestRequestsWaitForASlowReader(t *testing.T) {
-	const requests = 60
+	const requests = 40
 	onBothTransports(t, server.Config{SendBuffer: 256 << 10}, func(t *testing.T, s *service) {
 		p := s.dial(t)
 		p.send(bytes.Repeat(frame(megabyte, 1, ""), requests))

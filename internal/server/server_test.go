@@ -350,6 +350,12 @@ func TestTakenPortIsNamed(t *testing.T) {
 	require.ErrorContains(t, err, "cannot listen on "+addr+": ")
 }
 
+func BenchmarkStartAndClose(b *testing.B) {
+	for b.Loop() {
+		start(b, server.Config{}).Close()
+	}
+}
+
 func BenchmarkPipelinedEcho(b *testing.B) {
 	const depth = 64
 	p := start(b, server.Config{}).dial(b)
