@@ -112,9 +112,11 @@ func shortDelays(v Version) Settings {
 	}
 	return s.with(Settings{
 		"timerPrecisionMs": "100",
-		// With 4.9's values 5.x checks settled transactions again and stores them twice.
+		// 5.x writes down the ends of transactions in batches. A check that comes first stores a duplicate, and once
+		// a batch is overdue the thread that writes them spins for good. So make every end a full batch, and none overdue.
+		"transactionOpMsgMaxSize":    "1",
+		"transactionOpBatchInterval": "2000000000",
 		"transactionTimeOut":         "1200",
-		"transactionOpBatchInterval": "10",
 	})
 }
 
