@@ -40,7 +40,7 @@ const (
 	// EventExpired: Count messages of Queue, from Offset on, were deleted before they were read.
 	EventExpired rocketmq.EventKind = "expired"
 	// EventOffsetMoved: Queue goes on from Offset, because an operator reset
-	// it or because the broker's log ends before the consumer's position.
+	// it, another member got further or the broker has lost the end of the queue.
 	EventOffsetMoved rocketmq.EventKind = "offset-moved"
 	// EventUndecodable: the record at Offset of Queue cannot be decoded.
 	EventUndecodable rocketmq.EventKind = "undecodable"

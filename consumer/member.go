@@ -224,7 +224,7 @@ func (m *member) watchStalls(ctx context.Context) {
 		for _, q := range m.delegate.queueStatuses() {
 			e := rocketmq.Event{Kind: EventStalled, Queue: q.Queue, Offset: q.Offset, Count: q.Lag, Err: q.Err}
 			switch was := stalled[q.Queue]; {
-			case q.heldUp() && time.Since(q.Since) >= m.stallThreshold:
+			case m.isStalled(q):
 				if still[q.Queue] = q.State; was == q.State {
 					continue
 				}
@@ -241,7 +241,9 @@ func (m *member) watchStalls(ctx context.Context) {
 	}
 }
 
-func (q QueueStatus) heldUp() bool { return q.State != StateRunning && q.State != StatePaused }
+func (m *member) isStalled(q QueueStatus) bool {
+	return q.State != StateRunning && q.State != StatePaused && time.Since(q.Since) >= m.stallThreshold
+}
 
 // signal wakes one goroutine. Raises that it has not yet seen count as one.
 type signal chan struct{}

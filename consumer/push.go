@@ -2,7 +2,6 @@ package consumer
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -26,15 +25,8 @@ type PushConsumer struct {
 var _ Subscriber = (*PushConsumer)(nil)
 
 // NewPush returns a member of group. It does no I/O until [PushConsumer.Run].
-func NewPush(c *rocketmq.Client, group string, options ...PushOption) (*PushConsumer, error) {
-	s := defaultSettings()
-	for _, o := range options {
-		if o == nil {
-			return nil, errors.New("consumer: an option is nil")
-		}
-		o.applyPush(&s)
-	}
-	core, err := newCore(c, group, s)
+func NewPush(client *rocketmq.Client, group string, options ...PushOption) (*PushConsumer, error) {
+	core, err := coreFor(client, group, options, PushOption.applyPush)
 	if err != nil {
 		return nil, err
 	}
@@ -42,7 +34,7 @@ func NewPush(c *rocketmq.Client, group string, options ...PushOption) (*PushCons
 	p.queues = newOwnedQueues(p.runner)
 	p.member = newMember(core, protocol.ConsumeTypePush, p.runner, p.queues)
 	p.queues.member = p.member
-	if !s.broadcast {
+	if !core.broadcast {
 		if _, err := p.member.subscribe(protocol.RetryTopic(group), rocketmq.All(), listener{}); err != nil {
 			return nil, err
 		}

@@ -30,6 +30,9 @@ type queueLock struct {
 	renewed  atomic.Time
 	refused  atomic.Bool // the last answer was that another member has it
 	renewNow signal
+	// grantor is the master that may have granted the lock, even without an answer.
+	// It is kept because a broker can leave the routes and live on.
+	grantor string
 }
 
 func (l *queueLock) remaining() time.Duration {
@@ -43,7 +46,12 @@ func (l *queueLock) valid() bool { return l.remaining() > 0 }
 
 // acquire takes or renews the lock.
 func (l *queueLock) acquire(ctx context.Context) error {
+	addr, err := l.in.Master(ctx, l.wireQueue(l.queue).Topic, l.queue.Broker)
+	if err != nil {
+		return fmt.Errorf("lock %v: %w", l.queue, err)
+	}
 	asked := time.Now()
+	l.grantor = addr
 	body, err := l.call(ctx, protocol.ReqLockQueues)
 	var granted protocol.LockedQueues
 	if err == nil {
@@ -54,6 +62,7 @@ func (l *queueLock) acquire(ctx context.Context) error {
 	}
 	if !slices.Contains(granted.Queues, l.wireQueue(l.queue)) {
 		l.refused.Store(true)
+		l.grantor = ""
 		return errLockedByOther
 	}
 	l.renewed.Store(asked)
@@ -94,24 +103,22 @@ func (l *queueLock) hold(ctx context.Context, lost func(error)) {
 	}
 }
 
-// release also follows a request that got no answer, since that may have been granted.
-func (l *queueLock) release() {
+// release reports whether the broker is known not to hold the lock for this member.
+func (l *queueLock) release() bool {
 	l.refused.Store(true)
-	ctx, cancel := context.WithTimeout(context.Background(), l.in.RequestTimeout())
-	defer cancel()
-	if _, err := l.call(ctx, protocol.ReqUnlockQueues); err != nil {
-		l.in.Log().WithField("group", l.group).WithError(err).Infof("cannot unlock %v; its lock will lapse", l.queue)
+	if l.grantor == "" {
+		return true
 	}
+	_, err := l.call(context.Background(), protocol.ReqUnlockQueues)
+	if err != nil {
+		l.in.Log().WithField("group", l.group).WithError(err).Debugf("cannot unlock %v", l.queue)
+	}
+	return err == nil
 }
 
 func (l *queueLock) call(ctx context.Context, code int32) ([]byte, error) {
-	q := l.wireQueue(l.queue)
-	addr, err := l.in.Master(ctx, q.Topic, q.BrokerName)
-	if err != nil {
-		return nil, err
-	}
-	body := protocol.LockQueues{Group: l.wireGroup, ClientID: l.in.ClientID(), Queues: []protocol.Queue{q}}
-	response, err := l.in.Do(ctx, addr, protocol.NewRequest(code, nil, protocol.EncodeBody(body)))
+	body := protocol.LockQueues{Group: l.wireGroup, ClientID: l.in.ClientID(), Queues: []protocol.Queue{l.wireQueue(l.queue)}}
+	response, err := l.in.Do(ctx, l.grantor, protocol.NewRequest(code, nil, protocol.EncodeBody(body)))
 	if err != nil {
 		return nil, err
 	}

@@ -218,7 +218,7 @@ func (p *puller) answeredBy(addr string) {
 	if p.server = addr; was == "" && same {
 		return
 	}
-	p.recommit.Store(true)
+	p.recommit.raise()
 	if p.lock != nil {
 		p.lock.renewNow.raise()
 	}

@@ -31,8 +31,7 @@ const (
 // errOffsetMoved ends a session so that the next can begin elsewhere.
 var errOffsetMoved = fmt.Errorf("%w: its offset was moved", ErrQueueLost)
 
-// ownedQueue is one queue from its assignment to its release. A single
-// goroutine does all its commits, so an older one never overtakes a newer.
+// ownedQueue is one queue from its assignment to its release.
 type ownedQueue struct {
 	*ownedQueues
 	sub        *subscription
@@ -42,16 +41,14 @@ type ownedQueue struct {
 	lock       *queueLock // nil unless the queue needs one
 	positioned atomic.Bool
 	expired    atomic.Int64
-	committed  atomic.Int64
-	recommit   atomic.Bool // the broker may have forgotten the committed offset
+	commits    *committer
+	recommit   signal // the broker may have forgotten the offset, or have a newer one
 
 	released   chan struct{}
 	releaseErr error
-	ended      chan struct{} // closed once no handler of an ordered queue runs either
-
-	// Only own uses these.
-	reached       int64 // where the last session ended
-	commitFailing bool
+	ended      chan struct{} // closed once an ordered queue's last call and unlock are over too
+	superseded signal        // the member has the queue again, and needs its lock
+	reached    int64         // where the last session ended; only own uses it
 
 	mu      sync.Mutex
 	session *session
@@ -80,9 +77,9 @@ func newOwnedQueue(o *ownedQueues, sub *subscription, queue rocketmq.Queue) *own
 	q := &ownedQueue{
 		ownedQueues: o, sub: sub, queue: queue, reached: noOffset, target: noOffset,
 		released: make(chan struct{}), ended: make(chan struct{}),
+		commits: newCommitter(o.core, queue), recommit: newSignal(), superseded: newSignal(),
 	}
 	q.owning, q.giveUp = context.WithCancelCause(context.Background())
-	q.committed.Store(noOffset)
 	q.waiting.set(StateStarting, nil)
 	if o.ordered && !o.broadcast {
 		q.lock = &queueLock{core: o.core, queue: queue, renewNow: newSignal()}
@@ -95,6 +92,7 @@ func (q *ownedQueue) own(predecessors []*ownedQueue) {
 	defer close(q.ended)
 	var last *session
 	for _, p := range predecessors {
+		p.superseded.raise()
 		q.await(p.ended)
 	}
 	if q.lock == nil && len(q.sub.members()) > 1 {
@@ -111,16 +109,37 @@ func (q *ownedQueue) own(predecessors []*ownedQueue) {
 			q.await(last.idle)
 		}
 	}
-	busy := q.ordered && last != nil && !isClosed(last.idle)
-	if q.lock != nil && !busy {
-		// While a call runs on, letting the lock lapse keeps others away the longest.
-		q.lock.release()
+	if target := q.takeTarget(); target != noOffset {
+		q.releaseErr = q.commits.set(target)
 	}
+	idle := !q.ordered || last == nil || isClosed(last.idle)
+	unlocked := q.lock == nil || idle && q.lock.release()
 	close(q.released)
-	if busy {
+	if !idle {
+		// The lock stays while the call runs on, and lapses if that takes too long.
 		select {
 		case <-last.idle:
 		case <-q.stopped:
+			return
+		}
+	}
+	if !unlocked {
+		q.unlockLater()
+	}
+}
+
+// unlockLater spares the next owner the wait for the lock to lapse.
+func (q *ownedQueue) unlockLater() {
+	for lapse := time.Now().Add(q.lockLifetime); time.Now().Before(lapse); {
+		select {
+		case <-time.After(lastBackoff):
+		case <-q.superseded:
+			return
+		case <-q.stopped:
+			return
+		}
+		if q.lock.release() {
+			return
 		}
 	}
 }
@@ -173,7 +192,7 @@ func (q *ownedQueue) acquire() (offset int64, ok bool) {
 
 func (q *ownedQueue) findPosition() (int64, error) {
 	if target := q.takeTarget(); target != noOffset {
-		q.commit(target)
+		_ = q.commits.set(target) // an event reports a failure, and the next commit makes it good
 		return target, nil
 	}
 	start, err := q.findStart(q.owning, q.queue, q.sub.appearedLater(q.queue))
@@ -181,7 +200,7 @@ func (q *ownedQueue) findPosition() (int64, error) {
 		return 0, err
 	}
 	if !start.unsaved {
-		q.committed.Store(start.offset)
+		q.commits.found(start.offset)
 	}
 	// After a lost lock, this member may know of progress that it could not commit.
 	return max(start.offset, q.reached), nil
@@ -196,6 +215,7 @@ func (q *ownedQueue) serve(s *session) error {
 	}
 	q.mu.Unlock()
 	q.positioned.Store(true)
+	q.sub.noteBegun(q.queue)
 	q.changed.raise()
 
 	var helpers sync.WaitGroup
@@ -209,7 +229,10 @@ func (q *ownedQueue) serve(s *session) error {
 	for s.active.Err() == nil {
 		select {
 		case <-tick.C:
-			q.commit(s.offset())
+			q.commit(s)
+		case <-q.recommit:
+			q.commits.unsure = true
+			q.commit(s)
 		case <-s.active.Done():
 		}
 	}
@@ -219,74 +242,45 @@ func (q *ownedQueue) serve(s *session) error {
 	return err
 }
 
+// commit stores the session's offset, or skips what another member has done meanwhile.
+func (q *ownedQueue) commit(s *session) {
+	if q.lock != nil && !q.lock.valid() {
+		return
+	}
+	from := s.offset()
+	ahead, _ := q.commits.advance(from) // an event reports a failure
+	if ahead > s.pulledUpTo() && s.active.Err() == nil {
+		s.end(errOffsetMoved)
+		q.inform(rocketmq.Event{
+			Kind: EventOffsetMoved, Queue: q.queue, Offset: ahead,
+			Detail: fmt.Sprintf("the group's offset was moved on from %d to %d by another member or an operator", from, ahead),
+		})
+	}
+}
+
 // windUp waits for the session's handlers as long as its end allows, and makes the last commit.
 func (q *ownedQueue) windUp(s *session) error {
-	cause := context.Cause(s.active)
-	hurried := !q.ordered && errors.Is(cause, ErrQueueLost)
 	var drainErr error
-	switch {
+	switch cause := context.Cause(s.active); {
 	case errors.Is(cause, errOffsetMoved):
 		s.drain(0, cause)
-	case hurried:
+	case errors.Is(cause, ErrQueueLost) && !q.ordered:
 		s.drain(revokeGrace, cause)
-	case !s.drain(q.drainTimeout, ErrDrainTimeout):
+	case !s.drain(q.drainTimeout, ErrDrainTimeout) && !s.lockLost.Load():
 		drainErr = fmt.Errorf("%v: %w", q.queue, ErrDrainTimeout)
-		if !s.lockLost.Load() {
-			waitFor(s.idle, cancelGrace)
-		}
+		waitFor(s.idle, cancelGrace)
 	}
 	q.reached = s.offset()
-	if q.owning.Err() == nil {
-		return nil // the next session commits
+	switch {
+	case q.hasTarget():
+		return drainErr // own commits the target
+	case q.lock == nil || q.lock.valid():
+		_, err := q.commits.advance(q.reached)
+		return errors.Join(drainErr, err)
+	case q.reached != q.commits.stored.Load():
+		return fmt.Errorf("consumer: offset %d of %v was not committed: %w", q.reached, q.queue, errLockLost)
 	}
-	if target := q.takeTarget(); target != noOffset {
-		q.reached = target
-	} else if hurried && q.overtaken() {
-		return nil
-	}
-	if s.lockLost.Load() {
-		if q.reached == q.committed.Load() {
-			return drainErr
-		}
-		return errors.Join(drainErr, fmt.Errorf("consumer: offset %d of %v was not committed: %w", q.reached, q.queue, errLockLost))
-	}
-	return errors.Join(drainErr, q.save(q.reached))
-}
-
-// overtaken reports whether the queue's next owner has already committed as much as this one could.
-func (q *ownedQueue) overtaken() bool {
-	if q.reached == q.committed.Load() {
-		return true
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), q.in.RequestTimeout())
-	defer cancel()
-	stored, found, err := q.offsetStore.Load(ctx, q.group, q.queue)
-	return err == nil && found && stored >= q.reached
-}
-
-// commit saves an offset whose failure the next commit makes good.
-func (q *ownedQueue) commit(offset int64) {
-	if q.lock == nil || q.lock.valid() {
-		_ = q.save(offset) // reported as an event
-	}
-}
-
-func (q *ownedQueue) save(offset int64) error {
-	if again := q.recommit.Swap(false); !again && !q.commitFailing && offset == q.committed.Load() {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), q.in.RequestTimeout())
-	defer cancel()
-	err := q.offsetStore.Save(ctx, q.group, map[rocketmq.Queue]int64{q.queue: offset})
-	wasFailing := q.commitFailing
-	if q.commitFailing = err != nil; err == nil {
-		q.committed.Store(offset)
-		return nil
-	}
-	if !wasFailing {
-		q.emit(rocketmq.Event{Kind: EventCommitFailed, Queue: q.queue, Offset: offset, Err: err, Detail: "cannot store the offset; a successor would repeat messages"})
-	}
-	return fmt.Errorf("consumer: a successor will repeat messages of %v: %w", q.queue, err)
+	return drainErr
 }
 
 // moveTo drops what is buffered and goes on from offset.
@@ -297,6 +291,12 @@ func (q *ownedQueue) moveTo(offset int64) {
 	if q.session != nil {
 		q.session.end(errOffsetMoved)
 	}
+}
+
+func (q *ownedQueue) hasTarget() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.target != noOffset
 }
 
 func (q *ownedQueue) takeTarget() int64 {
@@ -317,7 +317,7 @@ func (q *ownedQueue) status(busy map[position]WorkerStatus) QueueStatus {
 	q.mu.Lock()
 	s, waiting := q.session, q.waiting
 	q.mu.Unlock()
-	status := QueueStatus{Queue: q.queue, Offset: noOffset, Committed: q.committed.Load(), Expired: q.expired.Load()}
+	status := QueueStatus{Queue: q.queue, Offset: noOffset, Committed: q.commits.stored.Load(), Expired: q.expired.Load()}
 	if q.lock != nil {
 		status.Locked, status.lastLock = q.lock.valid(), q.lock.renewed.Load()
 	}

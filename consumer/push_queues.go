@@ -19,7 +19,7 @@ import (
 //
 //	member      works out the share                 member.go, rebalance.go
 //	ownedQueues starts and releases queues          this file
-//	ownedQueue  locks, positions and commits one    push_queue.go, push_lock.go
+//	ownedQueue  locks, positions and commits one    push_queue.go, push_lock.go, push_commit.go
 //	session     reads it from one position on       push_session.go, push_pull.go, push_retry.go
 //
 // Locks are taken in the order ownedQueues, ownedQueue, session, and then
@@ -107,7 +107,7 @@ func (o *ownedQueues) releaseWhere(ctx context.Context, match func(*ownedQueue) 
 	o.mu.Lock()
 	var leaving []*ownedQueue
 	for q := range o.live {
-		if match(q) {
+		if match(q) && !isClosed(q.released) {
 			o.release(q, ErrStopped)
 			leaving = append(leaving, q)
 		}
@@ -171,6 +171,9 @@ func (o *ownedQueues) queueStatuses() []QueueStatus {
 	}
 	byQueue := map[rocketmq.Queue]QueueStatus{}
 	for _, q := range o.all() {
+		if isClosed(q.released) {
+			continue
+		}
 		// While a queue waits for its own release, the release is what explains it.
 		if known, ok := byQueue[q.queue]; !ok || known.State != StateReleasing {
 			byQueue[q.queue] = q.status(busy)

@@ -58,6 +58,12 @@ func (s *session) offset() int64 {
 	return s.window.Offset()
 }
 
+func (s *session) pulledUpTo() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.window.End()
+}
+
 // lose ends the session and its handlers' contexts, because the lock is gone.
 func (s *session) lose(why error) {
 	s.lockLost.Store(true)

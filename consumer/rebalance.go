@@ -20,6 +20,8 @@ const (
 	memberListBrokers = 3
 	// stragglerWait is how long a rebalance waits for brokers that lag behind the first to answer.
 	stragglerWait = 300 * time.Millisecond
+	// routeWait and heartbeatWait keep a hung server from holding a rebalance up.
+	routeWait     = time.Second
 	heartbeatWait = time.Second
 	// rejoinGrace is how long after an outage the other members get to
 	// reconnect, before their absence from a restarted broker's list counts.
@@ -39,25 +41,28 @@ func (m *member) noteOutage() { m.lastOutage.Store(time.Now()) }
 // rebalance works out the share of every topic, and reports whether it could.
 func (m *member) rebalance(ctx context.Context) (settled bool) {
 	subs := m.subscriptions()
-	plans, errs := make([]Allocation, len(subs)), make([]error, len(subs))
-	var wg sync.WaitGroup
-	for i, sub := range subs {
-		wg.Go(func() { plans[i], errs[i] = m.survey(ctx, sub) })
+	type outcome struct {
+		sub *subscription
+		a   Allocation
+		err error
 	}
-	wg.Wait()
+	surveyed := make(chan outcome)
+	for _, sub := range subs {
+		go func() {
+			a, err := m.survey(ctx, sub)
+			surveyed <- outcome{sub, a, err}
+		}()
+	}
 	settled = true
-	for i, sub := range subs {
-		if ctx.Err() != nil {
-			return false
+	for range subs {
+		o := <-surveyed
+		if o.err == nil && ctx.Err() == nil {
+			o.err = m.take(ctx, o.sub, o.a)
 		}
-		err := errs[i]
-		if err == nil {
-			err = m.take(ctx, sub, plans[i])
-		}
-		if err != nil {
-			m.reportRebalance(sub, err)
+		if o.err != nil && ctx.Err() == nil {
+			m.reportRebalance(o.sub, o.err)
 			// The route watch polls for a missing topic.
-			settled = settled && errors.Is(err, rocketmq.ErrTopicNotFound)
+			settled = settled && errors.Is(o.err, rocketmq.ErrTopicNotFound)
 		}
 	}
 	return settled
@@ -93,17 +98,16 @@ func stateOf(err error) State {
 // survey gathers a topic's queues and the group's members.
 func (m *member) survey(ctx context.Context, sub *subscription) (Allocation, error) {
 	a := Allocation{Group: m.group, FullTopic: sub.wireTopic, Member: m.in.ClientID()}
-	route, err := m.in.RefreshRoute(ctx, sub.wireTopic)
+	route, err := m.refreshRoute(ctx, sub)
 	if errors.Is(err, rocketmq.ErrTopicNotFound) {
 		sub.noteQueues(nil)
 	}
 	if err != nil {
 		// Brokers work on without a NameServer, and so does a group.
-		if route = sub.route; route == nil {
+		if route = m.in.CachedRoute(sub.wireTopic); route == nil {
 			return a, err
 		}
 	}
-	sub.route = route
 	a.Queues = convert.Queues(m.in.Namespace(), route.Readable)
 	sub.noteQueues(a.Queues)
 	if !sub.announced {
@@ -112,10 +116,19 @@ func (m *member) survey(ctx context.Context, sub *subscription) (Allocation, err
 		m.comparison.raise()
 	}
 	if m.sharesQueues() {
-		a.Members, err = m.currentMembers(ctx, sub)
+		a.Members, err = m.currentMembers(ctx, sub, route)
 		return a, err
 	}
 	return a, nil
+}
+
+func (m *member) refreshRoute(ctx context.Context, sub *subscription) (*instance.Route, error) {
+	if sub.announced || sub.retry {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, routeWait)
+		defer cancel()
+	}
+	return m.in.RefreshRoute(ctx, sub.wireTopic)
 }
 
 func (m *member) heartbeat(ctx context.Context) error {
@@ -124,14 +137,14 @@ func (m *member) heartbeat(ctx context.Context) error {
 	return m.membership.Heartbeat(ctx)
 }
 
-func (m *member) currentMembers(ctx context.Context, sub *subscription) ([]string, error) {
-	members, err := m.listMembers(ctx, sub.route)
+func (m *member) currentMembers(ctx context.Context, sub *subscription, route *instance.Route) ([]string, error) {
+	members, err := m.listMembers(ctx, route)
 	if !slices.Contains(members, m.in.ClientID()) {
 		m.noteOutage()
 		if err := m.heartbeat(ctx); err != nil {
 			return nil, fmt.Errorf("join group %s: %w", m.group, err)
 		}
-		members, err = m.listMembers(ctx, sub.route)
+		members, err = m.listMembers(ctx, route)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("list the members of group %s: %w", m.group, err)
@@ -141,8 +154,14 @@ func (m *member) currentMembers(ctx context.Context, sub *subscription) ([]strin
 	}
 	missing := func(id string) bool { return !slices.Contains(members, id) }
 	if time.Since(m.lastOutage.Load()) < rejoinGrace && slices.ContainsFunc(sub.members(), missing) {
-		return nil, errGroupForming
+		if sub.shortSince.IsZero() {
+			sub.shortSince = time.Now()
+		}
+		if time.Since(sub.shortSince) < rejoinGrace {
+			return nil, errGroupForming
+		}
 	}
+	sub.shortSince = time.Time{}
 	return members, nil
 }
 
@@ -153,7 +172,14 @@ func (m *member) listMembers(ctx context.Context, route *instance.Route) ([]stri
 	var wg sync.WaitGroup
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	brokers := route.Brokers[:min(len(route.Brokers), memberListBrokers)]
+	brokers := slices.DeleteFunc(slices.Clone(route.Brokers), func(b instance.Broker) bool {
+		addr, _, _ := route.Reader(b.Name, protocol.MasterID)
+		return m.in.Unreachable(addr)
+	})
+	if len(brokers) == 0 {
+		brokers = route.Brokers
+	}
+	brokers = brokers[:min(len(brokers), memberListBrokers)]
 	if len(brokers) == 0 {
 		return nil, rocketmq.ErrQueueUnavailable
 	}

@@ -37,7 +37,7 @@ func (m *member) RunningInfo(ctx context.Context, stacks bool) *protocol.Running
 	}
 	for _, q := range status.Queues {
 		if m.consumeType != protocol.ConsumeTypePop {
-			info.Queues[m.wireQueue(q.Queue)] = queueInfo(q)
+			info.Queues[m.wireQueue(q.Queue)] = m.queueInfo(q)
 			continue
 		}
 		if info.PopQueues == nil {
@@ -58,7 +58,7 @@ func (m *member) RunningInfo(ctx context.Context, stacks bool) *protocol.Running
 	return info
 }
 
-func queueInfo(q QueueStatus) protocol.QueueInfo {
+func (m *member) queueInfo(q QueueStatus) protocol.QueueInfo {
 	info := protocol.QueueInfo{
 		CommitOffset: q.Offset, Buffered: int32(q.Buffered), BufferedMiB: int32(q.BufferedBytes >> 20),
 		Locked: q.Locked, LastLockTime: epochMillis(q.lastLock), Dropped: q.State == StateReleasing,
@@ -71,8 +71,8 @@ func queueInfo(q QueueStatus) protocol.QueueInfo {
 		// mqadmin would take 0 for a queue that has been blocked since 1970.
 		info.LastConsumeTime = epochMillis(q.Since)
 	}
-	// Flow control is normal under a backlog, and StateStarting passes at once.
-	if q.State != StateRunning && q.State != StateFlowControl && q.State != StateStarting {
+	// A slow handler or a full buffer is normal for a while.
+	if q.Err != nil || q.State == StatePaused || m.isStalled(q) {
 		info.Stalled = q.String()
 	}
 	return info

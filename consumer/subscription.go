@@ -12,7 +12,6 @@ import (
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/convert"
 	"github.com/rocketmqgo/rocketmq-go/internal/fetch"
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
 )
 
@@ -32,8 +31,8 @@ type subscription struct {
 	stopWatch      func() // guarded by member.mu
 
 	// Only the rebalance uses these.
-	route     *instance.Route // the last one known
-	announced bool
+	announced  bool
+	shortSince time.Time // when members were first missed after an outage
 
 	mu         sync.Mutex
 	state      State
@@ -63,8 +62,9 @@ func (s *subscription) wire() protocol.Subscription {
 	return convert.Subscription(s.wireTopic, s.filter, s.version)
 }
 
-// appearedLater reports whether q was missing from the first answer about the
-// topic. All that such a queue holds was sent after the consumer started.
+// appearedLater reports whether the start no longer applies to q: it has been
+// missing from the route, or this member has read it. If such a queue has no
+// offset then it is new or its broker has lost the offset, and all of it is wanted.
 func (s *subscription) appearedLater(q rocketmq.Queue) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -74,12 +74,19 @@ func (s *subscription) appearedLater(q rocketmq.Queue) bool {
 func (s *subscription) noteQueues(queues []rocketmq.Queue) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.initial == nil {
-		s.initial = make(map[rocketmq.Queue]bool, len(queues))
-		for _, q := range queues {
-			s.initial[q] = true
+	initial := make(map[rocketmq.Queue]bool)
+	for _, q := range queues {
+		if s.initial == nil || s.initial[q] {
+			initial[q] = true
 		}
 	}
+	s.initial = initial
+}
+
+func (s *subscription) noteBegun(q rocketmq.Queue) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.initial, q)
 }
 
 // pause waits for d, but not beyond the end of ctx or a change of the topic's route.
