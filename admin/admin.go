@@ -44,6 +44,18 @@ func (a *Admin) do(ctx context.Context, addr string, code int32, header protocol
 	return a.in.Do(ctx, addr, protocol.NewRequest(code, header, body))
 }
 
+// slowTimeout outlasts the 10 s for which a broker waits for a client.
+const slowTimeout = 12 * time.Second
+
+// doSlow is do for a request on which the broker itself waits for others.
+func (a *Admin) doSlow(ctx context.Context, addr string, code int32, header protocol.Header, body []byte) (*remoting.Command, error) {
+	response, err := a.in.CallWithin(ctx, addr, protocol.NewRequest(code, header, body), max(slowTimeout, a.in.RequestTimeout()))
+	if err != nil {
+		return nil, err
+	}
+	return response, a.in.Refusal(addr, response)
+}
+
 // command is do for a request whose answer holds nothing.
 func (a *Admin) command(ctx context.Context, addr string, code int32, header protocol.Header, body []byte) error {
 	_, err := a.do(ctx, addr, code, header, body)

@@ -139,7 +139,8 @@ func (a *Admin) UpdateBrokerConfig(ctx context.Context, settings map[string]stri
 				return fmt.Errorf("%w: setting %q", ErrNotFound, key)
 			}
 		}
-		return a.command(ctx, b.Address, protocol.ReqUpdateBrokerConfig, nil, body)
+		_, err = a.doSlow(ctx, b.Address, protocol.ReqUpdateBrokerConfig, nil, body)
+		return err
 	})
 }
 

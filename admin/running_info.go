@@ -10,11 +10,7 @@ import (
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/convert"
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
-	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
-
-// relayTimeout outlasts the 10 s for which a broker waits for a client.
-const relayTimeout = 12 * time.Second
 
 // RunningInfo is a consumer's own account of its work.
 type RunningInfo struct {
@@ -86,20 +82,12 @@ func (a *Admin) runningInfo(ctx context.Context, brokers []Broker, header *proto
 	if len(reaching) == 0 {
 		return RunningInfo{}, cmp.Or(err, fmt.Errorf("%w: client %q in group %q", ErrNotFound, header.ClientID, a.ns.Unwrap(header.Group)))
 	}
-	response, err := a.relay(ctx, reaching[0], protocol.ReqRunningInfo, header)
+	response, err := a.doSlow(ctx, reaching[0].Address, protocol.ReqRunningInfo, header, nil)
 	if err != nil {
 		return RunningInfo{}, err
 	}
 	wire, err := protocol.DecodeRunningInfo(response.Body)
 	return a.runningInfoOf(&wire), err
-}
-
-func (a *Admin) relay(ctx context.Context, b Broker, code int32, header protocol.Header) (*remoting.Command, error) {
-	response, err := a.in.CallWithin(ctx, b.Address, protocol.NewRequest(code, header, nil), relayTimeout)
-	if err != nil {
-		return nil, err
-	}
-	return response, a.in.Refusal(b.Address, response)
 }
 
 func (a *Admin) runningInfoOf(wire *protocol.RunningInfo) RunningInfo {
@@ -154,9 +142,9 @@ func (a *Admin) ConsumeDirectly(ctx context.Context, group, clientID string, mes
 	if err != nil {
 		return DirectResult{}, err
 	}
-	result, err := decodeBody[protocol.ConsumedDirectly](a.relay(ctx, b, protocol.ReqConsumeDirectly, &protocol.ConsumeDirectlyRequest{
+	result, err := decodeBody[protocol.ConsumedDirectly](a.doSlow(ctx, b.Address, protocol.ReqConsumeDirectly, &protocol.ConsumeDirectlyRequest{
 		Group: a.ns.Wrap(group), ClientID: clientID, OffsetID: message.OffsetID(), Topic: a.ns.Wrap(message.Queue.Topic),
-	}))
+	}, nil))
 	return DirectResult{
 		OK:     result.Result == protocol.ConsumeSuccess || result.Result == protocol.ConsumeCommit,
 		Remark: result.Remark, Elapsed: time.Duration(result.SpentMillis) * time.Millisecond,

@@ -1,0 +1,2 @@
+// Package administering checks package admin against every kind of broker. It holds only tests.
+package administering
