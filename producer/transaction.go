@@ -112,9 +112,6 @@ func NewTransactional(client *rocketmq.Client, group string, topics []string, ch
 // It then closes the producer, giving sends under way the producer's timeout.
 func (t *TransactionalProducer) Run(ctx context.Context) error {
 	p := &t.producer
-	if p.closing.Load() {
-		return rocketmq.ErrClosed
-	}
 	for _, topic := range t.topics {
 		defer p.in.Watch(p.in.Namespace().Wrap(topic), func() {})() //nolint:gocritic // All are watched until Run returns.
 	}

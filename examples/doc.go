@@ -1,0 +1,3 @@
+// Package examples has one short program per feature in its directories. Each
+// starts its own broker and exits, as in: go run ./examples/quickstart
+package examples

@@ -1,0 +1,79 @@
+package producer_test
+
+import (
+	"context"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/scripted"
+	"github.com/rocketmqgo/rocketmq-go/producer"
+	"github.com/rocketmqgo/rocketmq-go/remoting"
+	"github.com/rocketmqgo/rocketmq-go/rmqtest"
+)
+
+func commit(context.Context, producer.Result) (producer.State, error) { return producer.Commit, nil }
+
+func neverAsked(context.Context, *rocketmq.Delivery) (producer.State, error) {
+	return producer.Unknown, nil
+}
+
+func TestStoredButNotDurable(t *testing.T) {
+	t.Parallel()
+	const offsetID = "7F00000100002A9F0000000000000100"
+	ends := make(chan protocol.EndTransactionRequest, 1)
+	broker := scripted.Start(t, func(request *remoting.Command) *remoting.Command {
+		response := protocol.NewResponse(protocol.Success, nil, nil)
+		switch request.Code {
+		case protocol.ReqSendV2:
+			response.Code = protocol.FlushSlaveTimeout
+			(&protocol.SendResponse{OffsetIDs: []byte(offsetID), QueueOffset: 7}).Encode(&response.Fields)
+		case protocol.ReqEndTransaction:
+			var end protocol.EndTransactionRequest
+			_ = protocol.DecodeHeader(request, &end)
+			ends <- end
+		}
+		return response
+	})
+	client, err := rocketmq.NewClient(scripted.NameServer(t, scripted.Route(1, broker.Addr)).Addr)
+	require.NoError(t, err)
+	defer client.Close(t.Context())
+
+	result, err := newProducer(t, client).Send(t.Context(), message())
+	require.ErrorIs(t, err, rocketmq.ErrNotDurable)
+	require.NotErrorIs(t, err, rocketmq.ErrOutcomeUnknown)
+	require.Equal(t, producer.Result{ID: result.ID, OffsetID: offsetID, Queue: rocketmq.Queue{Topic: topic, Broker: "broker-a"}, Offset: 7}, result)
+	require.Equal(t, 1, broker.Count(protocol.ReqSendV2), "a stored message is not sent again")
+
+	tx, err := producer.NewTransactional(client, "tx", []string{topic}, neverAsked)
+	require.NoError(t, err)
+	ended, err := tx.Send(t.Context(), message(), func(context.Context, producer.Result) (producer.State, error) {
+		t.Error("the local transaction ran")
+		return producer.Commit, nil
+	})
+	require.ErrorIs(t, err, &rocketmq.ResponseError{Code: protocol.FlushSlaveTimeout})
+	require.NotErrorIs(t, err, rocketmq.ErrNotDurable, "that would promise delivery")
+	require.Equal(t, producer.Rollback, ended.State)
+	end := <-ends
+	require.Equal(t, protocol.SysFlagRollback, end.Outcome)
+	require.Equal(t, [2]int64{7, 256}, [2]int64{end.QueueOffset, end.LogOffset})
+}
+
+func TestALostCommitIsReportedAndMadeUpByTheCheck(t *testing.T) {
+	cluster := start(t, 1)
+	var log eventLog
+	tx, err := producer.NewTransactional(cluster.Client(log.option()), "tx", []string{topic},
+		func(context.Context, *rocketmq.Delivery) (producer.State, error) { return producer.Commit, nil })
+	require.NoError(t, err)
+	cluster.On(rmqtest.EndTransaction).Times(1).Disconnect()
+
+	result, err := tx.Send(t.Context(), message(), commit, producer.CheckAfter(patience))
+	require.NoError(t, err)
+	require.False(t, result.Settled)
+	require.Equal(t, result.ID, log.of(rocketmq.EventTransactionUnsettled)[0].MessageID)
+
+	cluster.AdvanceUntil(patience, func() bool { return len(cluster.Messages(topic)) > 0 })
+	require.Equal(t, "30", cluster.Messages(topic)[0].SystemProperty(protocol.PropCheckImmunitySec))
+}
