@@ -28,6 +28,7 @@ type AsyncSender interface {
 
 // SendAsync copies a message and sends it in the background. It blocks while
 // the buffer is full (see [WithAsyncBuffer]); ctx bounds only that wait.
+// The producer's timeout starts when the message's turn has come.
 //
 // If it returns nil, done is called exactly once with what Send would have
 // returned; otherwise done is not called. Callbacks run concurrently, on

@@ -142,9 +142,11 @@ func (in *Instance) CallNameServer(ctx context.Context, request *remoting.Comman
 				in.nameServers.prefer(answer.addr)
 				return answer.response, nil
 			case errors.Is(answer.err, ErrTopicNotFound):
+				if notFound == nil {
+					in.nameServers.prefer(answer.addr)
+				}
 				// One that has just restarted knows no topics, so the others are asked too.
 				notFound, waiting = answer.err, in.nameServers.withoutFailed(waiting)
-				in.nameServers.prefer(answer.addr)
 				hedge.Reset(hedgeAfter)
 			case answer.response != nil && !isBusy(answer.response.Code):
 				return nil, answer.err
