@@ -137,18 +137,11 @@ func TestExchangeOfOurReplies(t *testing.T) {
 	})
 }
 
-// A foreign producer leaves a transaction open and stops. Ours takes over its group and is asked.
+// A foreign producer leaves a transaction open and stops. Ours, idle in the same group, is asked.
 func TestExchangeOfAnOpenTransaction(t *testing.T) {
 	eachPairing(t, func(t *testing.T, f foreign) {
 		o, topic, group := oursOn(t, f.bed), f.bed.Topic(t, 1), testbed.Name(t)
-		tx, err := producer.NewTransactional(o.Client, group, []string{topic}, func(context.Context, *rocketmq.Delivery) (producer.State, error) {
-			return producer.Commit, nil
-		})
-		require.NoError(t, err)
-		ended := make(chan error, 1)
-		go func() { ended <- tx.Run(t.Context()) }()
-		t.Cleanup(func() { assert.NoError(t, <-ended) })
-
+		o.committer(group, topic)
 		theirs := f.producer(peer.ProducerConfig{Group: group, Check: peer.Unknown})
 		f.sendWith(theirs, peer.Send{Mode: peer.InTransaction, Local: peer.Unknown, Messages: messagesOf(topic, "open")})
 		require.NoError(t, theirs.Close(f.bed.Context(t)))

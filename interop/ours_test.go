@@ -40,6 +40,19 @@ func (o ours) send(p *producer.DefaultProducer, m rocketmq.Message) producer.Res
 	return result
 }
 
+// committer runs a transactional producer that commits whatever it is asked about, until the test ends.
+func (o ours) committer(group, topic string) *producer.TransactionalProducer {
+	o.t.Helper()
+	tx, err := producer.NewTransactional(o.Client, group, []string{topic}, func(context.Context, *rocketmq.Delivery) (producer.State, error) {
+		return producer.Commit, nil
+	})
+	require.NoError(o.t, err)
+	ended := make(chan error, 1)
+	go func() { ended <- tx.Run(o.t.Context()) }()
+	o.t.Cleanup(func() { assert.NoError(o.t, <-ended) })
+	return tx
+}
+
 // member is a running push consumer that records what it gets.
 type member struct {
 	*consumer.PushConsumer

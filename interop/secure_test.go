@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -29,7 +30,7 @@ func TestSDKOnApacheWithACLAndTLS(t *testing.T) {
 			assert.ErrorIs(t, err, rocketmq.ErrPermissionDenied, name)
 			assert.NotErrorIs(t, err, rocketmq.ErrOutcomeUnknown, name)
 		}
-		workload(t, withKeys(bed, "application", "app-secret"), bed.Group(t), "open")
+		workload(t, withKeys(bed, "application", "app-secret"), bed, "open")
 
 		var unknown x509.UnknownAuthorityError
 		assert.ErrorAs(t, trySend(t, withTLS(bed, strangers(t).Client()), "open"), &unknown)
@@ -43,7 +44,7 @@ func TestSDKOnApacheWithMutualTLS(t *testing.T) {
 		cluster := startApache(t, apache.Config{Version: v, TLS: &apache.TLS{Certs: certs(t), Mutual: true}})
 		bed := withTLS(bedOf(cluster), certs(t).MutualClient())
 		topic := bed.Topic(t, 1)
-		workload(t, bed, bed.Group(t), topic)
+		workload(t, bed, bed, topic)
 
 		foreignCert := strangers(t).MutualClient()
 		foreignCert.RootCAs = certs(t).Roots
@@ -52,15 +53,16 @@ func TestSDKOnApacheWithMutualTLS(t *testing.T) {
 	})
 }
 
-// workload makes the requests of an application's day, each of which is signed over different fields.
-// The topic must be empty and have one queue.
-func workload(t *testing.T, bed *testbed.Bed, group, topic string) {
+// workload makes the requests of an application's day. Each is signed over different fields, and Apache 5
+// asks a different right for each. The topic must be empty and have one queue. admin creates the groups.
+func workload(t *testing.T, bed, admin *testbed.Bed, topic string) {
 	o := oursOn(t, bed)
 	p := o.producer()
 	o.send(p, rocketmq.Message{Topic: topic, Tag: "标签", Keys: []string{"k"}, Body: []byte("retried")})
 	_, err := p.SendBatch(bed.Context(t), []*rocketmq.Message{{Topic: topic, Body: []byte("a")}, {Topic: topic, Body: []byte("b")}})
 	require.NoError(t, err)
 
+	group := admin.Group(t)
 	concurrent := o.join(group, topic, func(_ context.Context, d *rocketmq.Delivery) error {
 		if bodyOf(d) == "retried" && d.Attempt == 1 {
 			return errors.New("not yet")
@@ -73,6 +75,49 @@ func workload(t *testing.T, bed *testbed.Bed, group, topic string) {
 
 	o.send(p, rocketmq.Message{Topic: topic, Body: []byte("locked")})
 	assert.Equal(t, []string{"locked"}, mapped(o.await(o.join(group, topic, nil, consumer.WithOrdered()), 1), bodyOf))
+
+	o.pollATransaction(admin.Group(t), topic)
+	if bed.Has(testbed.Pop) {
+		o.popTwice(admin.Group(t), topic)
+	}
+}
+
+// pollATransaction starts a poller at the end of topic, and reads a message that a check-back commits.
+func (o ours) pollATransaction(group, topic string) {
+	t, ctx := o.t, o.bed.Context(o.t)
+	poller, err := consumer.NewPoller(o.Client, group)
+	require.NoError(t, err)
+	require.NoError(t, poller.Subscribe(topic, rocketmq.Tags("checked")))
+	require.NoError(t, poller.WaitReady(ctx))
+
+	_, err = o.committer(testbed.Name(t), topic).Send(ctx, &rocketmq.Message{Topic: topic, Tag: "checked", Body: []byte("half")},
+		func(context.Context, producer.Result) (producer.State, error) { return producer.Unknown, nil })
+	require.NoError(t, err)
+	got, err := poller.Poll(ctx, 1)
+	require.NoError(t, err)
+	assert.Equal(t, []string{"half"}, mapped(got, bodyOf))
+	require.NoError(t, poller.Commit(ctx))
+}
+
+// popTwice hands a popped message back, and acknowledges it when it returns through the retry topic.
+func (o ours) popTwice(group, topic string) {
+	t, ctx := o.t, o.bed.Context(o.t)
+	pop, err := consumer.NewPop(o.Client, group, consumer.WithStart(consumer.FromFirst()))
+	require.NoError(t, err)
+	receive := func(attempt int) *rocketmq.Delivery {
+		for {
+			got, err := pop.Receive(ctx, topic, rocketmq.Tags("标签"), 1)
+			require.NoError(t, err)
+			if len(got) > 0 {
+				assert.Equal(t, attempt, got[0].Attempt)
+				return got[0]
+			}
+		}
+	}
+	require.NoError(t, pop.Nack(ctx, receive(1), time.Second))
+	again := receive(2)
+	require.NoError(t, pop.Extend(ctx, again, time.Minute))
+	require.NoError(t, pop.Ack(ctx, again))
 }
 
 func trySend(t *testing.T, bed *testbed.Bed, topic string) error {

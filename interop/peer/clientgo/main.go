@@ -79,8 +79,9 @@ func (d *driver) run(c peer.Command, report *peer.Report) (err error) {
 
 func (d *driver) write(report peer.Report) {
 	d.mu.Lock()
-	defer d.mu.Unlock()
-	if err := d.output.Encode(report); err != nil {
+	err := d.output.Encode(report)
+	d.mu.Unlock()
+	if err != nil {
 		log.Fatal(err)
 	}
 }
