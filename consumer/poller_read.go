@@ -73,7 +73,9 @@ func (q *polledQueue) rest(ctx context.Context) {
 	case <-q.wake:
 	case <-ctx.Done():
 	case <-time.After(lagRefresh):
-		if end, err := q.poller.core.reader.MaxOffset(ctx, q.name); err == nil {
+		// The reader may fall back on a pull here, which would swallow an operator's reset.
+		c := q.poller.core
+		if end, err := c.in.MaxOffset(ctx, c.wireQueue(q.name)); err == nil {
 			q.conclude(ctx, nil, func() { q.maxOffset = end })
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/fetch"
 	"github.com/rocketmqgo/rocketmq-go/internal/pop"
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
 )
@@ -47,18 +48,14 @@ func (t *popTopic) setQueues(queues []rocketmq.Queue) {
 
 // Prepare stores the start of the broker's queues. Those that need none are popped from their beginning.
 func (t *popTopic) Prepare(ctx context.Context, broker string) error {
-	c := t.consumer.core
 	t.mu.Lock()
 	queues := t.queues
 	t.mu.Unlock()
 	var starts errgroup.Group
 	starts.SetLimit(maxStartsInFlight)
 	for _, q := range queues {
-		if q.Broker == broker && !c.start.first && !t.sub.appearedLater(q) {
-			starts.Go(func() error {
-				_, err := c.findStart(ctx, q, false)
-				return err
-			})
+		if q.Broker == broker && !t.sub.appearedLater(q) {
+			starts.Go(func() error { return t.prepareQueue(ctx, q) })
 		}
 	}
 	if err := starts.Wait(); err != nil {
@@ -69,6 +66,26 @@ func (t *popTopic) Prepare(ctx context.Context, broker string) error {
 	t.mu.Unlock()
 	t.announce()
 	return nil
+}
+
+// prepareQueue also reports what expired while the group was away, which a pop skips without saying so.
+func (t *popTopic) prepareQueue(ctx context.Context, q rocketmq.Queue) error {
+	c := t.consumer.core
+	offset, found, err := c.offsetStore.Load(ctx, c.group, q)
+	if err != nil {
+		return err
+	}
+	if !found {
+		if !c.start.first { // Storing that start could only undo another member's pops.
+			_, err = c.findStart(ctx, q, false)
+		}
+		return err
+	}
+	first, err := c.reader.MinOffset(ctx, q)
+	if err == nil && offset < first {
+		c.reportMove(q, offset, fetch.Result{Status: fetch.Expired, Next: first})
+	}
+	return err
 }
 
 func (t *popTopic) ready() bool {

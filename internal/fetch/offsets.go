@@ -2,6 +2,8 @@ package fetch
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
@@ -9,48 +11,71 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
 )
 
+// Under Apache 5's ACL, the three look-ups below need the right Get, which a
+// consumer need not have. They then work the answer out from pulls.
+
 // MinOffset returns the offset of the oldest message that the queue still has.
 func (r *Reader) MinOffset(ctx context.Context, q rocketmq.Queue) (int64, error) {
-	return r.in.MinOffset(ctx, convert.WireQueue(r.in.Namespace(), q))
+	offset, err := r.in.MinOffset(ctx, convert.WireQueue(r.in.Namespace(), q))
+	if !errors.Is(err, rocketmq.ErrPermissionDenied) {
+		return offset, err
+	}
+	result, err := r.peek(ctx, q, 0)
+	return result.Min, err
 }
 
 // MaxOffset returns the offset that the queue's next message will get.
 func (r *Reader) MaxOffset(ctx context.Context, q rocketmq.Queue) (int64, error) {
-	return r.in.MaxOffset(ctx, convert.WireQueue(r.in.Namespace(), q))
+	offset, err := r.in.MaxOffset(ctx, convert.WireQueue(r.in.Namespace(), q))
+	if !errors.Is(err, rocketmq.ErrPermissionDenied) {
+		return offset, err
+	}
+	result, err := r.peek(ctx, q, 0)
+	return result.Max, err
 }
 
 // OffsetAt returns the offset of the first message stored at or after t, or the queue's end.
 func (r *Reader) OffsetAt(ctx context.Context, q rocketmq.Queue, t time.Time) (int64, error) {
-	t = t.Truncate(time.Millisecond)
 	server, err := r.Server(ctx, q)
 	if err != nil {
 		return 0, err
 	}
-	wire := convert.WireQueue(r.in.Namespace(), q)
+	t = t.Truncate(time.Millisecond)
+	// 4.9 answers with the nearest message on either side, and with any one of those that share a millisecond.
 	if !server.Before5 {
-		return r.in.OffsetAt(ctx, wire, t)
+		offset, err := r.in.OffsetAt(ctx, convert.WireQueue(r.in.Namespace(), q), t)
+		if !errors.Is(err, rocketmq.ErrPermissionDenied) {
+			return offset, err
+		}
 	}
-	// 4.9 answers with the nearest message on either side, and with any one of
-	// those that share a millisecond. So aim just short and walk forward.
-	offset, err := r.in.OffsetAt(ctx, wire, t.Add(-time.Millisecond))
+	return r.bisect(ctx, q, t)
+}
+
+func (r *Reader) bisect(ctx context.Context, q rocketmq.Queue, t time.Time) (int64, error) {
+	bounds, err := r.peek(ctx, q, 0)
 	if err != nil {
 		return 0, err
 	}
-	for {
-		result, err := r.Pull(ctx, Request{Queue: q, Offset: offset, Max: 32})
-		if err != nil {
+	low, high := bounds.Min, bounds.Max
+	for low < high {
+		middle := low + (high-low)/2
+		result, err := r.peek(ctx, q, middle)
+		switch {
+		case err != nil:
 			return 0, err
+		case result.Status == NoNew:
+			return 0, fmt.Errorf("%w: %s does not serve offset %d of %v", rocketmq.ErrQueueUnavailable, result.Address, middle, q)
+		case result.Status == Expired, len(result.Deliveries) > 0 && result.Deliveries[0].StoredAt.Before(t):
+			low = middle + 1
+		default: // A record whose time is unknown counts as late, which can repeat messages but skips none.
+			high = middle
 		}
-		for i := range result.Deliveries {
-			if d := &result.Deliveries[i]; !d.StoredAt.Before(t) {
-				return d.Offset, nil
-			}
-		}
-		if result.Next <= offset || result.Next >= result.Max {
-			return result.Next, nil
-		}
-		offset = result.Next
 	}
+	return low, nil
+}
+
+func (r *Reader) peek(ctx context.Context, q rocketmq.Queue, offset int64) (Result, error) {
+	return r.Pull(ctx, Request{Queue: q, Offset: offset, Max: 1})
 }
 
 // Server describes the broker that answers for a queue just now.

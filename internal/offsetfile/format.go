@@ -18,6 +18,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
 )
 
 const version = 1
@@ -51,8 +54,11 @@ func (e entry) validate() error {
 		return errors.New("group, topic, broker, queue and offset are all required")
 	case *e.Queue < 0 || *e.Offset < 0:
 		return fmt.Errorf("queue %d and offset %d must not be negative", *e.Queue, *e.Offset)
+	case e.Broker != strings.TrimSpace(e.Broker):
+		return fmt.Errorf("the broker name %q has spaces around it", e.Broker)
 	}
-	return nil
+	// A mistyped name would read as "no offset", and the consumer start at the end.
+	return errors.Join(protocol.CheckGroup(e.Group), protocol.CheckTopic(e.Topic))
 }
 
 func decode(data []byte) (Offsets, error) {

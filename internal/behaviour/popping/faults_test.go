@@ -14,6 +14,7 @@ import (
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
 	"github.com/rocketmqgo/rocketmq-go/internal/behaviour/stage"
+	"github.com/rocketmqgo/rocketmq-go/internal/testbed"
 	"github.com/rocketmqgo/rocketmq-go/rmqtest"
 )
 
@@ -152,7 +153,15 @@ func TestReceiveFailsWhenEveryBrokerRefuses(t *testing.T) {
 	assert.NoError(t, ctx.Err())
 }
 
-func TestOrderedPopWhoseReplyIsLostIsAskedForAgain(t *testing.T) {
+func TestMessagesThatExpiredWhileTheGroupWasAwayAreCounted(t *testing.T) {
+	s := stage.Expired(t)
+	s.Send("kept")
+	assert.Equal(t, []string{"kept"}, stage.Bodies(receive(s, newPop(s), 1)))
+	assert.EqualValues(t, 4, s.AwaitEvent(consumer.EventExpired).Count)
+}
+
+func TestLongOrderedPopWhoseReplyIsLostIsAskedForAgain(t *testing.T) {
+	testbed.Long(t)
 	s := stage.Faulty(t, 1)
 	s.SendTo(s.Queue(0), "a")
 	s.ClientOptions = []rocketmq.Option{rocketmq.WithRequestTimeout(time.Second)}

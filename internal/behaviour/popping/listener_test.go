@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.uber.org/atomic"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
@@ -283,4 +284,24 @@ func TestDeduplicationIsPerGroupAndCountsOnlySuccesses(t *testing.T) {
 		}, consumer.WithWorkers(1), consumer.WithMiddleware(consumer.Deduplicate(store, byBody)))
 		assert.Equal(t, []string{"order-1", "order-1", "order-2"}, awaitCount(s, &got, 3))
 	}
+}
+
+func BenchmarkPopListener(b *testing.B) {
+	bed := testbed.Get(b)
+	bed.Require(b, testbed.Pop)
+	s := stage.On(b, bed, 8)
+	s.Backlog(b.N, 8)
+	b.ReportAllocs()
+	b.ResetTimer()
+	var handled atomic.Int64
+	done := make(chan struct{})
+	pop := listen(s, func(context.Context, *rocketmq.Delivery) error {
+		if handled.Inc() == int64(b.N) {
+			close(done)
+		}
+		return nil
+	})
+	<-done
+	b.StopTimer()
+	require.NoError(b, pop.stop())
 }

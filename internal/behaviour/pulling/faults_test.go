@@ -17,6 +17,7 @@ import (
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
 	"github.com/rocketmqgo/rocketmq-go/internal/behaviour/stage"
+	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
 	"github.com/rocketmqgo/rocketmq-go/rmqtest"
 )
 
@@ -46,6 +47,14 @@ func TestFailedOffsetQueryIsNotTakenForNoOffset(t *testing.T) {
 	assert.Equal(t, []string{"due"}, poll(s, subscribed(s, consumer.WithStart(consumer.FromLast())), 1))
 }
 
+func TestLookUpsNeedOnlyTheRightToPull(t *testing.T) {
+	s := stage.Faulty(t, 1)
+	for _, code := range []int32{protocol.ReqMinOffset, protocol.ReqMaxOffset, protocol.ReqOffsetAtTime} {
+		s.Cluster.On(rmqtest.Request(code)).Refuse(rmqtest.CodeNoPermission)
+	}
+	checkLookUps(t, s)
+}
+
 func TestRefusedCommitSurfacesAndIsTriedAgain(t *testing.T) {
 	s := stage.Faulty(t, 1)
 	s.SendTo(s.Queue(0), "a")
@@ -72,6 +81,19 @@ func TestBroadcastingPollerOutlivesAnUnwritableOffsetFile(t *testing.T) {
 	assert.Equal(t, []string{"right after ready"}, poll(s, poller, 1))
 	assert.ErrorContains(t, s.AwaitEvent(consumer.EventCommitFailed).Err, path)
 	assert.ErrorContains(t, poller.Close(s.Context(t)), path)
+}
+
+func TestExpiryIsCountedAndLagReachesZero(t *testing.T) {
+	s := stage.Expired(t)
+	got, err := newPull(s).Pull(s.Context(t), s.Queue(0), rocketmq.All(), 1, 1)
+	require.NoError(t, err)
+	assert.Equal(t, consumer.PullResult{Status: consumer.PullIllegalOffset, NextOffset: 5, MinOffset: 5, MaxOffset: 5}, got)
+
+	poller := subscribed(s)
+	assert.EqualValues(t, 4, s.AwaitEvent(consumer.EventExpired).Count)
+	s.Until("the commit", func() bool { return s.Stored() == 5 })
+	assert.Zero(t, poller.Status().Lag())
+	assert.EqualValues(t, 4, poller.Status().Queues[0].Expired)
 }
 
 func TestBacklogDrainsFromTheReplica(t *testing.T) {

@@ -290,6 +290,22 @@ func TestPollerThatIsNotPolledSaysSoWithinItsLimits(t *testing.T) {
 	assert.Len(t, poll(s, poller, 200), 200)
 }
 
+func BenchmarkPoller(b *testing.B) {
+	s := stage.On(b, testbed.Get(b), 8)
+	s.Backlog(b.N, 8)
+	b.ReportAllocs()
+	b.ResetTimer()
+	left := b.N
+	for _, err := range subscribed(s).Messages(b.Context()) {
+		if err != nil {
+			b.Fatal(err)
+		}
+		if left--; left == 0 {
+			break
+		}
+	}
+}
+
 func TestBroadcastingPollersKeepTheirOwnOffsetsInFiles(t *testing.T) {
 	s := stage.New(t, 1)
 	s.SendTo(s.Queue(0), "a", "b")

@@ -128,8 +128,9 @@ func TestOffsetsReachTheBrokerOnCommitAndClose(t *testing.T) {
 	assert.EqualValues(t, 1, fetch(consumer.MemoryThenStore))
 }
 
-func TestOffsetAtGivesTheFirstMessageNotBefore(t *testing.T) {
-	s := stage.New(t, 1)
+func TestOffsetAtGivesTheFirstMessageNotBefore(t *testing.T) { checkLookUps(t, stage.New(t, 1)) }
+
+func checkLookUps(t *testing.T, s *stage.Stage) {
 	pull, q := newPull(s), s.Queue(0)
 	s.SendTo(q, stage.Names("early", 5)...)
 	s.AwaitEnd(q, 5)

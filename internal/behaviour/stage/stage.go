@@ -2,8 +2,12 @@
 package stage
 
 import (
+	"crypto/rand"
+	"errors"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"testing"
 
@@ -56,6 +60,25 @@ func Faulty(t *testing.T, queues int, options ...rmqtest.Option) *Stage {
 	cluster := rmqtest.Start(t, options...)
 	s := On(t, testbed.At(cluster.NameServer(), testbed.Bundled), queues)
 	s.Cluster = cluster
+	return s
+}
+
+// Expired is Faulty with one queue, of which the group has read 1 message and retention has deleted all 5.
+func Expired(t *testing.T) *Stage {
+	const logBytes = 1 << 20
+	s := Faulty(t, 1, rmqtest.WithSetting("maxCommitLogBytes", strconv.Itoa(logBytes)))
+	s.SendTo(s.Queue(0), Names("m", 5)...)
+	pull, err := consumer.NewPull(s.NewClient(), s.Group)
+	require.NoError(t, err)
+	require.NoError(t, errors.Join(pull.UpdateOffset(s.Queue(0), 1), pull.Commit(s.Context(t))))
+
+	filler := make([]byte, logBytes/16)
+	_, _ = rand.Read(filler) // It never fails. Random bytes do not compress.
+	s.Cluster.Seed("filler", slices.Repeat([]string{string(filler)}, 48)...)
+	s.Until("retention", func() bool {
+		first, err := pull.MinOffset(s.Context(t), s.Queue(0))
+		return err == nil && first == 5
+	})
 	return s
 }
 
@@ -114,6 +137,16 @@ func (s *Stage) SendMessage(m rocketmq.Message) producer.Result {
 	result, err := s.Producer().Send(s.Context(s.T), &m)
 	require.NoError(s.T, err)
 	return result
+}
+
+// Backlog stores n messages of 1 KiB, spread over so many queues.
+func (s *Stage) Backlog(n, queues int) {
+	s.T.Helper()
+	const chunk = 500
+	bodies := slices.Repeat([]string{strings.Repeat("x", 1024)}, chunk)
+	for sent := 0; sent < n; sent += chunk {
+		s.SendTo(s.Queue(sent/chunk%queues), bodies[:min(chunk, n-sent)]...)
+	}
 }
 
 // SendUndecodable stores, in queue 0, a record that claims to be compressed and is not.
