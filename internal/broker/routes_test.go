@@ -104,6 +104,7 @@ func FuzzRequests(f *testing.F) {
 			}
 		}
 	}
+	f.Add(protocol.ReqSendBatch, names+"batch=true", (&protocol.BatchItem{Body: []byte("a"), Properties: encodeProperties("TAGS", "t")}).Append(nil))
 	f.Fuzz(func(t *testing.T, code int32, fields string, body []byte) {
 		request := protocol.NewRequest(code, nil, body)
 		for field := range strings.FieldsSeq(fields) {
