@@ -1,10 +1,12 @@
 package broker
 
 import (
+	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/rocketmqgo/rocketmq-go/internal/broker/clients"
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
@@ -39,6 +41,17 @@ func TestMembersHearOfEachChange(t *testing.T) {
 	a.ok(protocol.ReqUnregisterClient, &protocol.UnregisterClientRequest{ClientID: "a", ConsumerGroup: "g"})
 	hears("b")
 	require.Equal(t, map[string]int{"producers": 2}, r.broker.Snapshot().Producers)
+}
+
+func TestOneConnectionCannotJoinWithoutLimit(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "")
+	heartbeat := protocol.Heartbeat{ClientID: "c"}
+	for i := range clients.MaxGroupsPerConnection + 1 {
+		heartbeat.Producers = append(heartbeat.Producers, protocol.ProducerData{Group: strconv.Itoa(i)})
+	}
+	r.refused(protocol.InvalidParameter, "may join", bodyRequest(protocol.ReqHeartbeat, heartbeat))
+	require.Empty(t, r.broker.Snapshot().Producers)
 }
 
 func TestSilentMemberExpires(t *testing.T) {

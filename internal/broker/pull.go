@@ -18,8 +18,9 @@ const (
 	// skippedHold is how much longer a long poll is held once it has passed over messages that do not match. Its
 	// consumer cannot commit past them, and so shows lag, until it is answered.
 	skippedHold = time.Second
-	// congestedPause is how long a pull waits for its client to read earlier replies.
-	congestedPause = 20 * time.Millisecond
+	// congestedPause is how long a request waits for its client to read earlier replies. A pull doubles it each time.
+	congestedPause = 10 * time.Millisecond
+	longestPause   = time.Second
 )
 
 // pull is one pull, from its arrival to its answer. One goroutine at a time works on it.
@@ -32,6 +33,7 @@ type pull struct {
 	asked     int64
 	holdUntil time.Time
 	held      bool
+	pause     time.Duration
 }
 
 func (b *Broker) pull(s *session, req *server.Request) error {
@@ -192,7 +194,8 @@ func (p *pull) lookAgain() {
 func (p *pull) readMessages() {
 	b := p.broker
 	if p.to.Conn().Congested() {
-		p.park(time.Now().Add(congestedPause))
+		p.pause = min(max(2*p.pause, congestedPause), longestPause)
+		p.park(time.Now().Add(p.pause))
 		return
 	}
 	buffer := b.buffers.get()

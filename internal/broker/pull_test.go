@@ -1,6 +1,9 @@
 package broker
 
 import (
+	"bytes"
+	"net"
+	"strings"
 	"testing"
 	"time"
 
@@ -85,6 +88,28 @@ func TestLongPoll(t *testing.T) {
 	r.awaitParked(1)
 	r.ok(protocol.ReqDeleteTopic, &protocol.TopicRequest{Topic: "orders"})
 	require.Equal(t, protocol.TopicNotExist, receive(t, orphan).Code)
+}
+
+func TestClientThatStopsReadingIsNotSentEverything(t *testing.T) {
+	t.Parallel()
+	const pulls = 200
+	r := newRig(t, "")
+	r.createTopic("orders", 1)
+	deaf, err := net.Dial("tcp", r.broker.Addr())
+	require.NoError(t, err)
+	defer deaf.Close()
+	frame, err := pullRequest(held(pullHeader("orders", 0, 0), time.Hour)).AppendFrame(nil)
+	require.NoError(t, err)
+	_, err = deaf.Write(bytes.Repeat(frame, pulls))
+	require.NoError(t, err)
+	r.awaitParked(pulls)
+
+	r.send("orders", 0, strings.Repeat("x", 1<<20))
+	eventually(t, func() bool { return r.broker.parked.Len() > pulls/2 && r.broker.Snapshot().Out.Messages > 0 })
+	require.Len(t, r.records("orders", 0), 1, "others are served meanwhile")
+	require.Less(t, r.broker.Snapshot().Out.Messages, int64(pulls/2))
+	deaf.Close()
+	r.awaitParked(0)
 }
 
 func TestNoArrivalIsMissed(t *testing.T) {

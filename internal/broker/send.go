@@ -167,14 +167,14 @@ func traitsOf(properties []byte) (t traits) {
 
 // stampProperties returns properties as they are stored. The result is valid until the next call.
 func (w *batch) stampProperties(properties []byte, t *traits) []byte {
-	out := append(w.properties[:0], w.settings.stamp...)
+	w.properties = append(w.properties[:0], w.settings.stamp...)
 	if t.stamped {
-		out = protocol.AppendPropertiesExcept(out, properties, protocol.PropCluster, protocol.PropRegion, protocol.PropTraceOn, protocol.PropPopReceipt)
+		w.properties = protocol.AppendPropertiesExcept(w.properties, properties,
+			protocol.PropCluster, protocol.PropRegion, protocol.PropTraceOn, protocol.PropPopReceipt)
 	} else {
-		out = append(out, properties...)
+		w.properties = append(w.properties, properties...)
 	}
-	w.properties = out
-	return out
+	return w.properties
 }
 
 func (w *batch) addSingle(send *pendingSend, h *protocol.SendRequest, record *protocol.Record, version int16) (err error) {

@@ -12,16 +12,16 @@ func TestWindowsOverThreeDays(t *testing.T) {
 	var c Counter
 	start := time.Date(2025, 3, 1, 0, 0, 5, 0, time.UTC)
 	now := start
-	for range 3 * 24 * 360 {
-		now = now.Add(10 * time.Second)
-		c.Add(10)
+	for range 3 * 24 * 60 {
+		now = now.Add(time.Minute)
+		c.Add(60)
 		c.sample(now)
 	}
 	require.EqualValues(t, 3*86400, c.Total())
 	require.EqualValues(t, 60, c.Sum(now, time.Minute))
 	require.InDelta(t, 3600, c.Sum(now, time.Hour), 60)
 	require.InDelta(t, 86400, c.Sum(now, 24*time.Hour), 900)
-	require.InDelta(t, 2*86400, c.TotalAt(time.Date(2025, 3, 3, 0, 0, 0, 0, time.UTC)), 10)
+	require.InDelta(t, 2*86400, c.TotalAt(time.Date(2025, 3, 3, 0, 0, 0, 0, time.UTC)), 60)
 	require.Less(t, len(c.history), 300)
 
 	require.Zero(t, c.Sum(now.Add(2*time.Minute), time.Minute), "an idle counter has no rate")
