@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -17,6 +18,8 @@ const (
 	conflictCheckInterval = time.Minute
 	// conflictCheckPause lets a burst of changes cost one comparison.
 	conflictCheckPause = 200 * time.Millisecond
+	// relayTimeout outlasts the broker's wait for a silent member, so that the broker is not blamed.
+	relayTimeout = 15 * time.Second
 )
 
 // Conflict is a topic on which two members of a group subscribe differently.
@@ -97,18 +100,22 @@ func (m *member) findConflicts(ctx context.Context) ([]Conflict, error) {
 	}
 	peer := members[(slices.Index(members, m.in.ClientID())+1)%len(members)]
 	theirs, err := m.peerSubscriptions(ctx, addr, peer)
-	if err != nil {
-		// An access list may forbid asking the member itself.
-		if theirs, err = m.recordedSubscriptions(ctx, addr); err != nil {
-			return nil, err
-		}
+	if errors.Is(err, rocketmq.ErrPermissionDenied) {
 		peer = ""
+		theirs, err = m.recordedSubscriptions(ctx, addr)
+	}
+	if err != nil {
+		return nil, err
 	}
 	return m.compareSubscriptions(m.HeartbeatData().Subscriptions, theirs, peer), nil
 }
 
 func (m *member) peerSubscriptions(ctx context.Context, addr, peer string) ([]protocol.Subscription, error) {
-	response, err := m.in.Do(ctx, addr, protocol.NewRequest(protocol.ReqRunningInfo, &protocol.RunningInfoRequest{Group: m.wireGroup, ClientID: peer}, nil))
+	request := protocol.NewRequest(protocol.ReqRunningInfo, &protocol.RunningInfoRequest{Group: m.wireGroup, ClientID: peer}, nil)
+	response, err := m.in.CallWithin(ctx, addr, request, relayTimeout)
+	if err == nil {
+		err = m.in.Refusal(addr, response)
+	}
 	if err != nil {
 		return nil, err
 	}

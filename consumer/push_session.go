@@ -34,6 +34,7 @@ type session struct {
 	mu      sync.Mutex
 	window  *window.Window
 	running int            // calls, and failures that are still being dealt with
+	claimed int            // waiting messages for which a worker waits on the rate limit
 	parked  []*window.Item // retried messages of paused topics
 	pulls   pullState
 	sample  progressSample
@@ -66,7 +67,9 @@ func (s *session) pulledUpTo() int64 {
 
 // lose ends the session and its handlers' contexts, because the lock is gone.
 func (s *session) lose(why error) {
-	s.lockLost.Store(true)
+	if s.lockLost.Swap(true) {
+		return
+	}
 	s.end(errLockLost)
 	s.endCalls(errLockLost)
 	s.member.noteOutage()
@@ -148,17 +151,13 @@ func (s *session) turn(w *workpool.Worker) {
 func (s *session) handleNext(w *workpool.Worker) (handled bool) {
 	limit := s.batchSize
 	if s.limiter != nil {
-		// Waiting before taking keeps the order in which messages start.
-		s.mu.Lock()
-		limit = s.startable()
-		s.mu.Unlock()
-		if limit == 0 || s.admit(s.active, limit) != nil {
+		if limit = s.awaitRate(); limit == 0 {
 			return false
 		}
 	}
 	// The lock's own timer may not have fired yet in a process that was suspended.
-	if s.lock != nil && !s.lock.valid() {
-		s.lock.renewNow.raise()
+	if s.lock != nil && !s.lock.valid() && s.active.Err() == nil {
+		s.lose(nil)
 		return false
 	}
 	var one [1]*window.Item
@@ -181,6 +180,26 @@ func (s *session) handleNext(w *workpool.Worker) (handled bool) {
 	}
 	s.invoke(s.calls, w, &c.handlerCall, sub, deliveries, c)
 	return true
+}
+
+// awaitRate returns how many messages the rate limit has allowed for the next
+// call. Waiting before they are taken keeps the order in which they start.
+func (s *session) awaitRate() int {
+	s.mu.Lock()
+	n := min(s.startable(), s.window.Waiting()-s.claimed)
+	if n <= 0 || s.ordered && s.claimed > 0 {
+		s.mu.Unlock()
+		return 0
+	}
+	s.claimed += n
+	s.mu.Unlock()
+	err := s.admit(s.active, n)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.claimed -= n; err != nil {
+		return 0
+	}
+	return n
 }
 
 // take returns the messages of the next call and their subscription, which is

@@ -100,10 +100,10 @@ func TestOrderedQueuesResumeAfterBrokerRestarts(t *testing.T) { testBrokerRestar
 
 func TestLongOrderedQueuesResumeAfterBrokerRestarts(t *testing.T) {
 	testbed.Long(t)
-	testBrokerRestarts(t, 20)
+	require.Less(t, testBrokerRestarts(t, 20), 5*time.Second)
 }
 
-func testBrokerRestarts(t *testing.T, restarts int) {
+func testBrokerRestarts(t *testing.T, restarts int) (slowest time.Duration) {
 	t.Parallel()
 	s := faultyScene(t, 2, rmqtest.WithBrokers(3))
 	var got record[int]
@@ -127,11 +127,10 @@ func testBrokerRestarts(t *testing.T, restarts int) {
 			slices.SortFunc(resumed, rocketmq.Queue.Compare)
 			return len(slices.Compact(resumed)) == 6
 		})
-		if os.Getenv("RMQ_TEST_LONG") != "" {
-			require.Less(t, time.Since(back), 5*time.Second)
-		}
+		slowest = max(slowest, time.Since(back))
 		s.expectAll(&got, span(0, s.sent))
 	}
+	return slowest
 }
 
 func TestUnreachableBrokerIsExplained(t *testing.T) {
@@ -197,6 +196,18 @@ func TestFailedUnlockIsRepeated(t *testing.T) {
 	b := s.start(handler, consumer.WithOrdered())
 	s.until("an even split", func() bool { return a.reads(1) && b.reads(1) })
 	require.Equal(t, 2, refusals.Hits())
+}
+
+func TestConflictIsFoundWhenMembersMayNotBeAsked(t *testing.T) {
+	t.Parallel()
+	s := faultyScene(t, 2)
+	s.cluster.On(rmqtest.Request(protocol.ReqRunningInfo)).Refuse(rmqtest.CodeNoPermission)
+	first := s.start(collect(new(record[int]))).ready()
+	second := s.member()
+	time.Sleep(2 * time.Millisecond) // the broker keeps the subscription made in the later millisecond
+	require.NoError(t, second.Subscribe(s.topic, rocketmq.Tags("paid"), collect(new(record[int]))))
+	second.run()
+	require.Equal(t, &consumer.Conflict{Topic: s.topic, Ours: "*", Theirs: "paid"}, first.awaitEvent(consumer.EventSubscriptionConflict).Err)
 }
 
 // forgetfulStore stands for a broker that crashed before it had saved its offsets.

@@ -3,7 +3,6 @@ package pushing_test
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -61,7 +60,8 @@ func (s *scene) send(n int, edit ...func(number int, m *rocketmq.Message)) []int
 	for chunk := range slices.Chunk(numbers, min(max(n/32, 1), 500)) {
 		var batch []*rocketmq.Message
 		for _, number := range chunk {
-			m := &rocketmq.Message{Topic: s.topic, Body: fmt.Appendf(nil, "%0*d", s.padding, number)}
+			digits := strconv.Itoa(number)
+			m := &rocketmq.Message{Topic: s.topic, Body: []byte(strings.Repeat("0", max(s.padding-len(digits), 0)) + digits)}
 			for _, edit := range edit {
 				edit(number, m)
 			}

@@ -41,6 +41,27 @@ func TestWorkerRateAndMemoryLimitsHoldTogether(t *testing.T) {
 	require.LessOrEqual(t, most, limit)
 }
 
+func TestRateLimitCountsTheMessagesOfABatch(t *testing.T) {
+	for name, mode := range map[string]consumer.PushOption{"concurrent": consumer.WithWorkers(20), "ordered": consumer.WithOrdered()} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t, 2)
+			want := s.send(100)
+			var got record[int]
+			began := time.Now()
+			m := s.member(mode, consumer.WithRateLimit(200), consumer.WithBatchSize(10))
+			require.NoError(t, m.SubscribeBatch(s.topic, rocketmq.All(), func(_ context.Context, batch []*rocketmq.Delivery) error {
+				for _, d := range batch {
+					got.add(numberOf(d))
+				}
+				assert.LessOrEqual(t, float64(got.len()), 2+200*time.Since(began).Seconds())
+				return nil
+			}))
+			m.run()
+			s.expectOnce(&got, want)
+		})
+	}
+}
+
 func TestBufferIsBoundedByCount(t *testing.T) {
 	s := newScene(t, 1)
 	want := s.preload(100)

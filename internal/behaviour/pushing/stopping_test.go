@@ -11,6 +11,7 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
+	"github.com/rocketmqgo/rocketmq-go/internal/testbed"
 )
 
 func TestLeaverFinishesItsHandlersAndNothingRepeats(t *testing.T) {
@@ -38,11 +39,18 @@ func TestLeaverFinishesItsHandlersAndNothingRepeats(t *testing.T) {
 	s.expectOnce(&got, want)
 }
 
-func TestRollingThreeMembersUnderLoadLosesNothing(t *testing.T) {
+func TestRollingThreeMembersLosesNothing(t *testing.T) { testRolling(t, 200*time.Millisecond) }
+
+func TestLongRollingThreeMembersLosesNothing(t *testing.T) {
+	testbed.Long(t)
+	testRolling(t, 2*time.Second)
+}
+
+func testRolling(t *testing.T, handlerTime time.Duration) {
 	s := newScene(t, 6)
 	want := s.send(3000)
 	var got record[int]
-	pace := atomic.NewDuration(400 * time.Millisecond)
+	pace := atomic.NewDuration(handlerTime)
 	start := func() *member {
 		return s.start(func(ctx context.Context, d *rocketmq.Delivery) error {
 			select {
