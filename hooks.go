@@ -39,8 +39,8 @@ type SendInfo struct {
 	Properties map[string]string
 }
 
-// SetProperty, called in BeforeSend, adds a property to what is sent and
-// leaves the caller's message alone. The rules of [Message.Properties] apply.
+// SetProperty adds a property to what is sent, if BeforeSend calls it. The
+// caller's message stays as it is. The rules of [Message.Properties] apply.
 func (s *SendInfo) SetProperty(name, value string) {
 	if s.Properties == nil {
 		s.Properties = make(map[string]string)

@@ -68,10 +68,10 @@ type Delivery struct {
 	// StoreHost is the address of the broker that stored it.
 	StoreHost netip.AddrPort
 
-	carrier
+	carrier //nolint:unused // It is reached through origin.Of.
 }
 
-type carrier = origin.Carrier
+type carrier = origin.Carrier //nolint:unused // Embedding an alias keeps the field unexported.
 
 // OffsetID returns the id of this stored copy, made of the broker's address
 // and the position in its log. It is empty if StoreHost is not set.

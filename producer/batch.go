@@ -57,7 +57,7 @@ func (p *DefaultProducer) SendBatch(ctx context.Context, messages []*rocketmq.Me
 	entries := make([]batchEntry, len(messages))
 	for i, message := range messages {
 		s := p.newShipment(message, options, purpose{inBatch: true})
-		defer p.recycle(s) //nolint:gocritic // All are in use until the call returns.
+		defer p.recycle(s)
 		if err := p.encode(s); err != nil {
 			return nil, fmt.Errorf("message %d of the batch: %w", i, err)
 		}

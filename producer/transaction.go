@@ -113,7 +113,7 @@ func NewTransactional(client *rocketmq.Client, group string, topics []string, ch
 func (t *TransactionalProducer) Run(ctx context.Context) error {
 	p := &t.producer
 	for _, topic := range t.topics {
-		defer p.in.Watch(p.in.Namespace().Wrap(topic), func() {})() //nolint:gocritic // All are watched until Run returns.
+		defer p.in.Watch(p.in.Namespace().Wrap(topic), func() {})()
 	}
 	select {
 	case <-ctx.Done():
