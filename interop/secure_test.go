@@ -31,6 +31,7 @@ func TestSDKOnApacheWithACLAndTLS(t *testing.T) {
 			assert.NotErrorIs(t, err, rocketmq.ErrOutcomeUnknown, name)
 		}
 		workload(t, withKeys(bed, "application", "app-secret"), bed, "open")
+		manageAccess(t, bed)
 
 		var unknown x509.UnknownAuthorityError
 		assert.ErrorAs(t, trySend(t, withTLS(bed, strangers(t).Client()), "open"), &unknown)
