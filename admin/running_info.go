@@ -86,6 +86,9 @@ func (a *Admin) runningInfo(ctx context.Context, brokers []Broker, header *proto
 	if err != nil {
 		return RunningInfo{}, err
 	}
+	if len(response.Body) == 0 { // rocketmq-client-go reports its own failure as a success
+		return RunningInfo{}, fmt.Errorf("rocketmq: client %q gave no running info: %q", header.ClientID, response.Remark)
+	}
 	wire, err := protocol.DecodeRunningInfo(response.Body)
 	return a.runningInfoOf(&wire), err
 }

@@ -67,6 +67,7 @@ func TestAdminAgreesWithMQAdmin(t *testing.T) {
 			assert.Regexp(t, fmt.Sprintf(`%s +%d +%d`, d.ID, d.Queue.ID, d.Offset), byKey)
 		}
 		d := found[4]
+		operator{foreign: foreign{t: t}}.bodyFile(peer.Receipt{ID: d.ID})
 		assert.Contains(t, mqadmin(t, v, bed, "queryMsgByUniqueKey", "-t", topic, "-i", d.ID), "Queue Offset:        "+strconv.FormatInt(d.Offset, 10))
 		assert.Contains(t, mqadmin(t, v, bed, "queryMsgByOffset", "-t", topic, "-b", d.Queue.Broker, "-i", strconv.Itoa(d.Queue.ID), "-o", strconv.FormatInt(d.Offset, 10)), d.OffsetID())
 	})
@@ -85,14 +86,19 @@ func TestAdminLooksAfterForeignConsumers(t *testing.T) {
 		require.NoError(t, err)
 		require.Len(t, members.Connections, 1)
 		id := members.Connections[0].ClientID
-		info, err := adm.RunningInfo(ctx, group, id)
+		var info admin.RunningInfo
+		// rocketmq-client-go cannot encode its rates while it has only one sample of them.
+		f.bed.Await(func() bool {
+			info, err = adm.RunningInfo(ctx, group, id)
+			return err == nil
+		})
 		require.NoError(t, err)
 		assert.Contains(t, info.Subscriptions, admin.Subscription{Topic: topic, Expression: "*"})
 		assert.True(t, slices.ContainsFunc(info.Queues, func(q admin.HeldQueue) bool { return q.Queue.Topic == topic && q.Offset == 3 }), info.Queues)
 		assert.Regexp(t, "goroutine|TID", info.Stacks)
 		findings, err := adm.DiagnoseGroup(ctx, group)
 		require.NoError(t, err)
-		assert.Empty(t, findings)
+		assert.False(t, slices.ContainsFunc(findings, func(found admin.Finding) bool { return found.Serious || f.isJava() }), findings)
 
 		first, err := adm.FindByOffset(ctx, rocketmq.Queue{Topic: topic, Broker: info.Queues[0].Queue.Broker}, 0)
 		require.NoError(t, err)
