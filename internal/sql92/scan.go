@@ -34,7 +34,7 @@ func scan(source string) ([]token, error) {
 		case strings.HasPrefix(rest, "--"):
 			n := strings.IndexAny(rest, "\r\n")
 			if n < 0 {
-				return nil, errorAt(source, at, "a -- comment must end with a line break")
+				n = len(rest)
 			}
 			at += n
 		case strings.HasPrefix(rest, "/*"):

@@ -103,7 +103,6 @@ func TestErrorsGiveThePosition(t *testing.T) {
 		{`a = "x"`, 5, "single quotes"},
 		{"a = 'x", 5, "not closed"},
 		{"a = 1 /* x", 7, "not closed"},
-		{"a = 1 -- x", 7, "line break"},
 		{"(a = 1", 7, "expected )"},
 		{"a = 1)", 6, `found ")"`},
 		{"a > 'x'", 5, "ordered"},
@@ -127,6 +126,12 @@ func TestErrorsGiveThePosition(t *testing.T) {
 		if !errors.As(err, &syntax) || syntax.Position != c.position || !strings.Contains(syntax.Reason, c.reason) {
 			t.Errorf("%.30s: got %v, want %q at %d", c.source, err, c.reason, c.position)
 		}
+	}
+}
+
+func TestCommentMayEndTheExpression(t *testing.T) {
+	if !compile(t, "n = 5 -- AND FALSE").Matches(sample()) {
+		t.Error("the comment was evaluated")
 	}
 }
 

@@ -188,7 +188,7 @@ func (r *round) readExpired(p *reading, src source, from int64, limit int, oldes
 }
 
 // countRepeats sets and returns the earlier deliveries of an ordered grant's messages. Repeating an attempt whose
-// reply was lost is not a delivery, and neither is the return of a suspended message.
+// reply was lost is not a delivery.
 func (r *round) countRepeats(g *grant) []int32 {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -197,7 +197,7 @@ func (r *round) countRepeats(g *grant) []int32 {
 	for i := range g.messages {
 		if l := q.inBatch(g.messages[i].offset); l != nil {
 			repeats[i] = l.repeats
-			if (g.attempt == "" || g.attempt != q.attempt) && !l.suspended {
+			if g.attempt == "" || g.attempt != q.attempt {
 				repeats[i]++
 			}
 			g.messages[i].repeats = repeats[i]
