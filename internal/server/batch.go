@@ -89,7 +89,7 @@ const (
 )
 
 func (c *Conn) handle(req *Request) {
-	defer c.contain(req.Responder.failInternally)
+	defer c.contain(req.failInternally)
 	c.session.Handle(req)
 }
 
