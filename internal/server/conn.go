@@ -131,7 +131,7 @@ func (c *Conn) wake() {
 	}
 }
 
-// takeOutput returns the output gathered so far, or nil. The buffer goes back through Server.putBuffer.
+// takeOutput returns the output gathered so far, or nil. The buffer goes back to Server.buffers.
 func (c *Conn) takeOutput() *[]byte {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -118,7 +118,7 @@ func (t *loopTransport) flush() {
 	}
 	written := len(*out)
 	_, _ = t.socket.Write(*out) // gnet closes the socket on failure
-	c.server.putBuffer(out)
+	c.server.buffers.put(out)
 	if !t.closed {
 		t.noteBacklog(written)
 		t.schedulePoll(true)

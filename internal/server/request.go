@@ -81,9 +81,8 @@ func (c *Conn) send(frame *remoting.Command) error {
 	if c.closed {
 		return net.ErrClosed
 	}
-	if c.out == nil {
-		c.out = c.server.getBuffer()
-	}
+	const usualHeader = 1024
+	c.out = c.server.buffers.grow(c.out, min(len(frame.Body), remoting.MaxFrameSize)+usualHeader)
 	out, err := frame.AppendFrame(*c.out)
 	if err != nil {
 		return err

@@ -54,7 +54,7 @@ type Server struct {
 	busyWorkers atomic.Int64
 	buffered    atomic.Int64
 	overBudget  chan struct{}
-	buffers     sync.Pool
+	buffers     bufferPool
 	warnings    *rate.Limiter
 
 	mu    sync.Mutex
@@ -197,19 +197,5 @@ func (s *Server) forget(c *Conn) {
 func (s *Server) warn(peer, what string, cause error) {
 	if s.warnings.Allow() {
 		s.cfg.Log.WithFields(logrus.Fields{"peer": peer, logrus.ErrorKey: cause}).Warn(what)
-	}
-}
-
-func (s *Server) getBuffer() *[]byte {
-	if buf, ok := s.buffers.Get().(*[]byte); ok {
-		return buf
-	}
-	return new([]byte)
-}
-
-func (s *Server) putBuffer(buf *[]byte) {
-	if cap(*buf) <= 2*congestedBytes {
-		*buf = (*buf)[:0]
-		s.buffers.Put(buf)
 	}
 }

@@ -350,6 +350,26 @@ func TestTakenPortIsNamed(t *testing.T) {
 	require.ErrorContains(t, err, "cannot listen on "+addr+": ")
 }
 
+func BenchmarkLargeReplies(b *testing.B) {
+	p := start(b, server.Config{}).dial(b)
+	batch := bytes.Join([][]byte{frame(echo, 1, ""), frame(megabyte, 1, ""), frame(megabyte, 1, "")}, nil)
+	replies := make([]byte, len(batch)+2<<20)
+	b.SetBytes(int64(len(replies)))
+	exchange(b, p, batch, replies)
+}
+
+func exchange(b *testing.B, p peer, batch, replies []byte) {
+	b.ReportAllocs()
+	for b.Loop() {
+		if _, err := p.Write(batch); err != nil {
+			b.Fatal(err)
+		}
+		if _, err := io.ReadFull(p, replies); err != nil {
+			b.Fatal(err)
+		}
+	}
+}
+
 func BenchmarkStartAndClose(b *testing.B) {
 	for b.Loop() {
 		start(b, server.Config{}).Close()
@@ -360,15 +380,6 @@ func BenchmarkPipelinedEcho(b *testing.B) {
 	const depth = 64
 	p := start(b, server.Config{}).dial(b)
 	batch := bytes.Repeat(frame(echo, 1, string(make([]byte, 1024))), depth)
-	replies := make([]byte, len(batch))
-	b.ReportAllocs()
-	for b.Loop() {
-		if _, err := p.Write(batch); err != nil {
-			b.Fatal(err)
-		}
-		if _, err := io.ReadFull(p, replies); err != nil {
-			b.Fatal(err)
-		}
-	}
+	exchange(b, p, batch, make([]byte, len(batch)))
 	b.ReportMetric(float64(b.N*depth)/b.Elapsed().Seconds(), "requests/s")
 }

@@ -91,7 +91,7 @@ func (t *streamTransport) flush() bool {
 	if out == nil {
 		return true
 	}
-	defer t.conn.server.putBuffer(out)
+	defer t.conn.server.buffers.put(out)
 	// Writing in pieces shows the progress of a slow peer.
 	for piece := range slices.Chunk(*out, readSize) {
 		if _, err := t.stream.Write(piece); err != nil {
