@@ -3,6 +3,8 @@ package pushing_test
 
 import (
 	"context"
+	"flag"
+	"log"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,6 +20,14 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/producer"
 	"github.com/rocketmqgo/rocketmq-go/rmqtest"
 )
+
+// These tests mostly wait, so more of them run at once than there are cores. -parallel still wins.
+func TestMain(m *testing.M) {
+	if err := flag.Set("test.parallel", "12"); err != nil {
+		log.Fatal(err)
+	}
+	m.Run()
+}
 
 // scene is one topic and one group. Its messages are numbered from 0, in their bodies.
 type scene struct {
@@ -125,6 +135,10 @@ func (s *scene) ask(code int32, header protocol.Header) []byte {
 func (s *scene) deadLetters(n int) []int {
 	s.t.Helper()
 	reader := &scene{Bed: s.Bed, t: s.t, topic: protocol.DeadLetterTopic(s.group), group: s.Group(s.t), clientOptions: s.clientOptions}
+	if s.IsApache() {
+		// A topic that the broker makes while others are being created can stay out of the routes.
+		s.CreateTopic(s.t, reader.topic, 1)
+	}
 	var got record[int]
 	reader.start(collect(&got))
 	s.until("the dead letters", func() bool { return got.len() >= n })

@@ -12,6 +12,7 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
+	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
 	"github.com/rocketmqgo/rocketmq-go/internal/testbed"
 )
 
@@ -30,6 +31,10 @@ func TestRetryKeepsTheMessageWithAndWithoutANamespace(t *testing.T) {
 				s.CreateTopic(t, namespace+"%"+s.topic, 2)
 			}
 			s.group = testbed.Name(t) // so that the consumer has to find its retry topic too
+			if s.Kind == testbed.Apache4 {
+				// 4.9 can fail to announce that topic while other tests create theirs.
+				s.CreateGroup(t, protocol.Namespace(namespace).Wrap(s.group))
+			}
 			want := s.send(10, func(_ int, m *rocketmq.Message) {
 				m.Tag, m.Keys, m.Properties = "paid", []string{"k"}, map[string]string{"p": "v"}
 			})
