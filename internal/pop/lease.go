@@ -130,6 +130,7 @@ func (l *Lease) change(ctx context.Context, d time.Duration, next state, uncount
 			sent := time.Since(l.poppedAt)
 			reply, err := c.in.Do(ctx, addr, protocol.NewRequest(protocol.ReqChangeInvisible, &request, nil))
 			if errors.Is(err, &remoting.ResponseError{Code: protocol.NoMessage}) {
+				l.term.Store(0) // The broker knows better than our clock.
 				return errors.Join(ErrExpired, err)
 			}
 			if err != nil {

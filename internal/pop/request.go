@@ -59,7 +59,7 @@ func (s *Source) pop(f *flight) (got outcome, err error) {
 		case reply.Code != protocol.Success:
 			return c.in.Refusal(addr, reply)
 		}
-		got, err = s.decode(m, reply, version >= protocol.Version513)
+		got, err = s.decode(m, reply, f.began, version >= protocol.Version513)
 		return err
 	})
 	if err != nil {
@@ -71,7 +71,7 @@ func (s *Source) pop(f *flight) (got outcome, err error) {
 var errInnerBatch = errors.New("the record is a batch, whose messages cannot be acknowledged one by one")
 
 // decode may return leases together with an error about the records behind them.
-func (s *Source) decode(m master, reply *remoting.Command, batchAck bool) (outcome, error) {
+func (s *Source) decode(m master, reply *remoting.Command, asked time.Time, batchAck bool) (outcome, error) {
 	var response protocol.PopResponse
 	if err := protocol.DecodeHeader(reply, &response); err != nil {
 		return outcome{}, err
@@ -85,12 +85,14 @@ func (s *Source) decode(m master, reply *remoting.Command, batchAck bool) (outco
 	deliveries, err := convert.Deliveries(ns, m.broker, reply.Body)
 	oneEach := err == nil && len(deliveries) == len(records)
 
+	// The lease began at some time since the request. A parked one says little about when.
+	term := c.config.Invisible - min(now.Sub(asked), c.config.Invisible/20)
 	slab := make([]Lease, len(records))
 	leases := make([]*Lease, len(records))
 	for i := range slab {
 		l, r := &slab[i], popped[i].Receipt
 		l.client, l.master, l.batchAck, l.poppedAt, l.receipt = c, m, batchAck, now, r
-		l.term.Store(c.config.Invisible)
+		l.term.Store(term)
 		if oneEach {
 			l.Delivery = &deliveries[i]
 		} else if alone, err := convert.Deliveries(ns, m.broker, raw[i]); err == nil && len(alone) == 1 {
