@@ -202,7 +202,7 @@ func (s *shipment) storedSize() int {
 // newBatch returns an empty batch that goes where first would. Its header has no
 // properties, because a 4.9 broker would put them over those of every item.
 func (p *DefaultProducer) newBatch(first *shipment) *shipment {
-	batch := p.newShipment(nil, nil, purpose{})
+	batch := p.batches.Get().(*shipment)
 	batch.sendSettings, batch.topic, batch.born = first.sendSettings, first.topic, first.born
 	return batch
 }

@@ -51,9 +51,10 @@ type DefaultProducer struct {
 
 	ids       *protocol.KeyGenerator
 	shipments sync.Pool
-	topics    sync.Map // name → *topic
-	penalties sync.Map // broker name → *penaltyBox
-	oneways   sync.Map // the addresses that one-way messages went to
+	batches   sync.Pool // of shipments too, with far larger buffers
+	topics    sync.Map  // name → *topic
+	penalties sync.Map  // broker name → *penaltyBox
+	oneways   sync.Map  // the addresses that one-way messages went to
 	async     asyncBuffer
 
 	ctx     context.Context // of the sends that no caller waits for; ends with Close
@@ -89,6 +90,7 @@ func (p *DefaultProducer) open(client *rocketmq.Client, options []Option, checke
 	p.wireGroup = []byte(group)
 	p.ids = protocol.NewKeyGenerator()
 	p.shipments.New = func() any { return new(shipment) }
+	p.batches.New = p.shipments.New
 	p.async.init(p.asyncCount, p.asyncBytes)
 	p.idle, p.closed = make(chan struct{}, 1), make(chan struct{})
 	p.ctx, p.abort = context.WithCancelCause(context.Background())

@@ -71,11 +71,14 @@ func (p *DefaultProducer) newShipment(message *rocketmq.Message, options []SendO
 }
 
 func (p *DefaultProducer) recycle(s *shipment) {
-	if cap(s.ownBody) > maxPooledBuffer {
+	pool := &p.shipments
+	if s.items > 0 {
+		pool = &p.batches
+	} else if cap(s.ownBody) > maxPooledBuffer {
 		s.ownBody = nil
 	}
 	*s = shipment{properties: s.properties[:0], ownBody: s.ownBody[:0], request: remoting.Command{Fields: s.request.Fields}}
-	p.shipments.Put(s)
+	pool.Put(s)
 }
 
 // prepare is encode and then observe. After a nil return the caller must call finish.
