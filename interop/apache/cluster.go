@@ -29,7 +29,7 @@ type Cluster struct {
 	ports  []*process.Port
 }
 
-// Start returns once every server has booted; ctx bounds only that wait. A replica may need some
+// Start returns once every broker has registered; ctx bounds only that wait. A replica may need some
 // seconds more to catch up, and sends to its master fail until then.
 func Start(ctx context.Context, config Config) (*Cluster, error) {
 	if err := config.validate(); err != nil {
@@ -105,7 +105,12 @@ func (c *Cluster) start(ctx context.Context) error {
 	for _, wave := range [][]*Server{c.NameServers, c.Masters, c.Replicas} {
 		group, ctx := errgroup.WithContext(ctx)
 		for _, s := range wave {
-			group.Go(func() error { return s.start(ctx) })
+			group.Go(func() error {
+				if err := s.start(ctx); err != nil || slices.Contains(c.NameServers, s) {
+					return err
+				}
+				return c.awaitRegistered(ctx, s)
+			})
 		}
 		if err := group.Wait(); err != nil {
 			return err

@@ -22,7 +22,8 @@ type Server struct {
 // Home returns the directory with the server's configuration, its store and its log.
 func (s *Server) Home() string { return s.jvm.Home }
 
-// Restart kills the server if it still runs, then starts it on the same port and data.
+// Restart kills the server if it still runs, then starts it on the same port and data. A broker
+// may need 10 s more to be back in the routes.
 func (s *Server) Restart(ctx context.Context) error {
 	s.Kill()
 	return s.start(ctx)
