@@ -36,7 +36,9 @@ type member struct {
 	rebalancer  *instance.RebalanceService
 	comparison  signal // asks to compare subscriptions with another member
 	lastOutage  atomic.Time
-	background  sync.WaitGroup
+	// retryRouteDue is when, in Unix nanoseconds, a missing retry topic deserves an event; or 0.
+	retryRouteDue atomic.Int64
+	background    sync.WaitGroup
 
 	mu         sync.Mutex
 	subs       map[string]*subscription // by plain topic

@@ -73,7 +73,15 @@ func (m *member) reportRebalance(sub *subscription, err error) {
 		return
 	}
 	state := stateOf(err)
-	if !sub.setState(state, err) || sub.retry {
+	news := sub.setState(state, err)
+	if sub.retry {
+		// Its absence is normal until a message has been handed back.
+		due := m.retryRouteDue.Load()
+		if news = due != 0 && time.Now().UnixNano() > due; news {
+			m.retryRouteDue.Store(0)
+		}
+	}
+	if !news {
 		return
 	}
 	e := rocketmq.Event{Kind: EventRebalanceFailed, Topic: sub.topic, Err: err, Detail: "cannot work out this member's queues; trying again"}
@@ -230,6 +238,9 @@ func (m *member) take(ctx context.Context, sub *subscription, a Allocation) erro
 	}
 	changed := sub.setShare(a, queues)
 	sub.setState(StateRunning, nil)
+	if sub.retry {
+		m.retryRouteDue.Store(0)
+	}
 	m.delegate.assign(ctx, sub, queues)
 	if changed && !sub.retry {
 		m.inform(rocketmq.Event{
@@ -248,5 +259,6 @@ func (m *member) expectRetries(broker string) {
 			return
 		}
 	}
+	m.retryRouteDue.CompareAndSwap(0, time.Now().Add(m.stallThreshold).UnixNano())
 	m.in.Suspect(topic)
 }

@@ -70,6 +70,25 @@ func TestMessageIsRetriedFromMemoryWhileTheBrokerRefusesIt(t *testing.T) {
 	require.Equal(t, []int{1, 2, 3}, attempts.all())
 }
 
+func TestRetryTopicWithoutARouteIsReportedOnceItIsNeeded(t *testing.T) {
+	t.Parallel()
+	s := faultyScene(t, 1)
+	hidden := s.cluster.On(rmqtest.Route).Topic(protocol.RetryTopic(s.group)).Refuse(rmqtest.CodeTopicNotFound)
+	var attempts record[int]
+	m := s.start(func(_ context.Context, d *rocketmq.Delivery) error {
+		if attempts.add(d.Attempt); d.Attempt == 1 {
+			return errHandler
+		}
+		return nil
+	}, consumer.WithStallThreshold(10*time.Millisecond), consumer.WithRebalanceInterval(20*time.Millisecond)).ready()
+	hidden.Wait(5)
+	require.Empty(t, m.eventsOf(consumer.EventTopicMissing))
+	s.send(1)
+	require.Equal(t, protocol.RetryTopic(s.group), m.awaitEvent(consumer.EventTopicMissing).Topic)
+	hidden.Clear()
+	s.expectOnce(&attempts, []int{1, 2})
+}
+
 func TestRunReportsAFailedLastCommit(t *testing.T) {
 	t.Parallel()
 	s := faultyScene(t, 1)
