@@ -18,7 +18,12 @@ func (s *Store) Append(b *Batch, done func()) {
 	b.done = done
 	s.mu.Lock()
 	s.write(b)
-	if s.opts.SyncFlush && !s.closed {
+	if s.replica != nil && (b.end > 0 || len(s.pending) > 0) {
+		s.pending = append(s.pending, b)
+		s.mu.Unlock()
+		return
+	}
+	if s.opts.SyncFlush && !s.closed && s.replica == nil {
 		s.pending = append(s.pending, b)
 		s.mu.Unlock()
 		signal(s.flushWanted)
@@ -75,7 +80,10 @@ func (s *Store) write(b *Batch) {
 		return
 	}
 	b.segment = s.log.active()
-	offset, now := s.log.end.Load(), s.opts.Now().UnixMilli()
+	offset, now, salt := s.appendEnd(), s.opts.Now().UnixMilli(), b.segment.salt
+	if s.replica != nil {
+		salt = travelSalt
+	}
 	for it, e := range b.live {
 		it.Offset, it.Time = offset, now
 		it.QueueOffset = s.reserve(e)
@@ -86,8 +94,13 @@ func (s *Store) write(b *Batch) {
 			}
 			r.stamp(queueOffset, offset, now)
 		}
-		e.seal(offset, now, b.segment.salt)
+		e.seal(offset, now, salt)
 		offset += int64(len(e))
+	}
+	if s.replica != nil {
+		s.replica.stage(b.buf)
+		b.end = offset
+		return
 	}
 	if err := s.log.write(b.buf); err != nil {
 		s.undoWrite(b, err)
@@ -98,6 +111,14 @@ func (s *Store) write(b *Batch) {
 	s.setWriteError(nil)
 }
 
+// appendEnd returns the log offset of the next entry.
+func (s *Store) appendEnd() int64 {
+	if s.replica != nil {
+		return s.replica.end
+	}
+	return s.log.end.Load()
+}
+
 // prepare readies the log for size more bytes. noRoom is why messages must be
 // refused, and err why everything must.
 func (s *Store) prepare(size int) (noRoom, err error) {
@@ -106,7 +127,9 @@ func (s *Store) prepare(size int) (noRoom, err error) {
 		return nil, ErrClosed
 	case s.failure != nil:
 		return nil, s.failure
-	case s.log.end.Load()-s.committed.Load() >= s.maxPending:
+	case s.replica != nil && s.replica.term == 0:
+		return nil, ErrNotLeader
+	case s.appendEnd()-s.committed.Load() >= s.maxPending:
 		return nil, ErrBusy
 	}
 	if noRoom, err = s.place(int64(size)); err != nil {

@@ -62,6 +62,9 @@ func (s *Store) upkeep(do func() error) error {
 	if s.stopping.Err() != nil {
 		return ErrClosed
 	}
+	if !s.Whole() {
+		return nil
+	}
 	return do()
 }
 

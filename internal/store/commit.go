@@ -40,6 +40,13 @@ func (s *Store) flushLoop() {
 func (s *Store) flush(last bool) error {
 	err := s.log.sync()
 	s.mu.Lock()
+	if s.replica != nil { // Its group commits.
+		defer s.mu.Unlock()
+		if errors.Is(err, errSyncFailed) {
+			s.fail(err)
+		}
+		return err
+	}
 	ready := s.commitThrough(s.log.synced.Load())
 	if errors.Is(err, errSyncFailed) || err != nil && last {
 		s.fail(err)
@@ -92,16 +99,25 @@ func (s *Store) abandonPending(err error) []*Batch {
 // applyBatch applies a committed batch and settles its results.
 func (s *Store) applyBatch(b *Batch) {
 	for i := range b.items {
-		it := &b.items[i]
-		switch {
-		case it.Err == nil:
+		if it := &b.items[i]; it.Err == nil {
 			s.applyItem(b, it)
-		case it.waits && it.guard.Check != nil:
-			if err := it.guard.Check(); err != nil {
-				it.Err = err
-			}
+		} else {
+			it.recheck()
 		}
 	}
+	s.endApply(b)
+}
+
+// recheck gives an entry that lost to another the reason, now that the other is applied.
+func (it *item) recheck() {
+	if it.waits && it.guard.Check != nil {
+		if err := it.guard.Check(); err != nil {
+			it.Err = err
+		}
+	}
+}
+
+func (s *Store) endApply(b *Batch) {
 	// Keep one arrival for each queue: the last.
 	s.index.mu.RLock()
 	b.arrivals = slices.DeleteFunc(b.arrivals, func(a arrival) bool { return a.max != a.queue.max() })
@@ -119,27 +135,33 @@ func (s *Store) applyItem(b *Batch, it *item) {
 		it.refuse(fmt.Errorf("%w: an earlier entry could not be applied", ErrOutcomeUnknown))
 		return
 	}
-	e := b.entry(it)
+	if err := s.applyCommitted(b.segment, it.Offset, b.entry(it), b); err != nil {
+		it.refuse(fmt.Errorf("%w: %w", ErrOutcomeUnknown, err))
+	}
+}
+
+// applyCommitted applies the next entry, and notes in b the queue that grew.
+func (s *Store) applyCommitted(g *segment, offset int64, e rawEntry, b *Batch) error {
 	// The commit point moves first, so that whoever learns of the entry can read it.
-	s.committed.Store(it.Offset + int64(len(e)))
-	grown, err := s.apply(b.segment, it.Offset, e)
+	s.committed.Store(offset + int64(len(e)))
+	grown, err := s.apply(g, offset, e)
 	if err != nil {
 		s.stateBroken = true
 		s.fail(err)
-		it.refuse(fmt.Errorf("%w: %w", ErrOutcomeUnknown, err))
-		return
+		return err
 	}
 	if grown != nil {
 		s.messages++
 		s.messageBytes += int64(e.recordSize())
 		if s.opts.OnArrival != nil {
-			b.arrivals = append(b.arrivals, arrival{grown, it.QueueOffset + 1})
+			b.arrivals = append(b.arrivals, arrival{grown, e.record().queueOffset() + 1})
 		}
 	}
 	if _, drops := e.drop(); drops {
 		s.checkpointDue.Store(true) // which frees the queues' files
 		signal(s.upkeepWanted)
 	}
+	return nil
 }
 
 // report hands a settled batch back. No lock may be held.

@@ -92,7 +92,8 @@ type Machine interface {
 	Apply(a Applied) error
 	// Snapshot encodes the whole state into a new slice. Appends wait for it.
 	Snapshot() []byte
-	// Restore loads a snapshot. Open calls it at most once, before any Apply.
+	// Restore replaces the whole state with a snapshot: in Open, and when a
+	// replica installs the state of another.
 	Restore(snapshot []byte) error
 }
 

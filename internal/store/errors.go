@@ -26,6 +26,12 @@ var (
 	// ErrInvalidEntry refuses a malformed record, an unregistered machine, or an
 	// entry over MaxEntrySize.
 	ErrInvalidEntry = errors.New("invalid log entry")
+	// ErrNotLeader refuses appends to a replica that does not lead.
+	ErrNotLeader = errors.New("this broker is not the master of its group")
+	// ErrLeading refuses a leader entries and state from another replica.
+	ErrLeading = errors.New("this replica leads")
+	// ErrIncomplete is explained at Store.Whole.
+	ErrIncomplete = errors.New("this replica is still copying another's store")
 	// ErrNewerFormat refuses files that a later version wrote.
 	ErrNewerFormat = errors.New("the store was written by a newer version")
 )

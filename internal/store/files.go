@@ -21,6 +21,8 @@ const (
 	logDirsName    = "logdirs"
 	syncedName     = "synced"
 	baseName       = "base"
+	groupName      = "group"
+	incompleteName = "incomplete"
 	indexDirName   = "index"
 	checkpointName = indexDirName + "/checkpoint"
 	queueDirName   = indexDirName + "/queues"

@@ -18,8 +18,7 @@ import (
 //	16  4  size of the record
 //	20  4  tag hash
 //	24  8  time, Unix milliseconds
-//	32  8  Raft term, zero on a lone broker
-//	40  8  Raft index, likewise
+//	32 16  zero
 //	48     the record, then changes: machine (1), size (4), data
 const (
 	formatVersion = 1

@@ -110,14 +110,16 @@ func (x *index) add(offset int64, e rawEntry) *queue {
 // start empty at their Max, and move back to their oldest surviving message.
 func (x *index) refill(offset int64, e rawEntry) {
 	r := e.record()
+	x.mu.Lock()
 	q := x.queues[string(r.topic())][r.queueID()]
-	if q == nil || offset < q.born {
-		return // deleted since
-	}
-	if q.min == q.max() {
+	deleted := q == nil || offset < q.born
+	if !deleted && q.min == q.max() {
 		q.min, q.tailAt, q.lastTime = r.queueOffset(), r.queueOffset(), 0
 	}
-	x.add(offset, e)
+	x.mu.Unlock()
+	if !deleted {
+		x.add(offset, e)
+	}
 }
 
 // endRefill brings the queues back to the Max that saved had, if Salvage gave

@@ -37,6 +37,9 @@ type Options struct {
 	// OnSync is told how long each sync of the log took. It must not block.
 	OnSync func(time.Duration)
 
+	// Group makes the store a replica in the named group, which then commits its
+	// entries, whatever SyncFlush says. See Follow.
+	Group string
 	// SyncFlush commits an entry once it is on disk. By default it commits once
 	// the operating system has it, which survives a crash of the process.
 	SyncFlush bool

@@ -25,6 +25,9 @@ func (s *Store) Retain() error {
 		if err != nil {
 			return err
 		}
+		if cut > s.savedStart && s.follows() {
+			cut = s.unpinnedCut(cut)
+		}
 		if cut > s.savedStart {
 			if err := s.retire(cut); err != nil {
 				return err

@@ -174,7 +174,7 @@ func (c *core) readState(name string) (*state, error) {
 	return decodeState(c.path(name), data, c.index)
 }
 
-// restore loads st into a new core.
+// restore loads st into an empty core.
 func (c *core) restore(st *state) error {
 	for _, facts := range st.segments {
 		if g := c.log.segmentAt(facts.base); g != nil {
@@ -183,10 +183,12 @@ func (c *core) restore(st *state) error {
 			g.carried.Store(facts.carried)
 		}
 	}
+	c.index.mu.Lock()
 	for _, q := range st.queues {
 		c.index.queues.put(q.id, &q)
 	}
 	maps.Copy(c.index.carried, st.carried)
+	c.index.mu.Unlock()
 	if c.offline {
 		return nil
 	}

@@ -27,6 +27,9 @@ type Store struct {
 	// committed is the commit point. Nothing past it is applied or read.
 	committed atomic.Int64
 
+	replica    *replication // nil on a lone broker
+	incomplete atomic.Bool
+
 	mu         sync.Mutex // the append lock
 	pending    []*Batch   // appended and not yet committed, in log order
 	maxPending int64
@@ -83,6 +86,9 @@ func Open(opts Options) (*Store, error) {
 		flushWanted:  make(chan struct{}, 1),
 		upkeepWanted: make(chan struct{}, 1),
 	}
+	if opts.Group != "" {
+		s.replica = &replication{outbox: outbox{filled: make(chan struct{}, 1)}}
+	}
 	s.keys = newKeyIndex(&s.core)
 	s.readers.New = func() any { return new(reader) }
 	if err := s.load(); err != nil {
@@ -113,7 +119,13 @@ func (s *Store) load() error {
 	if err != nil {
 		return err
 	}
+	if err := s.undoTransfer(known); err != nil {
+		return err
+	}
 	if err := s.recover(known); err != nil {
+		return err
+	}
+	if err := s.claim(); err != nil {
 		return err
 	}
 	inUse := union(known[:1], s.opts.LogDirs...)
@@ -139,12 +151,15 @@ func (c *core) lock(dir string) (io.Closer, error) {
 func (s *Store) Close() error {
 	s.closeOnce.Do(func() {
 		s.halt()
+		if s.replica != nil {
+			s.Resign()
+		}
 		err := s.flush(true)
 
 		s.upkeepMu.Lock()
 		defer s.upkeepMu.Unlock()
 		changed := s.committed.Load() > s.checkpointed.Load() || s.checkpointDue.Load()
-		if err == nil && changed && !s.opts.Ephemeral {
+		if err == nil && changed && !s.opts.Ephemeral && s.Whole() {
 			err = s.checkpoint(s.log.start(), false)
 		}
 		s.closeErr = errors.Join(err, s.release())
