@@ -45,8 +45,20 @@ type BrokerStats struct {
 	Delivered int64 `json:"delivered"`
 	// DiskUsed is how full the commit log's disk is, from 0 to 1.
 	DiskUsed float64 `json:"diskUsed"`
+	// Replication is set only by a replica of the bundled broker.
+	Replication *Replication `json:"replication,omitempty"`
 	// Figures is everything that the broker reported, under its own names.
 	Figures map[string]string `json:"figures"`
+}
+
+// Replication is a broker's place in its replica group.
+type Replication struct {
+	// Role is "leader", "follower", "joining" or "failed".
+	Role string `json:"role"`
+	// Term rises with every election.
+	Term int64 `json:"term"`
+	// Lag is the bytes of log that the leader has committed and this broker has not applied.
+	Lag int64 `json:"lag"`
 }
 
 // BrokerStats returns the figures of masters and replicas.
@@ -55,7 +67,7 @@ func (a *Admin) BrokerStats(ctx context.Context, options ...Option) ([]BrokerSta
 	if err != nil {
 		return nil, err
 	}
-	return gather(groups.members(), func(b Broker) ([]BrokerStats, error) {
+	stats, err := gather(groups.members(), func(b Broker) ([]BrokerStats, error) {
 		body, err := query[protocol.KVTable](ctx, a, b.Address, protocol.ReqBrokerRuntime, nil)
 		figures := body.Table
 		return one(BrokerStats{
@@ -69,6 +81,24 @@ func (a *Admin) BrokerStats(ctx context.Context, options ...Option) ([]BrokerSta
 			Figures:     figures,
 		}, err)
 	})
+	addReplication(stats)
+	return stats, err
+}
+
+// addReplication also asks the leader about a follower's lag, since one that is cut off cannot know it.
+func addReplication(stats []BrokerStats) {
+	leaders := make(map[string]map[string]string)
+	for _, s := range stats {
+		if s.Broker.ID == 0 {
+			leaders[s.Broker.Name] = s.Figures
+		}
+	}
+	for i, s := range stats {
+		if role := s.Figures[protocol.FigureReplicaRole]; role != "" {
+			lag := max(firstNumber(s.Figures[protocol.FigureReplicaLag]), firstNumber(leaders[s.Broker.Name][protocol.FigureLagOf(s.Broker.ID)]))
+			stats[i].Replication = &Replication{Role: role, Term: int64(firstNumber(s.Figures[protocol.FigureReplicaTerm])), Lag: int64(lag)}
+		}
+	}
 }
 
 // firstNumber gives 0 for a figure that is absent, negative (Apache's "unknown") or not finite.

@@ -25,7 +25,7 @@ import (
 // Server is a running NameServer, a running broker, or both.
 type Server struct {
 	nameServer  *namesrv.NameServer
-	broker      *broker.Broker
+	brokers     []*broker.Broker // one, or the replicas of a group
 	brokerBound net.Addr
 	nameServers []string
 	dataDir     string
@@ -74,11 +74,12 @@ func start(ctx context.Context, withNameServer, withBroker bool, options []Optio
 func (s *Server) NameServer() string { return strings.Join(s.nameServers, ";") }
 
 // Broker returns the address that routes give for the broker, or "" if there is no broker.
+// Of a group it returns the first replica, which need not be the master.
 func (s *Server) Broker() string {
-	if s.broker == nil {
+	if len(s.brokers) == 0 {
 		return ""
 	}
-	return s.broker.Addr()
+	return s.brokers[0].Addr()
 }
 
 // Listening returns the addresses that the servers are bound to, nil for one that is not running here.
@@ -106,10 +107,8 @@ func (s *Server) Close(ctx context.Context) error {
 
 func (s *Server) stop() {
 	defer close(s.stopped)
-	if s.broker != nil {
-		if err := s.broker.Close(); err != nil {
-			s.stopErr = fmt.Errorf("stop the broker: %w", err)
-		}
+	if err := s.closeBrokers(); err != nil {
+		s.stopErr = fmt.Errorf("stop the broker: %w", err)
 	}
 	if s.nameServer != nil {
 		s.nameServer.Close()

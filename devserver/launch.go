@@ -110,12 +110,25 @@ func (s *Server) launchBroker(ctx context.Context, set *settings, network server
 			env.NameServerTLS = trustingItself(network.TLS)
 		}
 	}
+	set.config.NameServers = s.nameServers
+	if set.group {
+		return s.launchGroup(ctx, set, env)
+	}
+	return s.startBroker(ctx, set, env)
+}
+
+func (s *Server) startBroker(ctx context.Context, set *settings, env broker.Environment) (err error) {
 	if env.Listener, err = server.Listen(set.listenAddr()); err != nil {
 		return err
 	}
 	set.warnIfBrokerIsOpen(env.Listener.Addr())
-	s.brokerBound, set.config.NameServers = env.Listener.Addr(), s.nameServers
-	s.broker, err = broker.Start(ctx, set.config, env)
+	if s.brokerBound == nil {
+		s.brokerBound = env.Listener.Addr()
+	}
+	b, err := broker.Start(ctx, set.config, env)
+	if err == nil {
+		s.brokers = append(s.brokers, b)
+	}
 	return err
 }
 

@@ -26,7 +26,7 @@ type option func(*settings) error
 func (o option) apply(s *settings) error { return o(s) }
 
 type settings struct {
-	withNameServer, withBroker bool
+	withNameServer, withBroker, group bool
 	// config holds the listening address of the broker, or of a NameServer that runs alone.
 	config           broker.Config
 	nameServerListen string

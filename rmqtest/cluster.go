@@ -114,15 +114,17 @@ func (c *Cluster) must(err error) {
 // await polls until look returns nil, or fails the test with what look last saw.
 func (c *Cluster) await(what string, look func() error) {
 	c.t.Helper()
+	if seen := poll(c.shared.patience, look); seen != nil {
+		c.t.Fatalf("rmqtest: waited %v for %s: %v", c.shared.patience, what, seen)
+	}
+}
+
+func poll(limit time.Duration, look func() error) error {
 	const longestPause = 10 * time.Millisecond
-	deadline := time.Now().Add(c.shared.patience)
+	deadline := time.Now().Add(limit)
 	for pause := time.Millisecond; ; pause = min(pause+time.Millisecond/2, longestPause) {
-		seen := look()
-		if seen == nil {
-			return
-		}
-		if time.Now().After(deadline) {
-			c.t.Fatalf("rmqtest: waited %v for %s: %v", c.shared.patience, what, seen)
+		if seen := look(); seen == nil || time.Now().After(deadline) {
+			return seen
 		}
 		time.Sleep(pause)
 	}

@@ -47,7 +47,7 @@ func (s *Shared) createTopic(t topic) error {
 	s.mu.Lock()
 	s.topics = append(slices.DeleteFunc(s.topics, func(old topic) bool { return old.name == t.name }), t)
 	s.mu.Unlock()
-	for _, n := range running(s.allBrokers()) {
+	for _, n := range s.masters() {
 		if err := s.createTopicOn(n, t); err != nil {
 			return err
 		}

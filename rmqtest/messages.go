@@ -71,7 +71,7 @@ type storedQueue struct {
 }
 
 func (s *Shared) queuesOf(topic string) (queues []storedQueue, err error) {
-	for _, n := range running(s.allBrokers()) {
+	for _, n := range s.masters() {
 		offsets, err := fetch[protocol.TopicOffsets](s, n, protocol.ReqTopicOffsets, &protocol.TopicRequest{Topic: topic})
 		if err != nil && !errors.Is(err, &remoting.ResponseError{Code: protocol.TopicNotExist}) {
 			return nil, err
@@ -174,7 +174,7 @@ func (s *Shared) caughtUp(group, topic string) error {
 		return errors.New(s.describe(nil))
 	}
 	committed := make(protocol.QueueMap[protocol.QueueProgress])
-	for _, n := range running(s.allBrokers()) {
+	for _, n := range s.masters() {
 		progress, err := fetch[protocol.GroupProgress](s, n, protocol.ReqGroupProgress, &protocol.GroupProgressRequest{Group: group, Topic: topic})
 		if err != nil {
 			return err

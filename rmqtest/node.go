@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/broker"
+	"github.com/rocketmqgo/rocketmq-go/internal/broker/replica"
 	"github.com/rocketmqgo/rocketmq-go/internal/namesrv"
 	"github.com/rocketmqgo/rocketmq-go/internal/server"
 )
@@ -17,6 +18,7 @@ type node struct {
 	name, addr string
 	run        func(*node, net.Listener) (*process, error)
 	release    func()
+	seat       *seat // nil unless it is a replica
 
 	mu      sync.Mutex
 	process *process // nil while stopped
@@ -26,14 +28,15 @@ type node struct {
 type process struct {
 	stop  func() error
 	crash func()
+	role  func() (member, master bool) // of a broker
 }
 
-func (s *Shared) newNode(name string, run func(*node, net.Listener) (*process, error)) (*node, error) {
+func (s *Shared) newNode(name string, seat *seat, run func(*node, net.Listener) (*process, error)) (*node, error) {
 	addr, release, err := reservePort()
 	if err != nil {
 		return nil, fmt.Errorf("find a port for %s: %w", name, err)
 	}
-	n := &node{name: name, addr: addr, run: run, release: release}
+	n := &node{name: name, addr: addr, run: run, release: release, seat: seat}
 	if err := n.start(); err != nil {
 		release()
 		return nil, err
@@ -89,6 +92,22 @@ func (n *node) isRunning() bool {
 	return n.process != nil
 }
 
+func (n *node) role() (member, master bool) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.process == nil {
+		return false, false
+	}
+	return n.process.role()
+}
+
+func (s *Shared) dirOf(n *node) string {
+	if n.seat != nil {
+		return filepath.Join(s.dir, n.name, replica.PeerName(n.seat.index))
+	}
+	return filepath.Join(s.dir, n.name)
+}
+
 func (s *Shared) network(n *node) server.Config {
 	cfg := server.Config{Log: s.serverLog.WithField("server", n.name), Intercept: s.faults.interceptor(n)}
 	if s.certs != nil {
@@ -109,15 +128,21 @@ func (s *Shared) runBroker(n *node, ln net.Listener) (*process, error) {
 	cfg := s.config
 	cfg.BrokerName, cfg.NameServers = n.name, s.nameServerAddrs()
 	cfg.AdvertisedHost, cfg.AdvertisedPort = "", 0
-	cfg.StoreDirs, cfg.CommitLogDirs = []string{filepath.Join(s.dir, n.name)}, nil
+	cfg.StoreDirs, cfg.CommitLogDirs = []string{s.dirOf(n)}, nil
 	ctx, cancel := s.deadline()
 	defer cancel()
-	b, err := broker.Start(ctx, cfg, broker.Environment{
+	env := broker.Environment{
 		Listener: ln, Server: s.network(n), Clock: &s.clock, ACL: s.policy, NameServerTLS: s.clientTLS(),
 		Ephemeral: cfg.Flush == broker.AsyncFlush,
-	})
+	}
+	if n.seat != nil {
+		if err := n.seat.configure(&cfg, &env); err != nil {
+			return nil, errors.Join(err, ln.Close())
+		}
+	}
+	b, err := broker.Start(ctx, cfg, env)
 	if err != nil {
 		return nil, err
 	}
-	return &process{crash: b.Crash, stop: b.Close}, nil
+	return &process{crash: b.Crash, stop: b.Close, role: b.Role}, nil
 }

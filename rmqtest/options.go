@@ -26,7 +26,7 @@ type settings struct {
 	topics               []topic
 	config               broker.Config
 	accounts             []acl.Account
-	tls                  bool
+	tls, replicated      bool
 	patience             time.Duration
 	log                  logrus.FieldLogger
 }
@@ -45,6 +45,9 @@ func newSettings(options []Option) (settings, error) {
 	}
 	if s.config.ACLEnable && s.accounts == nil || s.config.TLSMode == "enforcing" && !s.tls {
 		errs = append(errs, errors.New("use WithACL and WithTLS, not the settings for them"))
+	}
+	if s.config.Replicated {
+		errs = append(errs, errors.New("use WithReplicas, not enableDLegerCommitLog"))
 	}
 	return s, errors.Join(errs...)
 }

@@ -46,7 +46,8 @@ func (s *Server) Name() string { return s.node.name }
 // Addr returns the server's "host:port".
 func (s *Server) Addr() string { return s.node.addr }
 
-// Stop ends the server cleanly, and returns once a broker has left the routes.
+// Stop ends the server cleanly, and returns once a broker has left the routes and, if it
+// led a group that still has a majority, another has taken its place.
 // It does nothing if the server is not running.
 func (s *Server) Stop() {
 	s.cluster.t.Helper()
@@ -79,7 +80,9 @@ func (s *Server) halt(cleanly bool) {
 
 // routesSettled returns nil once the NameServers list exactly the running brokers.
 // It leaves out the NameServers on which a fault is meant to prevent that.
-func (s *Shared) routesSettled() error {
+func (s *Shared) routesSettled() error { return s.listed(s.allBrokers()) }
+
+func (s *Shared) listed(brokers []*node) error {
 	for _, ns := range running(s.nameServerNodes) {
 		if s.faults.disturbs(ns, protocol.ReqRegisterBroker) {
 			continue
@@ -88,9 +91,9 @@ func (s *Shared) routesSettled() error {
 		if err != nil {
 			return err
 		}
-		for _, b := range s.allBrokers() {
-			if _, listed := info.Brokers[b.name]; listed != b.isRunning() {
-				return fmt.Errorf("%s lists %s: %t", ns.name, b.name, listed)
+		for _, group := range s.groups(brokers) {
+			if err := listedIn(&info, group); err != nil {
+				return fmt.Errorf("%s: %w", ns.name, err)
 			}
 		}
 	}

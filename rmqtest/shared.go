@@ -37,6 +37,7 @@ type Shared struct {
 
 	mu          sync.Mutex
 	brokerNodes []*node
+	releases    []func() // of the ports that replicas use among themselves
 	closed      bool
 }
 
@@ -69,7 +70,7 @@ func (s *Shared) start() (err error) {
 	}
 	s.control = remoting.NewPool(remoting.Config{TLS: s.clientTLS(), Dial: s.faults.dialer(&caller{immune: true})})
 	for i := range s.nameServers {
-		n, err := s.newNode(fmt.Sprintf("namesrv-%d", i), s.runNameServer)
+		n, err := s.newNode(fmt.Sprintf("namesrv-%d", i), nil, s.runNameServer)
 		if err != nil {
 			return err
 		}
@@ -86,21 +87,33 @@ func (s *Shared) start() (err error) {
 func (s *Shared) addBroker() (*node, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	name := fmt.Sprintf("broker-%c", 'a'+len(s.brokerNodes))
-	if len(s.brokerNodes) > 'z'-'a' {
-		name = fmt.Sprintf("broker-z%d", len(s.brokerNodes))
+	count := len(s.groups(s.brokerNodes))
+	name := fmt.Sprintf("broker-%c", 'a'+count)
+	if count > 'z'-'a' {
+		name = fmt.Sprintf("broker-z%d", count)
 	}
-	n, err := s.newNode(name, s.runBroker)
+	start := s.startLone
+	if s.replicated {
+		start = s.startGroup
+	}
+	n, err := start(name)
 	if err != nil {
 		return nil, err
 	}
-	s.brokerNodes = append(s.brokerNodes, n)
 	for _, t := range s.topics {
 		if err := s.createTopicOn(n, t); err != nil {
 			return nil, err
 		}
 	}
 	return n, nil
+}
+
+func (s *Shared) startLone(name string) (*node, error) {
+	n, err := s.newNode(name, nil, s.runBroker)
+	if err == nil {
+		s.brokerNodes = append(s.brokerNodes, n)
+	}
+	return n, err
 }
 
 func (s *Shared) allBrokers() []*node {
@@ -137,6 +150,9 @@ func (s *Shared) Close() error {
 	for _, n := range slices.Concat(s.brokerNodes, s.nameServerNodes) {
 		n.discard()
 	}
+	for _, release := range s.releases {
+		release()
+	}
 	return os.RemoveAll(s.dir)
 }
 
@@ -170,6 +186,8 @@ func (s *Shared) clientOptions(who *caller, log logrus.FieldLogger) []rocketmq.O
 }
 
 func (s *Shared) deadline() (context.Context, context.CancelFunc) {
-	// A short WithWaitTimeout is for conditions, not for starting a server on a busy machine.
-	return context.WithTimeout(context.Background(), max(s.patience, time.Minute))
+	return context.WithTimeout(context.Background(), s.startLimit())
 }
+
+// startLimit ignores a short WithWaitTimeout, which is for conditions and not for starting a server on a busy machine.
+func (s *Shared) startLimit() time.Duration { return max(s.patience, time.Minute) }

@@ -11,18 +11,20 @@ import (
 )
 
 func newClusterCommand() *cobra.Command {
-	c := newClientCommand("cluster", "List the brokers with their rates and disk use", "rmq cluster", "rmq cluster -n 'ns1:9876;ns2:9876' --json").scoped()
+	c := newClientCommand("cluster", "List the brokers with their roles, rates and disk use", "rmq cluster", "rmq cluster -n 'ns1:9876;ns2:9876' --json").scoped()
 	c.AddCommand(newProducersCommand(), newParentCommand("kv", "Read and change the NameServers' key-value settings",
 		newKVListCommand(), newKVPutCommand(), newKVDeleteCommand()))
 	return c.runs(func(ctx context.Context, _ []string) error {
 		stats, err := c.admin.BrokerStats(ctx, c.scope()...)
-		table := terminal.NewTable("CLUSTER", "BROKER", "ID", "ROLE", "ADDRESS", "VERSION", "SENT/S", "CONSUMED/S", "DISK")
+		table := terminal.NewTable("CLUSTER", "BROKER", "ID", "ROLE", "LAG", "ADDRESS", "VERSION", "SENT/S", "CONSUMED/S", "DISK")
 		for _, s := range stats {
-			role := "replica"
-			if s.Broker.ID == 0 {
+			role, lag := "replica", "-"
+			if r := s.Replication; r != nil {
+				role, lag = r.Role, fmt.Sprintf("%d B", r.Lag)
+			} else if s.Broker.ID == 0 {
 				role = "master"
 			}
-			table.Add(s.Broker.Cluster, s.Broker.Name, s.Broker.ID, role, s.Broker.Address, s.Version, s.SendRate, s.ConsumeRate,
+			table.Add(s.Broker.Cluster, s.Broker.Name, s.Broker.ID, role, lag, s.Broker.Address, s.Version, s.SendRate, s.ConsumeRate,
 				fmt.Sprintf("%.0f%%", 100*s.DiskUsed))
 		}
 		return show(c, stats, err, table)

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
@@ -25,7 +26,8 @@ func newDevCommand() *cobra.Command {
 	c.setting("namesrv-listen", "", defaultNameServerAddr, "`host:port` of the NameServer", devserver.WithNameServerListen)
 	c.setting("broker-listen", "", defaultBrokerAddr, "`host:port` of the broker", devserver.WithBrokerListen)
 	c.brokerSettings()
-	c.Example = "  rmq dev\n  rmq dev --data ./mq --flush sync\n  rmq dev --config broker.conf"
+	c.Flags().IntVar(&c.replicas, "replicas", 1, "run the broker as a replica group of `3`, on consecutive ports")
+	c.Example = "  rmq dev\n  rmq dev --replicas 3\n  rmq dev --data ./mq --flush sync\n  rmq dev --config broker.conf"
 	return c.Command
 }
 
@@ -53,6 +55,7 @@ type serverCommand struct {
 	settings []flagSetting
 
 	configFile, logLevel string
+	replicas             int
 }
 
 type flagSetting struct {
@@ -122,6 +125,9 @@ func (c *serverCommand) options() ([]devserver.Option, error) {
 			options = append(options, s.option(*s.value))
 		}
 	}
+	if c.Flags().Changed("replicas") {
+		given = append(given, devserver.WithReplicas(c.replicas))
+	}
 	if c.Flags().Changed("config") {
 		options = append(options, devserver.WithConfigFile(c.configFile))
 	}
@@ -167,6 +173,9 @@ func announce(out io.Writer, srv *devserver.Server) {
 		if srv.Broker() != broker.String() {
 			fmt.Fprintln(out, "Advertised ", srv.Broker())
 		}
+	}
+	if replicas := srv.Replicas(); replicas != nil {
+		fmt.Fprintln(out, "Replicas   ", strings.Join(replicas, " "))
 	}
 	fmt.Fprintln(out, "Data       ", srv.DataDir())
 	fmt.Fprintln(out, "Ready. Stop with Ctrl-C.")

@@ -39,6 +39,7 @@ func (b *Broker) runtimeFigures(context.Context, *server.Request) (*remoting.Com
 	if disk.Refusal != nil {
 		table["sendsRefusedBecause"] = disk.Refusal.Error()
 	}
+	b.addReplicaFigures(table)
 	today := time.Date(now.Year(), now.Month(), now.Day(), 0, 0, 0, 0, now.Location())
 	yesterday := today.AddDate(0, 0, -1)
 	for name, value := range map[string]int64{

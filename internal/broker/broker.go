@@ -21,6 +21,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/broker/offsets"
 	"github.com/rocketmqgo/rocketmq-go/internal/broker/parking"
 	"github.com/rocketmqgo/rocketmq-go/internal/broker/registrar"
+	"github.com/rocketmqgo/rocketmq-go/internal/broker/replica"
 	"github.com/rocketmqgo/rocketmq-go/internal/broker/stats"
 	"github.com/rocketmqgo/rocketmq-go/internal/clock"
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
@@ -44,6 +45,11 @@ type Environment struct {
 	// FS and Ephemeral go to the store.
 	FS        vfs.FS
 	Ephemeral bool
+	// ReplicaListener replaces a replica's own address in Config.ReplicaPeers, and is closed like Listener.
+	// Isolated and SnapshotBytes go to its group.
+	ReplicaListener net.Listener
+	Isolated        func() bool
+	SnapshotBytes   int64
 }
 
 type member = clients.Member[*server.Conn]
@@ -62,6 +68,10 @@ type Broker struct {
 	configuring sync.Mutex
 	// leader says that this broker may append and run background work. A lone broker always may.
 	leader atomic.Bool
+	// member is false while a replica is outside its group.
+	member   atomic.Bool
+	replica  *replica.Group // nil on a lone broker
+	assuming sync.Mutex
 
 	store        *store.Store
 	metadata     *metadata.Table
@@ -91,14 +101,19 @@ type Broker struct {
 }
 
 // Start opens the store, serves requests and registers with the NameServers. It returns once those that answer can
-// route to it. ctx bounds only the start.
+// route to it, or for a replica at once: that registers when it has joined its group. ctx bounds only the start.
 func Start(ctx context.Context, cfg Config, env Environment) (*Broker, error) {
 	b, err := open(ctx, cfg.clone(), &env)
 	if err != nil {
-		if env.Listener != nil {
-			env.Listener.Close()
+		for _, ln := range []net.Listener{env.Listener, env.ReplicaListener} {
+			if ln != nil {
+				ln.Close()
+			}
 		}
 		return nil, err
+	}
+	if cfg.Replicated {
+		cfg.BrokerID = registrar.Unlisted
 	}
 	b.registrar = registrar.Start(registrar.Options{
 		NameServers: cfg.NameServers,
@@ -112,7 +127,11 @@ func Start(ctx context.Context, cfg Config, env Environment) (*Broker, error) {
 	b.features.start()
 	b.background.Go(b.keepHouse)
 	if b.server, err = server.Start(env.Listener, b.newSession, cfg.ServerLimits(env.Server)); err == nil {
-		err = b.announce(ctx)
+		if b.replica != nil {
+			b.replica.Start()
+		} else {
+			err = b.announce(ctx)
+		}
 	}
 	if err != nil {
 		return nil, errors.Join(err, b.Close())
@@ -150,11 +169,17 @@ func open(ctx context.Context, cfg *Config, env *Environment) (*Broker, error) {
 	}
 	cfg.ListenPort = env.Listener.Addr().(*net.TCPAddr).Port
 	b.current.Store(newSettings(cfg))
-	b.leader.Store(true)
+	b.leader.Store(!cfg.Replicated)
+	b.member.Store(!cfg.Replicated)
 	b.features = newFeatures(b)
 	b.handlers = b.routes()
 	if b.store, err = store.Open(b.storeOptions(cfg, env)); err != nil {
 		return nil, err
+	}
+	if cfg.Replicated {
+		if b.replica, err = b.openReplica(cfg, env); err != nil {
+			return nil, errors.Join(err, b.store.Close())
+		}
 	}
 	b.offsetWriter = offsets.NewWriter(b.offsets, b.store)
 	b.ctx, b.cancel = context.WithCancel(context.Background())
@@ -192,6 +217,7 @@ func (b *Broker) storeOptions(cfg *Config, env *Environment) store.Options {
 		Machines:      machines,
 		OnArrival:     func(q store.QueueID, _ int64) { b.parked.Wake(q.Topic, q.ID) },
 		OnSync:        func(took time.Duration) { b.stats.FlushLatency.Observe(took, 1) },
+		Group:         cfg.replicaGroup(),
 		SyncFlush:     cfg.Flush == SyncFlush,
 		FlushInterval: cfg.FlushInterval,
 		Ephemeral:     env.Ephemeral,
@@ -211,6 +237,9 @@ func (b *Broker) Addr() string { return b.addr }
 func (b *Broker) Server() *server.Server { return b.server }
 
 func (b *Broker) isLeader() bool { return b.leader.Load() }
+
+// Announce registers every topic, and waits until the NameServers that answer have them.
+func (b *Broker) Announce(ctx context.Context) error { return b.announce(ctx) }
 
 // announce registers topics, or with none all of them, and waits until the NameServers have them.
 func (b *Broker) announce(ctx context.Context, topics ...string) error {
@@ -273,7 +302,15 @@ func (b *Broker) Close() error {
 	b.stopping.Do(func() {
 		b.registrar.Close(true)
 		b.halt()
-		b.stopErr = errors.Join(b.flushOffsets(context.Background()), b.store.Close())
+		err := b.flushOffsets(context.Background())
+		if b.replica != nil {
+			b.replica.Close()
+			if err != nil { // It has lost its majority, as when all three stop together.
+				b.log.WithError(err).Warn("consumers may see messages again")
+				err = nil
+			}
+		}
+		b.stopErr = errors.Join(err, b.store.Close())
 	})
 	return b.stopErr
 }
@@ -281,6 +318,9 @@ func (b *Broker) Close() error {
 // Crash stops as a killed process would: it tells nobody and saves nothing, so the next start must recover.
 func (b *Broker) Crash() {
 	b.stopping.Do(func() {
+		if b.cancel(); b.replica != nil {
+			b.replica.Close()
+		}
 		b.halt()
 		b.registrar.Close(false)
 		b.store.Abandon()
@@ -295,6 +335,8 @@ func (b *Broker) halt() {
 	}
 	b.parked.Close()
 	b.readers.close()
+	b.assuming.Lock()
 	b.features.stop()
+	b.assuming.Unlock()
 	b.background.Wait()
 }

@@ -48,6 +48,12 @@ type Config struct {
 	RegisterInterval time.Duration
 	RegisterTimeout  time.Duration
 
+	// Replicated makes the broker ReplicaSelf among ReplicaPeers. The group then decides BrokerID and Role.
+	Replicated                              bool
+	ReplicaGroup, ReplicaSelf, ReplicaPeers string
+	ReplicaSecret                           string
+	ElectionTimeout                         time.Duration
+
 	// StoreDirs holds the data directory. Any further entries are extra commit log directories.
 	StoreDirs []string
 	// CommitLogDirs replaces the commit log's place under StoreDirs.
@@ -135,6 +141,7 @@ func DefaultConfig() Config {
 		ListenPort:       10911,
 		RegisterInterval: 30 * s,
 		RegisterTimeout:  3 * s,
+		ElectionTimeout:  500 * time.Millisecond,
 
 		Flush:                AsyncFlush,
 		FlushInterval:        500 * time.Millisecond,
@@ -200,10 +207,7 @@ func (c *Config) Validate() error {
 			errs = append(errs, fmt.Errorf("%s: %w", s.key, err))
 		}
 	}
-	if c.Role != AsyncMaster || c.BrokerID != 0 {
-		errs = append(errs, fmt.Errorf("brokerRole=%s with brokerId=%d needs replication, and this broker would run alone: "+
-			"use brokerRole=ASYNC_MASTER and brokerId=0, with flushDiskType=SYNC_FLUSH for durability", c.Role, c.BrokerID))
-	}
+	errs = append(errs, c.validateReplication())
 	if need := max(c.MaxMessageSize, c.MaxPullBytes) + frameOverhead; c.MaxFrameSize < need {
 		errs = append(errs, fmt.Errorf("maxFrameSize: %d is too small for maxMessageSize and maxTransferBytesOnMessageInMemory, "+
 			"which need %d; no frame may exceed 16 MiB", c.MaxFrameSize, need))

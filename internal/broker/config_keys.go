@@ -50,6 +50,13 @@ func (c *Config) settings() []setting {
 		{"registerNameServerPeriod", atStart, durationValue{&c.RegisterInterval, ms}},
 		{"registerBrokerTimeoutMills", atStart, durationValue{&c.RegisterTimeout, ms}},
 
+		{"enableDLegerCommitLog", guarded, boolValue{&c.Replicated}},
+		{"dLegerGroup", guarded, textValue{&c.ReplicaGroup}},
+		{"dLegerSelfId", guarded, textValue{&c.ReplicaSelf}},
+		{"dLegerPeers", guarded, textValue{&c.ReplicaPeers}},
+		{"dLegerSecret", hidden, textValue{&c.ReplicaSecret}},
+		{"dLegerElectionTimeout", atStart, durationValue{&c.ElectionTimeout, ms}},
+
 		{"storePathRootDir", guarded, listValue{&c.StoreDirs, ","}},
 		{"storePathCommitLog", guarded, listValue{&c.CommitLogDirs, ","}},
 		{"flushDiskType", atStart, oneOf(&c.Flush, AsyncFlush, SyncFlush)},

@@ -134,7 +134,7 @@ func (p *pull) hasMessages() bool {
 	switch {
 	case offset < bounds.Min:
 		p.answer(protocol.PullOffsetMoved, "OFFSET_TOO_SMALL", bounds.Min, bounds, nil)
-	case offset > bounds.Max:
+	case offset > bounds.Max && p.broker.isLeader(): // A follower may be behind its consumer, who must not rewind.
 		p.answer(protocol.PullOffsetMoved, "OFFSET_OVERFLOW_BADLY", bounds.Max, bounds, nil)
 	case offset < bounds.Max:
 		return true
@@ -153,9 +153,14 @@ func (p *pull) hold() {
 	p.held = true
 	ticket := p.park(p.holdUntil, parking.Key{Topic: queue.Topic, Queue: queue.ID})
 	// From here on p may belong to another goroutine.
-	if ticket != nil && (b.store.Bounds(queue).Max != offset || b.offsets.IsReset(key)) {
+	if ticket != nil && (b.hasNews(queue, offset) || b.offsets.IsReset(key)) {
 		b.parked.Resume(ticket, parking.Woken)
 	}
+}
+
+func (b *Broker) hasNews(queue store.QueueID, offset int64) bool {
+	end := b.store.Bounds(queue).Max
+	return end > offset || end < offset && b.isLeader()
 }
 
 func (p *pull) park(until time.Time, keys ...parking.Key) *parking.Ticket[*server.Conn] {

@@ -37,7 +37,7 @@ func fail(to server.Responder, err error) {
 	case errors.Is(err, store.ErrOutcomeUnknown):
 	case errors.Is(err, store.ErrBusy):
 		code = protocol.SystemBusy
-	case errors.Is(err, store.ErrDiskFull), errors.Is(err, store.ErrWriteFailed), errors.Is(err, store.ErrClosed):
+	case errors.Is(err, store.ErrDiskFull), errors.Is(err, store.ErrWriteFailed), errors.Is(err, store.ErrClosed), errors.Is(err, store.ErrNotLeader):
 		code = protocol.ServiceNotAvailable
 	case errors.Is(err, store.ErrInvalidEntry):
 		code = protocol.MessageIllegal

@@ -36,6 +36,11 @@ func (s *session) dispatch(req *server.Request) error {
 			return refuse(protocol.NoPermission, "%v", err)
 		}
 	}
+	if b.replica != nil {
+		if err := b.unavailable(req.Code); err != nil {
+			return err
+		}
+	}
 	if r.leaderOnly && !b.isLeader() {
 		return refuse(protocol.ServiceNotAvailable, "this broker is not the master of %s", b.config().BrokerName)
 	}

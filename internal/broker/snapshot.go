@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/broker/offsets"
+	"github.com/rocketmqgo/rocketmq-go/internal/broker/replica"
 	"github.com/rocketmqgo/rocketmq-go/internal/broker/stats"
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
 	"github.com/rocketmqgo/rocketmq-go/internal/store"
@@ -15,6 +16,8 @@ type Snapshot struct {
 	Cluster, BrokerName string
 	Started             time.Time
 	Leader              bool
+	// Replication is zero on a lone broker.
+	Replication replica.Status
 
 	In, Out     Traffic
 	FailedSends int64
@@ -67,6 +70,7 @@ func (b *Broker) Snapshot() Snapshot {
 		Store:          b.store.Stats(),
 	}
 	s.PendingTimers, s.OpenTransactions, s.UnacknowledgedPops = b.features.timers.Len(), b.features.transactions.Len(), b.features.pops.Len()
+	s.Replication, _ = b.Replication()
 	s.TopicCount, s.GroupCount = b.metadata.Counts()
 	for topic, flow := range b.stats.Topics() {
 		s.Topics[topic] = trafficOf(flow)

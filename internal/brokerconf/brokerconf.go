@@ -80,8 +80,10 @@ func unsafeToIgnore(key string) string {
 		return "ACL 2.0 is not supported, and the broker would be open to all: use aclEnable=true with plain_acl.yml"
 	case "aclenable", "aclenabled", "enableacl":
 		return "the broker would be open to all: write aclEnable"
-	case "enablecontrollermode", "enabledlegercommitlog":
-		return "this kind of replication is not supported, and the broker would run alone"
+	case "enablecontrollermode":
+		return "controller mode is not supported, and the broker would run alone: form a replica group with enableDLegerCommitLog=true"
+	case "enabledlegercommitlog", "enabledledgercommitlog":
+		return "the broker would run alone: write enableDLegerCommitLog"
 	}
 	return ""
 }

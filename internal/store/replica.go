@@ -74,6 +74,13 @@ func (s *Store) End() int64 { return s.committed.Load() }
 // Sync makes the log durable up to the commit point.
 func (s *Store) Sync() error { return s.log.sync() }
 
+// Failure returns why the store takes no more entries until it is restarted, or nil.
+func (s *Store) Failure() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.failure
+}
+
 // Lead lets a replica append. Every entry of earlier terms must have been through Follow.
 func (s *Store) Lead(term uint64) {
 	s.mu.Lock()

@@ -43,9 +43,11 @@ func (s *Store) Stats() Stats {
 		DiskFree: space.Free, DiskTotal: space.Total,
 		Refusal: cmp.Or(s.failure, noRoom, s.backlogRefusal(), s.writeErr),
 	}
-	for _, queues := range s.heads {
+	s.index.mu.RLock()
+	for _, queues := range s.index.queues {
 		stats.Queues += len(queues)
 	}
+	s.index.mu.RUnlock()
 	for _, g := range s.log.list() {
 		stats.Segments++
 		stats.CarriedBytes += g.carried.Load()

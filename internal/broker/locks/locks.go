@@ -62,6 +62,13 @@ func (t *Table) Unlock(group, client string, q Queue) {
 	}
 }
 
+// Clear ends every lease.
+func (t *Table) Clear() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.groups, t.count = nil, 0
+}
+
 // Expire frees the memory of lapsed leases.
 func (t *Table) Expire(now time.Time) {
 	t.mu.Lock()

@@ -140,6 +140,8 @@ func (t *Table) Restore(snapshot []byte) error {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	clear(t.topics)
+	clear(t.groups)
 	t.apply(c)
 	t.version = c.TableVersion
 	return nil

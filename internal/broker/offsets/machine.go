@@ -122,6 +122,8 @@ func (t *Table) Restore(snapshot []byte) error {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	clear(t.groups)
+	clear(t.dirty)
 	t.deletions = c.Deletions
 	t.store(c.Commits)
 	return nil

@@ -111,6 +111,14 @@ func (t *Table) SetApplied(k Key, offset int64) {
 	}
 }
 
+// ForgetNotes leaves only what the log holds. Another master's commits would not show through the rest.
+func (t *Table) ForgetNotes() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	clear(t.dirty)
+	t.eachSlot(func(s *slot) { s.noted, s.pulled, s.reset = none, none, false })
+}
+
 // IsReset reports whether TakeReset has an offset to give.
 func (t *Table) IsReset(k Key) bool {
 	t.mu.Lock()

@@ -26,6 +26,7 @@ type peer struct {
 	log       logrus.FieldLogger
 	wake      chan struct{}
 	conn      *remoting.Conn // of run, then of close
+	id        int64          // that it last sent
 	// failures alters the version sent: the NameServer may hold it with part of the table, and would ignore the whole.
 	failures int64
 
@@ -100,7 +101,7 @@ func (p *peer) register(ctx context.Context, all bool) error {
 	reconnect := p.conn == nil || p.conn.Err() != nil
 
 	r.mu.Lock()
-	version := r.version
+	version, id := r.version, r.id
 	version.Time += p.failures
 	var names []string
 	if !all && !reconnect {
@@ -114,10 +115,12 @@ func (p *peer) register(ctx context.Context, all bool) error {
 	}
 
 	var err error
-	if reconnect {
+	if id == Unlisted {
+		p.close(true)
+	} else if reconnect {
 		err = p.connect(ctx)
 	}
-	if err == nil {
+	if p.id = id; err == nil && id != Unlisted {
 		err = p.send(ctx, protocol.TopicTable{Version: version, Topics: r.options.Topics(names)})
 	}
 
@@ -146,7 +149,7 @@ func (p *peer) send(ctx context.Context, table protocol.TopicTable) error {
 	options := &p.registrar.options
 	id, body := options.Identity, protocol.EncodeBody(protocol.Registration{Table: table})
 	request := protocol.NewRequest(protocol.ReqRegisterBroker, &protocol.RegisterBrokerRequest{
-		Cluster: id.Cluster, BrokerName: id.BrokerName, Addr: id.Addr, BrokerID: id.BrokerID,
+		Cluster: id.Cluster, BrokerName: id.BrokerName, Addr: id.Addr, BrokerID: p.id,
 		HAAddr: id.Addr, BodyCRC: int32(protocol.Checksum(body)),
 	}, body)
 	response, err := p.conn.Call(ctx, request, options.Timeout)
@@ -164,7 +167,9 @@ func (p *peer) close(goodbye bool) {
 		return
 	}
 	if goodbye {
-		request := protocol.NewRequest(protocol.ReqUnregisterBroker, &p.registrar.options.Identity, nil)
+		identity := p.registrar.options.Identity
+		identity.BrokerID = p.id
+		request := protocol.NewRequest(protocol.ReqUnregisterBroker, &identity, nil)
 		// Closing the connection has the same effect a moment later, so a failure changes nothing.
 		_, _ = p.conn.Call(context.Background(), request, stragglerWait)
 	}

@@ -22,6 +22,9 @@ const (
 	maxWait = 1500 * time.Millisecond
 )
 
+// Unlisted is the id of a broker that must not be in the routes.
+const Unlisted = -1
+
 // Options configure Start.
 type Options struct {
 	NameServers []string
@@ -45,6 +48,7 @@ type Registrar struct {
 	mu sync.Mutex
 	// version counts announcements. A NameServer ignores a table whose version it has seen.
 	version protocol.DataVersion
+	id      int64
 	waiters []*waiter
 	closed  bool
 }
@@ -59,7 +63,7 @@ type waiter struct {
 // Start registers in the background. Announce waits for it.
 func Start(options Options) *Registrar {
 	ctx, stop := context.WithCancel(context.Background())
-	r := &Registrar{options: options, stop: stop, version: protocol.DataVersion{Time: time.Now().UnixMilli()}}
+	r := &Registrar{options: options, stop: stop, id: options.Identity.BrokerID, version: protocol.DataVersion{Time: time.Now().UnixMilli()}}
 	r.lookups = remoting.NewPool(remoting.Config{DialTimeout: options.Timeout, TLS: options.TLS})
 	for _, addr := range slices.Compact(slices.Sorted(slices.Values(options.NameServers))) {
 		r.peers = append(r.peers, newPeer(r, addr))
@@ -82,6 +86,14 @@ func (r *Registrar) Announce(done func(), topics ...string) {
 		p.queue(topics)
 	}
 	r.unlockAndRelease()
+}
+
+// SetID registers the broker under another id. Of two that claim one id, NameServers keep the higher stateVersion.
+func (r *Registrar) SetID(id, stateVersion int64) {
+	r.mu.Lock()
+	r.id, r.version.StateVersion = id, stateVersion
+	r.mu.Unlock()
+	r.Announce(func() {})
 }
 
 // giveUp stops waiting for the NameServers that keep w waiting, until they next answer.

@@ -3,6 +3,7 @@ package replica
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
@@ -151,10 +152,16 @@ func (g *Group) applyEntry(e raftpb.Entry) error {
 
 // maintain does the work that may take long.
 func (g *Group) maintain() error {
+	inspect := time.NewTicker(g.opts.ElectionTimeout)
+	defer inspect.Stop()
 	for {
 		select {
 		case <-g.ctx.Done():
 			return nil
+		case <-inspect.C: // A leader whose store has failed proposes nothing, and so would never find out.
+			if err := g.opts.Store.Failure(); err != nil {
+				return err
+			}
 		case <-g.maintenanceWanted:
 		}
 		if m := g.offered.Swap(nil); m != nil {
