@@ -83,7 +83,7 @@ func TestStartExplainsWhatIsWrong(t *testing.T) {
 	running := newRig(t, "")
 	for cause, edit := range map[string]func(*Config){
 		"storePathRootDir": func(c *Config) { c.StoreDirs = nil },
-		"replication":      func(c *Config) { c.Role = SyncMaster },
+		"dLegerPeers=n0-":  func(c *Config) { c.Role = SyncMaster },
 		"aclEnable":        func(c *Config) { c.ACLEnable = true },
 		"brokerIP1":        func(c *Config) { c.AdvertisedHost = "0.0.0.0" },
 		"cannot listen":    func(c *Config) { c.ListenPort = running.broker.config().ListenPort },
