@@ -7,6 +7,7 @@ import (
 
 	"github.com/rocketmqgo/rocketmq-go/internal/instance"
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/tracelog"
 )
 
 // Client holds the connections, routes and heartbeats of one cluster: what
@@ -29,6 +30,10 @@ func NewClient(nameServers string, options ...Option) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("rocketmq: %w", err)
 	}
+	if s.tracer != nil {
+		// It comes last, so that no other hook can replace the context that it returns.
+		s.hooks = append(s.hooks, s.tracer.hooks())
+	}
 	hooks := mergeHooks(s.hooks)
 	if hooks.OnEvent != nil {
 		config.OnEvent = func(e instance.Event) {
@@ -40,7 +45,11 @@ func NewClient(nameServers string, options ...Option) (*Client, error) {
 			})
 		}
 	}
-	return (*Client)(instance.NewHandle(instance.New(config), hooks)), nil
+	in := instance.New(config)
+	if s.tracer != nil {
+		s.tracer.ns, s.tracer.writer = in.Namespace(), tracelog.NewWriter(in, s.tracer.topic)
+	}
+	return (*Client)(instance.NewHandle(in, hooks)), nil
 }
 
 func (c *Client) instance() *instance.Instance { return (*instance.Handle[Hooks])(c).Instance() }

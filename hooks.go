@@ -15,11 +15,19 @@ type Hooks struct {
 	BeforeSend func(ctx context.Context, send *SendInfo) context.Context
 	// AfterSend is called once for each BeforeSend, when the outcome is final.
 	AfterSend func(ctx context.Context, send *SendInfo, outcome SendOutcome)
+	// AfterTransaction is called when a local transaction or a check has given
+	// its outcome, and the broker has been told if there was anything to tell.
+	AfterTransaction func(ctx context.Context, transaction *TransactionInfo)
 	// BeforeHandle is called before each call of a consumer's handler. The
 	// handler and AfterHandle get the context that it returns.
 	BeforeHandle func(ctx context.Context, handle *HandleInfo) context.Context
 	// AfterHandle is called when the handler has returned or panicked.
 	AfterHandle func(ctx context.Context, handle *HandleInfo, outcome HandleOutcome)
+	// AfterReceive is called before Pull, Poll or Receive returns messages.
+	AfterReceive func(ctx context.Context, receive *ReceiveInfo)
+	// OnJoin is called when a push consumer, a pop consumer or a poller joins
+	// its group. The function that it returns, if any, is called when it stops.
+	OnJoin func(member *MemberInfo) (stopped func())
 	// OnEvent gets the events of the client and of its producers and consumers.
 	OnEvent func(Event)
 }
@@ -58,12 +66,34 @@ type SendOutcome struct {
 	OffsetID string
 	// Address is the host:port of the broker that was tried last.
 	Address string
+	// Region is that broker's region, and TraceOff is true if it asks clients
+	// not to write trace records. Both are known only if it stored the message.
+	Region   string
+	TraceOff bool
 	// Attempts counts the requests that were made.
 	Attempts int
 	// Elapsed is the time since BeforeSend.
 	Elapsed time.Duration
 	// Err is what the caller gets.
 	Err error
+}
+
+// TransactionInfo describes the outcome of a local transaction or of a check.
+type TransactionInfo struct {
+	// Group is the producer group.
+	Group string
+	// ID and Message are those of the half message. Do not change it.
+	ID      string
+	Message *Message
+	// Address is the host:port of the broker that holds it.
+	Address string
+	// Commit and Rollback are both false if the outcome is unknown.
+	Commit, Rollback bool
+	// FromCheck is true if the broker had asked.
+	FromCheck bool
+	// Elapsed is how long it took to tell the broker, and Err why that failed.
+	Elapsed time.Duration
+	Err     error
 }
 
 // HandleInfo describes one call of a consumer's handler.
@@ -80,6 +110,37 @@ type HandleOutcome struct {
 	Elapsed time.Duration
 	// Err is what the handler returned, or its panic as an error.
 	Err error
+	// TimedOut is true if the call counts as failed for running too long, even with a nil Err.
+	TimedOut bool
+}
+
+// ReceiveInfo describes messages that the application fetched itself.
+type ReceiveInfo struct {
+	// Group is the consumer group.
+	Group string
+	// Deliveries has at least one message. Do not change them.
+	Deliveries []*Delivery
+	// Elapsed is how long the call took, waiting included.
+	Elapsed time.Duration
+}
+
+// MemberInfo describes a consumer that has joined its group.
+type MemberInfo struct {
+	// Group is the consumer group.
+	Group string
+	// Backlog returns an entry for each queue that the member holds now. It
+	// does no I/O, and may be called from any goroutine.
+	Backlog func() []Backlog
+}
+
+// Backlog is the work that waits in one queue. A pop consumer holds no queue:
+// it has an entry for each topic and broker, with the id -1 and no lag.
+type Backlog struct {
+	Queue Queue
+	// Lag counts the messages from the oldest unfinished one to the queue's end, as last seen.
+	Lag int64
+	// Buffered counts the unfinished messages in memory, and BufferedBytes their bodies.
+	Buffered, BufferedBytes int
 }
 
 // mergeHooks returns hooks that call all of the list. Each Before and its
@@ -95,6 +156,9 @@ func mergeHooks(list []Hooks) Hooks {
 		if h.BeforeHandle != nil || h.AfterHandle != nil {
 			handles = append(handles, hookPair[HandleInfo, HandleOutcome]{h.BeforeHandle, h.AfterHandle})
 		}
+		merged.AfterTransaction = both(h.AfterTransaction, merged.AfterTransaction)
+		merged.AfterReceive = both(h.AfterReceive, merged.AfterReceive)
+		merged.OnJoin = bothJoins(merged.OnJoin, h.OnJoin)
 		if earlier := merged.OnEvent; earlier == nil {
 			merged.OnEvent = h.OnEvent
 		} else if h.OnEvent != nil {
@@ -104,6 +168,35 @@ func mergeHooks(list []Hooks) Hooks {
 	merged.BeforeSend, merged.AfterSend = chain(sends)
 	merged.BeforeHandle, merged.AfterHandle = chain(handles)
 	return merged
+}
+
+func both[Info any](first, second func(context.Context, *Info)) func(context.Context, *Info) {
+	switch {
+	case first == nil:
+		return second
+	case second == nil:
+		return first
+	}
+	return func(ctx context.Context, info *Info) { first(ctx, info); second(ctx, info) }
+}
+
+func bothJoins(first, second func(*MemberInfo) func()) func(*MemberInfo) func() {
+	switch {
+	case first == nil:
+		return second
+	case second == nil:
+		return first
+	}
+	return func(member *MemberInfo) func() {
+		ends := []func(){first(member), second(member)}
+		return func() {
+			for _, stopped := range slices.Backward(ends) {
+				if stopped != nil {
+					stopped()
+				}
+			}
+		}
+	}
 }
 
 type hookPair[Info, Outcome any] struct {

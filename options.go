@@ -30,6 +30,7 @@ type settings struct {
 	instance.Config
 	logger logrus.FieldLogger
 	hooks  []Hooks
+	tracer *tracer
 	err    error
 }
 

@@ -17,8 +17,9 @@ var errNoMaster = fmt.Errorf("%w: the broker has no master", rocketmq.ErrQueueUn
 type Option struct{ apply func(*scope) }
 
 type scope struct {
-	cluster string
-	brokers []string
+	cluster    string
+	brokers    []string
+	traceTopic string
 }
 
 // InCluster keeps a call to the brokers of one cluster. The empty name means any.
@@ -29,14 +30,18 @@ func OnBrokers(names ...string) Option {
 	return Option{func(s *scope) { s.brokers = append(s.brokers, names...) }}
 }
 
-// narrow returns the replica groups that the options select.
-func narrow(groups []protocol.BrokerData, options []Option) ([]protocol.BrokerData, error) {
-	var s scope
+func scopeOf(options []Option) (s scope) {
 	for _, option := range options {
 		if option.apply != nil {
 			option.apply(&s)
 		}
 	}
+	return s
+}
+
+// narrow returns the replica groups that the options select.
+func narrow(groups []protocol.BrokerData, options []Option) ([]protocol.BrokerData, error) {
+	s := scopeOf(options)
 	groups = slices.DeleteFunc(groups, func(g protocol.BrokerData) bool {
 		return s.cluster != "" && g.Cluster != s.cluster || s.brokers != nil && !slices.Contains(s.brokers, g.BrokerName)
 	})

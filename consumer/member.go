@@ -138,6 +138,9 @@ func (m *member) join() error {
 	m.stop = stop
 	m.background.Go(func() { m.rebalancer.Run(ctx) })
 	m.background.Go(func() { instance.Labelled(ctx, m.group, "StallWatchService", m.watchStalls) })
+	if m.hooks.OnJoin != nil {
+		m.background.Go(func() { m.observeMembership(ctx) })
+	}
 	if !m.broadcast {
 		m.background.Go(func() { instance.Labelled(ctx, m.group, "SubscriptionCheckService", m.watchConflicts) })
 	}

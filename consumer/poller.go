@@ -90,9 +90,11 @@ func (p *Poller) Poll(ctx context.Context, limit int, options ...ReadOption) ([]
 	if err != nil {
 		return nil, err
 	}
+	watch := p.core.beginReceive(ctx)
 	ctx, cancel := read.bound(ctx)
 	defer cancel()
 	deliveries, err := p.poll(ctx, nil, limit)
+	watch.end(deliveries)
 	switch {
 	case err == nil || !errors.Is(err, ctx.Err()):
 		return deliveries, err
@@ -112,10 +114,12 @@ func (p *Poller) Messages(ctx context.Context) Deliveries {
 	return func(yield func(*rocketmq.Delivery, error) bool) {
 		var one [1]*rocketmq.Delivery
 		for {
+			watch := p.core.beginReceive(ctx)
 			if _, err := p.poll(ctx, one[:0], 1); err != nil {
 				yield(nil, p.member.explain(err))
 				return
 			}
+			watch.end(one[:])
 			if !yield(one[0], nil) {
 				return
 			}

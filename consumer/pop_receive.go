@@ -44,12 +44,15 @@ func (p *PopConsumer) Receive(ctx context.Context, topic string, filter rocketmq
 	if err != nil {
 		return nil, err
 	}
+	watch := p.core.beginReceive(ctx)
 	ctx, cancel := read.bound(ctx)
 	defer cancel()
 	leases, err := t.source.Take(ctx, min(limit, maxPopAhead), limit)
 	switch {
 	case err == nil:
-		return deliveriesOf(leases), nil
+		deliveries := deliveriesOf(leases)
+		watch.end(deliveries)
+		return deliveries, nil
 	case !errors.Is(err, ctx.Err()):
 		return nil, err
 	case waitOver(ctx):

@@ -132,6 +132,7 @@ func (p *PullConsumer) pull(ctx context.Context, req fetch.Request, blocking boo
 		return PullResult{}, err
 	}
 	req.Max = min(req.Max, maxPullBatch)
+	watch := p.core.beginReceive(ctx)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(p.life.ctx, cancel)()
@@ -146,7 +147,9 @@ func (p *PullConsumer) pull(ctx context.Context, req fetch.Request, blocking boo
 	case err != nil:
 		return PullResult{}, err
 	}
-	return p.publicResult(req, result), nil
+	public := p.publicResult(req, result)
+	watch.end(public.Messages)
+	return public, nil
 }
 
 // awaitMessage keeps the time itself, since Apache ends a long poll up to 5 s late.

@@ -101,7 +101,9 @@ func (r *runner) invoke(ctx context.Context, w *workpool.Worker, c *handlerCall,
 	info := &rocketmq.HandleInfo{Group: r.group, Deliveries: deliveries}
 	observed := r.hooks.BeforeHandle(&c.call, info)
 	err = sub.handle(observed, deliveries)
-	r.hooks.AfterHandle(observed, info, rocketmq.HandleOutcome{Elapsed: c.call.Elapsed(), Err: err})
+	took := c.call.Elapsed()
+	timedOut := c.call.Abandoned() || err != nil && took >= r.handlerTimeout
+	r.hooks.AfterHandle(observed, info, rocketmq.HandleOutcome{Elapsed: took, Err: err, TimedOut: timedOut})
 }
 
 func (l *listener) handle(ctx context.Context, deliveries []*rocketmq.Delivery) (err error) {

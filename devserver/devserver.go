@@ -34,7 +34,11 @@ type Server struct {
 	closing sync.Once
 	stopped chan struct{}
 	stopErr error
+
+	observable
 }
+
+type observable = broker.Observable // Embedding an alias keeps the field unexported.
 
 // Start runs a NameServer and a broker, which are ready for clients when it returns.
 // ctx bounds only the start.

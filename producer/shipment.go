@@ -214,7 +214,8 @@ func (p *DefaultProducer) finish(s *shipment, r receipt, err error) (Result, err
 	if s.hookInfo != nil {
 		outcome := rocketmq.SendOutcome{
 			Queue: queue, Offset: result.Offset, OffsetID: result.OffsetID,
-			Address: r.addr, Attempts: r.attempts, Elapsed: time.Since(s.born), Err: err,
+			Address: r.addr, Region: string(r.Region), TraceOff: r.TraceOff,
+			Attempts: r.attempts, Elapsed: time.Since(s.born), Err: err,
 		}
 		_ = p.guard("an AfterSend hook", s.topic.name, func() { p.hooks.AfterSend(s.hookCtx, s.hookInfo, outcome) })
 	}

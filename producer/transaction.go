@@ -80,8 +80,9 @@ type TransactionalProducer struct {
 
 // halfMessage is what it takes to end a transaction.
 type halfMessage struct {
-	addr   string
-	header protocol.EndTransactionRequest
+	addr    string
+	message *rocketmq.Message
+	header  protocol.EndTransactionRequest
 }
 
 // NewTransactional returns a producer for the topics. All producers of the
@@ -165,7 +166,7 @@ func (t *TransactionalProducer) Send(ctx context.Context, message *rocketmq.Mess
 	if !isStored(err) {
 		return TransactionResult{Result: result}, err
 	}
-	return t.transact(ctx, result, &stored, err, local)
+	return t.transact(ctx, message, result, &stored, err, local)
 }
 
 func (t *TransactionalProducer) newHalf(message *rocketmq.Message, options []TransactionOption) *shipment {
@@ -183,13 +184,13 @@ func (t *TransactionalProducer) newHalf(message *rocketmq.Message, options []Tra
 }
 
 // transact follows a half message that was stored; notDurable is nil if that was done safely.
-func (t *TransactionalProducer) transact(ctx context.Context, result Result, stored *receipt, notDurable error, local LocalFunc) (TransactionResult, error) {
+func (t *TransactionalProducer) transact(ctx context.Context, message *rocketmq.Message, result Result, stored *receipt, notDurable error, local LocalFunc) (TransactionResult, error) {
 	p, topic := &t.producer, result.Queue.Topic
 	_, logOffset, err := protocol.ParseOffsetID(result.OffsetID)
 	if err != nil {
 		return TransactionResult{Result: result}, fmt.Errorf("rocketmq: the local transaction did not run: answer of %s: %w", stored.addr, err)
 	}
-	half := &halfMessage{addr: stored.addr, header: protocol.EndTransactionRequest{
+	half := &halfMessage{addr: stored.addr, message: message, header: protocol.EndTransactionRequest{
 		ProducerGroup: string(p.wireGroup), Topic: p.in.Namespace().Wrap(topic), BrokerName: stored.broker,
 		QueueOffset: stored.QueueOffset, LogOffset: logOffset, MessageID: result.ID, TransactionID: string(stored.TransactionID),
 	}}
@@ -211,10 +212,11 @@ func (t *TransactionalProducer) transact(ctx context.Context, result Result, sto
 	delete(t.running, result.ID)
 	t.mu.Unlock()
 
+	settled := t.end(ending, half, state)
 	if err != nil {
 		return TransactionResult{Result: result}, fmt.Errorf("%w: local transaction: %w", rocketmq.ErrOutcomeUnknown, err)
 	}
-	return TransactionResult{result, state, t.end(ending, half, state)}, nil
+	return TransactionResult{result, state, settled}, nil
 }
 
 func (t *TransactionalProducer) decide(what, topic string, callback func() (State, error)) (state State, err error) {
@@ -230,6 +232,10 @@ func (t *TransactionalProducer) decide(what, topic string, callback func() (Stat
 // end reports whether the broker took the outcome. It never retries, because Apache's brokers deliver once per commit.
 func (t *TransactionalProducer) end(ctx context.Context, half *halfMessage, state State) (settled bool) {
 	p, header := &t.producer, half.header
+	var err error
+	if p.hooks.AfterTransaction != nil {
+		defer func(began time.Time) { t.observeEnd(ctx, half, state, time.Since(began), err) }(time.Now())
+	}
 	switch state {
 	case Commit:
 		header.Outcome = protocol.SysFlagCommit
@@ -238,11 +244,20 @@ func (t *TransactionalProducer) end(ctx context.Context, half *halfMessage, stat
 	default:
 		return false // Brokers do nothing with it, and do not even answer.
 	}
-	_, err := p.in.Do(ctx, half.addr, protocol.NewRequest(protocol.ReqEndTransaction, &header, nil))
+	_, err = p.in.Do(ctx, half.addr, protocol.NewRequest(protocol.ReqEndTransaction, &header, nil))
 	if err != nil {
 		t.unsettled(half, "the broker did not confirm the "+state.String()+" of a transaction", err)
 	}
 	return err == nil
+}
+
+func (t *TransactionalProducer) observeEnd(ctx context.Context, half *halfMessage, state State, elapsed time.Duration, err error) {
+	p := &t.producer
+	info := &rocketmq.TransactionInfo{
+		Group: p.group, ID: half.header.MessageID, Message: half.message, Address: half.addr,
+		Commit: state == Commit, Rollback: state == Rollback, FromCheck: half.header.FromCheck, Elapsed: elapsed, Err: err,
+	}
+	_ = p.guard("an AfterTransaction hook", half.message.Topic, func() { p.hooks.AfterTransaction(ctx, info) })
 }
 
 func (t *TransactionalProducer) unsettled(half *halfMessage, detail string, err error) {
@@ -269,7 +284,7 @@ func (t *TransactionalProducer) answerCheck(ctx context.Context, addr string, ch
 		return
 	}
 	d := &deliveries[0]
-	half.header.Topic, half.header.MessageID = p.in.Namespace().Wrap(d.Topic), d.ID
+	half.message, half.header.Topic, half.header.MessageID = &d.Message, p.in.Namespace().Wrap(d.Topic), d.ID
 	if t.deferToLocal(half) {
 		return
 	}

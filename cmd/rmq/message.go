@@ -7,12 +7,15 @@ import (
 	"iter"
 	"strconv"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/admin"
 	"github.com/rocketmqgo/rocketmq-go/internal/messagejson"
+	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
 	"github.com/rocketmqgo/rocketmq-go/internal/terminal"
 )
 
@@ -24,7 +27,7 @@ const maxTableRows = 1000
 
 func newMessageCommand() *cobra.Command {
 	return newParentCommand("message", "Find stored messages", newMessageGetCommand(), newMessageKeyCommand(), newMessageAtCommand(),
-		newMessageListCommand(), newMessageDeliverCommand())
+		newMessageListCommand(), newMessageTraceCommand(), newMessageDeliverCommand())
 }
 
 func newMessageGetCommand() *cobra.Command {
@@ -78,6 +81,36 @@ func newMessageListCommand() *cobra.Command {
 	return c.runs(func(ctx context.Context, args []string) error {
 		return c.printMessages(*limit, c.admin.FindByTime(ctx, args[0], within.from, within.to, c.scope()...))
 	})
+}
+
+func newMessageTraceCommand() *cobra.Command {
+	c := newClientCommand("trace ID|KEY", "Show a message's path from its producer to each consumer",
+		"rmq message trace 7F00000106F24E0E2F2A7DA1D28B0000", "rmq message trace order-1042 --trace-topic traces").scoped()
+	topic := c.Flags().String("trace-topic", protocol.TraceTopic, "the `topic` that holds the trace records")
+	return c.runs(func(ctx context.Context, args []string) error {
+		events, err := c.admin.Trace(ctx, args[0], append(c.scope(), admin.InTraceTopic(*topic))...)
+		if err == nil && len(events) == 0 {
+			return fmt.Errorf("%s has no trace of %q: the clients need tracing on, and a broker traceTopicEnable=true", *topic, args[0])
+		}
+		table := terminal.NewTable("TIME", "ID", "STEP", "GROUP", "CLIENT", "STATUS", "TOOK", "DETAIL")
+		for i := range events {
+			e := &events[i]
+			table.Add(e.Time.Format(time.DateTime+".000"), e.MessageID, string(e.Kind), e.Group, e.ClientHost, string(e.Status), e.Elapsed.String(), traceDetail(e))
+		}
+		return show(c, events, err, table)
+	})
+}
+
+func traceDetail(e *admin.TraceEvent) string {
+	switch {
+	case e.Attempt > 0:
+		return fmt.Sprint("attempt ", e.Attempt)
+	case e.FromCheck:
+		return "on the broker's check"
+	case e.Kind == admin.TraceSend && e.BrokerAddress != "":
+		return e.Topic + " at " + e.BrokerAddress
+	}
+	return e.Topic
 }
 
 func newMessageDeliverCommand() *cobra.Command {

@@ -113,6 +113,8 @@ const (
 	// StageConsumers comes first, because handlers that are draining may still send.
 	StageConsumers Stage = iota
 	StageProducers
+	// StageObservers comes last, to send what they saw of the others.
+	StageObservers
 	stageCount
 )
 
@@ -146,7 +148,7 @@ func (in *Instance) Close(ctx context.Context) error {
 
 	var err error
 	if first {
-		err = errors.Join(in.runStage(ctx, StageConsumers), in.runStage(ctx, StageProducers))
+		err = errors.Join(in.runStage(ctx, StageConsumers), in.runStage(ctx, StageProducers), in.runStage(ctx, StageObservers))
 		in.mu.Lock()
 		in.cancel()
 		in.mu.Unlock()

@@ -59,6 +59,9 @@ func (c *Call) End() (took time.Duration, wasAbandoned bool) {
 	return c.Elapsed(), wasAbandoned
 }
 
+// Abandoned reports whether the call, which has not ended, was given up on.
+func (c *Call) Abandoned() bool { return c.state.Load() == abandoned }
+
 // Call returns what the worker is doing, or nil.
 func (w *Worker) Call() *Call { return w.call.Load() }
 
