@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -19,7 +20,8 @@ func ParsePeers(list string) ([]Peer, error) {
 	var peers []Peer
 	for item := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ';' }) {
 		name, addr, _ := strings.Cut(strings.TrimSpace(item), "-")
-		if host, port, err := net.SplitHostPort(addr); err != nil || name == "" || host == "" || port == "" || port == "0" {
+		host, port, _ := net.SplitHostPort(addr) // A failure leaves no port.
+		if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 || name == "" || host == "" {
 			return nil, fmt.Errorf("%q is not a name and an address, such as n0-127.0.0.1:40911", item)
 		}
 		if slices.ContainsFunc(peers, func(p Peer) bool { return p.Name == name || p.Addr == addr }) {
