@@ -13,11 +13,19 @@ import (
 // one is applied or has failed: perhaps before Append returns, perhaps on
 // another goroutine. It may append but must not block. Until then the batch
 // belongs to the store; afterwards it must be Reset before it is used again.
-// An empty batch is a barrier.
+// An empty batch is a barrier. One that is refused as a whole, as with ErrBusy,
+// waits for no other.
 func (s *Store) Append(b *Batch, done func()) {
 	b.done = done
 	s.mu.Lock()
-	s.write(b)
+	if err := s.write(b); err != nil {
+		s.mu.Unlock()
+		for it := range b.live {
+			it.refuse(err)
+		}
+		s.report(b)
+		return
+	}
 	if s.replica != nil && (b.end > 0 || len(s.pending) > 0) {
 		s.pending = append(s.pending, b)
 		s.mu.Unlock()
@@ -60,16 +68,14 @@ func (s *Store) appendAndWait(ctx context.Context, b *Batch) error {
 }
 
 // write puts the admissible entries of b into the log, and refuses the others.
-func (s *Store) write(b *Batch) {
+// An error means that the log takes nothing now.
+func (s *Store) write(b *Batch) error {
 	if len(b.buf) == 0 {
-		return
+		return nil
 	}
 	noRoom, err := s.prepare(len(b.buf))
 	if err != nil {
-		for it := range b.live {
-			it.refuse(err)
-		}
-		return
+		return err
 	}
 	for it, e := range b.live {
 		if err := s.admit(it, e, noRoom); err != nil {
@@ -77,7 +83,7 @@ func (s *Store) write(b *Batch) {
 		}
 	}
 	if b.compact(); len(b.buf) == 0 {
-		return
+		return nil
 	}
 	b.segment = s.log.active()
 	offset, now, salt := s.appendEnd(), s.opts.Now().UnixMilli(), b.segment.salt
@@ -100,15 +106,16 @@ func (s *Store) write(b *Batch) {
 	if s.replica != nil {
 		s.replica.stage(b.buf)
 		b.end = offset
-		return
+		return nil
 	}
 	if err := s.log.write(b.buf); err != nil {
 		s.undoWrite(b, err)
-		return
+		return nil
 	}
 	b.end = offset
 	s.writes++
 	s.setWriteError(nil)
+	return nil
 }
 
 // appendEnd returns the log offset of the next entry.
@@ -131,6 +138,9 @@ func (s *Store) prepare(size int) (noRoom, err error) {
 		return nil, ErrNotLeader
 	case s.appendEnd()-s.committed.Load() >= s.maxPending:
 		return nil, ErrBusy
+	}
+	if err := s.stallRefusal(); err != nil {
+		return nil, err
 	}
 	if noRoom, err = s.place(int64(size)); err != nil {
 		err = fmt.Errorf("%w: %w", ErrWriteFailed, err)

@@ -13,7 +13,8 @@ var (
 	ErrNotFound = errors.New("no such message")
 	// ErrDiskFull refuses entries with a message. Others are still taken.
 	ErrDiskFull = errors.New("the disk is nearly full")
-	// ErrBusy means that MaxPendingBytes are already waiting for the disk.
+	// ErrBusy means that MaxPendingBytes are already waiting for the disk, or that
+	// a sync has outlasted SyncTimeout.
 	ErrBusy = errors.New("too many writes are waiting for the disk")
 	// ErrWriteFailed means that the entry was not stored because of a failure,
 	// which the error names. Reads go on.

@@ -25,6 +25,7 @@ type commitLog struct {
 	files  *files
 	home   string
 	onSync func(time.Duration)
+	watch  stallWatch
 
 	// marked is set once the mark's file is durable.
 	marked bool
@@ -179,6 +180,7 @@ func (l *commitLog) sync() error {
 		return nil
 	}
 	began := time.Now()
+	defer l.watch.begin()()
 	for _, g := range segments[first:] {
 		if err := l.syncSegment(g); err != nil {
 			return err

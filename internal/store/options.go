@@ -43,6 +43,9 @@ type Options struct {
 	// SyncFlush commits an entry once it is on disk. By default it commits once
 	// the operating system has it, which survives a crash of the process.
 	SyncFlush bool
+	// SyncTimeout is how long a sync may take before it is logged and, under
+	// SyncFlush, appends get ErrBusy. Default 5 s.
+	SyncTimeout time.Duration
 	// FlushInterval is the time between background syncs. Default 500 ms.
 	FlushInterval time.Duration
 	// Ephemeral skips every sync and the checkpoint at Close, for a directory
@@ -85,7 +88,7 @@ func (o Options) withDefaults() (Options, error) {
 		return o, errors.New("the store needs a directory")
 	}
 	if min(o.SegmentSize, o.IndexFileSize, o.CheckpointBytes, o.MinFreeBytes, o.Retention.MaxBytes,
-		int64(o.Retention.MaxAge), int64(o.FlushInterval), int64(o.MaxOpenFiles)) < 0 {
+		int64(o.Retention.MaxAge), int64(o.FlushInterval), int64(o.SyncTimeout), int64(o.MaxOpenFiles)) < 0 {
 		return o, errors.New("the store's sizes and durations cannot be negative")
 	}
 	if _, taken := o.Machines[machineStore]; taken {
@@ -95,6 +98,7 @@ func (o Options) withDefaults() (Options, error) {
 		o.LogDirs = []string{filepath.Join(o.Dir, logDirName)}
 	}
 	o.FlushInterval = cmp.Or(o.FlushInterval, 500*time.Millisecond)
+	o.SyncTimeout = cmp.Or(o.SyncTimeout, 5*time.Second)
 	o.SegmentSize = cmp.Or(o.SegmentSize, 1<<30)
 	o.IndexFileSize = cmp.Or(o.IndexFileSize, 6_000_000)
 	o.CheckpointBytes = cmp.Or(o.CheckpointBytes, 128<<20)

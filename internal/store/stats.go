@@ -41,7 +41,7 @@ func (s *Store) Stats() Stats {
 		Writes: s.writes, Syncs: s.log.syncs.Load(), SyncTime: s.log.syncTime.Load(),
 		ReplayedBytes: s.replayedBytes, CutBytes: s.cutBytes, IndexRepairs: s.indexRepairs.Load(),
 		DiskFree: space.Free, DiskTotal: space.Total,
-		Refusal: cmp.Or(s.failure, noRoom, s.backlogRefusal(), s.writeErr),
+		Refusal: cmp.Or(s.failure, s.stallRefusal(), noRoom, s.backlogRefusal(), s.writeErr),
 	}
 	s.index.mu.RLock()
 	for _, queues := range s.index.queues {
