@@ -3,6 +3,7 @@ package namesrv_test
 import (
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -212,8 +213,8 @@ func TestKVSurvivesARestartAndOrdersTopics(t *testing.T) {
 	require.Contains(t, string(p.ok(protocol.ReqNameServerConfig, nil, nil).Body), "orderMessageEnable=true")
 	require.Equal(t, "a:4", p.route("t").OrderConfig)
 
-	huge := &protocol.KVRequest{Namespace: "n", Key: "k", Value: strings.Repeat("v", 1<<20)}
-	require.Contains(t, p.call(protocol.ReqPutKV, huge, nil).Remark, "limit")
+	huge := &protocol.KVRequest{Namespace: "n", Key: "k", Value: strings.Repeat("\x00", 200_000)} // stored as six bytes each
+	require.Contains(t, p.call(protocol.ReqPutKV, huge, nil).Remark, "table would pass its limit")
 	p.ok(protocol.ReqDeleteKV, entry, nil)
 	require.Equal(t, protocol.QueryNotFound, p.call(protocol.ReqGetKV, entry, nil).Code)
 	require.Equal(t, protocol.QueryNotFound, p.call(protocol.ReqListKV, huge, nil).Code)
@@ -223,4 +224,17 @@ func TestKVSurvivesARestartAndOrdersTopics(t *testing.T) {
 	require.NoError(t, err)
 	_, err = namesrv.Start(ln, cfg)
 	require.ErrorContains(t, err, "its format is 2")
+}
+
+func TestLimitsRefuseAndKeepWhatIsThere(t *testing.T) {
+	t.Parallel()
+	p := dial(t, start(t, namesrv.Config{}))
+	for i := range 4096 {
+		name := strconv.Itoa(i)
+		require.Equal(t, protocol.Success, p.register(newBroker(name, 0, name+":1")).Code)
+	}
+	require.Contains(t, p.register(newBroker("a", 0, "a:1"), "t", "u").Remark, "limit of 4096 brokers")
+	require.False(t, p.hasRoute("t"))
+	require.Equal(t, protocol.Success, p.register(newBroker("7", 0, "7:1"), "t", "u").Code)
+	require.True(t, p.hasRoute("t"))
 }

@@ -27,16 +27,28 @@ func strictJSON(data []byte) ([]byte, error) {
 	return w.out, w.in.End()
 }
 
+// An item of two bytes can decode to a struct of a hundred, so the size of a frame does not bound a body's memory.
+// A frame of real entries holds fewer than these.
+const (
+	maxBodyElements = 1 << 18
+	maxBodyValues   = 1 << 20
+)
+
 type rewriter struct {
 	in      jsontext.Scanner
 	out     []byte
 	scratch []byte
 	inKey   bool
+	// values counts all of them, and elements those in arrays.
+	values, elements int
 }
 
 func (w *rewriter) value(depth int) {
 	if depth > jsontext.MaxDepth {
 		w.in.Fail("nested too deeply")
+	}
+	if w.values++; w.values > maxBodyValues || w.elements > maxBodyElements {
+		w.in.Fail("too many items")
 	}
 	switch w.in.Peek() {
 	case '{':
@@ -51,6 +63,7 @@ func (w *rewriter) value(depth int) {
 	case '[':
 		w.out = append(w.out, '[')
 		for more := w.in.OpenArray(); more; more = w.separate(w.in.NextElement()) {
+			w.elements++
 			w.value(depth + 1)
 		}
 		w.out = append(w.out, ']')

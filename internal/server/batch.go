@@ -51,9 +51,13 @@ func (c *Conn) handleFrames(input []byte, mayWait bool) (used int, err error) {
 		}
 	}()
 	for len(input)-used >= lengthSize {
-		if mayWait && c.Congested() {
-			c.waiting = true
-			break
+		if c.Congested() {
+			if c.waiting = mayWait; mayWait {
+				break
+			}
+			if !c.affordsMoreOutput() {
+				return len(input), nil
+			}
 		}
 		size, err := remoting.FrameSize(input[used:])
 		if limit := c.server.cfg.MaxFrameSize; size > limit {
@@ -65,6 +69,7 @@ func (c *Conn) handleFrames(input []byte, mayWait bool) (used int, err error) {
 		if err := req.DecodeFrame(input[used : used+size]); err != nil {
 			return used, err
 		}
+		req.size = size
 		used += size
 		if req.IsResponse() {
 			c.complete(&req.Command)
@@ -74,6 +79,8 @@ func (c *Conn) handleFrames(input []byte, mayWait bool) (used int, err error) {
 		switch {
 		case stopping:
 			req.Fail(protocol.ServiceNotAvailable, stoppingRemark)
+		case size-len(req.Body) > maxHeaderSize:
+			req.Fail(protocol.InvalidParameter, fmt.Sprintf("the header takes %d bytes; the limit is %d", size-len(req.Body), maxHeaderSize))
 		case c.server.cfg.Intercept == nil:
 			c.handle(req)
 		case !c.intercept(req):
@@ -87,6 +94,16 @@ const (
 	lengthSize     = 4
 	stoppingRemark = "the server is stopping"
 )
+
+// affordsMoreOutput is false once a congested connection is closed, so that its backlog takes no more of the loop's time.
+func (c *Conn) affordsMoreOutput() bool {
+	if held := c.held(); held > c.server.cfg.MaxBuffered {
+		c.dropForHolding(held)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return !c.closed
+}
 
 func (c *Conn) handle(req *Request) {
 	defer c.contain(req.failInternally)

@@ -35,6 +35,7 @@ type Config struct {
 	// handshake, or takes none of the output that waits for it. Default 30 s.
 	StallTimeout time.Duration
 	// MaxWorkers bounds the requests in Request.Go at one time; further ones are answered "busy". Default 1,024.
+	// So is one that would take their bytes past MaxBuffered.
 	MaxWorkers int
 	// SendBuffer and ReceiveBuffer size each socket's buffers. Default: the system's choice.
 	SendBuffer, ReceiveBuffer int
@@ -43,6 +44,9 @@ type Config struct {
 const (
 	// congestedBytes of unsent output make a connection's further requests wait.
 	congestedBytes = 4 << 20
+	// maxHeaderSize has room for the longest properties with every byte escaped. Handlers copy and sort fields
+	// on the event loop, before they know who sent them.
+	maxHeaderSize = 256 << 10
 	// readSize bounds one read, and so one batch.
 	readSize = 256 << 10
 )

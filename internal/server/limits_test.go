@@ -7,7 +7,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
 	"github.com/rocketmqgo/rocketmq-go/internal/server"
+	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
 
 func TestBadFramesCloseOnlyTheirConnection(t *testing.T) {
@@ -88,4 +90,42 @@ func TestTheLargestHolderPaysForTheBudget(t *testing.T) {
 		small.send(unfinished[10:])
 		require.Equal(t, "small", string(small.receive().Body))
 	})
+}
+
+func TestAClosedConnectionsBacklogIsNotServed(t *testing.T) {
+	t.Parallel()
+	const requests = 20_000
+	s := start(t, server.Config{MaxFrameSize: 64 << 10, MaxBuffered: 8 << 20, SendBuffer: 64 << 10})
+	_, _ = s.dial(t).Write(bytes.Repeat(frame(megabyte, 1, ""), requests)) // may be cut short
+	s.requireLogged(t, "connections may hold")
+	require.Eventually(t, func() bool { return s.closed.Load() == 1 }, patience, time.Millisecond)
+	require.Less(t, s.handled.Load(), int64(1000))
+}
+
+func TestAHugeHeaderIsRefusedUnread(t *testing.T) {
+	t.Parallel()
+	s := start(t, server.Config{})
+	request := remoting.Command{Code: echo, Encoding: remoting.Binary}
+	for range 100_000 {
+		request.Fields.Add("k", "v")
+	}
+	encoded, err := request.AppendFrame(nil)
+	require.NoError(t, err)
+	p := s.dial(t)
+	p.send(encoded)
+	require.Contains(t, p.receive().Remark, "the header takes")
+	require.Zero(t, s.handled.Load())
+	p.requireServed()
+}
+
+func TestSlowRequestsHoldBoundedMemory(t *testing.T) {
+	t.Parallel()
+	s := start(t, server.Config{MaxBuffered: 1 << 20})
+	p := s.dial(t)
+	for i := range int32(3) {
+		p.send(frame(waitForStop, i, string(make([]byte, 300<<10))))
+		p.requireServed()
+	}
+	p.send(frame(waitForStop, 3, string(make([]byte, 300<<10))), frame(echo, 4, ""))
+	require.Equal(t, protocol.SystemBusy, p.receive().Code)
 }

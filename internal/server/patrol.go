@@ -52,8 +52,12 @@ func (s *Server) shed() {
 			return
 		}
 		excess -= h.bytes
-		h.conn.drop(fmt.Errorf("it holds %d bytes, and connections may hold %d in all", h.bytes, s.cfg.MaxBuffered))
+		h.conn.dropForHolding(h.bytes)
 	}
+}
+
+func (c *Conn) dropForHolding(bytes int) {
+	c.drop(fmt.Errorf("it holds %d bytes, and connections may hold %d in all", bytes, c.server.cfg.MaxBuffered))
 }
 
 // activity tells how long something has stood still, without a look at the clock each time it moves.

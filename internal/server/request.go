@@ -14,28 +14,35 @@ import (
 type Request struct {
 	remoting.Command
 	Responder
+	size int // of its frame
 }
 
 // Clone returns a copy that outlives Session.Handle. To answer later, a copy of the Responder is enough.
-func (r *Request) Clone() *Request { return &Request{*r.Command.Clone(), r.Responder} }
+func (r *Request) Clone() *Request { return &Request{*r.Command.Clone(), r.Responder, r.size} }
 
 // Go serves a clone of the request on a goroutine of its own, or answers "busy" if Config.MaxWorkers
 // are running. ctx ends when the connection closes or the server stops, which waits for serve.
 func (r *Request) Go(serve func(ctx context.Context, req *Request)) {
 	c, s := r.conn, r.conn.server
-	if s.busyWorkers.Inc() > int64(s.cfg.MaxWorkers) {
+	size := int64(r.size)
+	running, bytes := s.busyWorkers.Inc(), s.workerBytes.Add(size)
+	leave := func() {
 		s.busyWorkers.Dec()
-		r.Fail(protocol.SystemBusy, fmt.Sprintf("the server is busy with %d slow requests: try again", s.cfg.MaxWorkers))
+		s.workerBytes.Sub(size)
+	}
+	if running > int64(s.cfg.MaxWorkers) || bytes > int64(s.cfg.MaxBuffered) {
+		leave()
+		r.Fail(protocol.SystemBusy, fmt.Sprintf("the server is busy with %d slow requests: try again", running-1))
 		return
 	}
 	clone := r.Clone()
 	started := s.spawn(&s.workers, func() {
-		defer s.busyWorkers.Dec()
+		defer leave()
 		defer c.contain(clone.failInternally)
 		serve(c.ctx, clone)
 	})
 	if !started {
-		s.busyWorkers.Dec()
+		leave()
 		r.Fail(protocol.ServiceNotAvailable, stoppingRemark)
 	}
 }

@@ -51,6 +51,7 @@ type Server struct {
 	// arrivals may still enroll a connection, so they end before the loops do.
 	arrivals, workers, others sync.WaitGroup
 
+	workerBytes atomic.Int64
 	busyWorkers atomic.Int64
 	buffered    atomic.Int64
 	overBudget  chan struct{}
