@@ -243,3 +243,14 @@ func TestResetByTheConsumers(t *testing.T) {
 		}
 	}
 }
+
+func TestARemovedQueueGoesOnceItIsDrained(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "flushConsumerOffsetInterval=5")
+	r.send("orders", 1, "x")
+	r.commit("g", "orders", 1, 0)
+	r.createTopic("orders", 1)
+	require.EqualValues(t, 1, r.maxOffset("orders", 1))
+	r.commit("g", "orders", 1, 1)
+	require.Eventually(t, func() bool { return len(r.broker.store.Queues("orders")) == 0 }, patience, time.Millisecond)
+}

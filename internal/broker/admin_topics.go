@@ -38,9 +38,7 @@ func (b *Broker) updateTopic(ctx context.Context, h *protocol.CreateTopicRequest
 	if err := b.announce(ctx, topic.Name); err != nil {
 		return nil, err
 	}
-	if err := b.dropDrainedQueues(ctx, topic.Name); err != nil {
-		b.log.WithError(err).WithField("topic", topic.Name).Warn("the removed queues keep their space until retention takes it")
-	}
+	b.dropDrainedQueues(ctx, topic.Name)
 	return success(), nil
 }
 
@@ -102,10 +100,10 @@ func parseAttributeEdits(text string) (map[string]string, error) {
 
 // dropDrainedQueues frees the queues that a topic no longer has, as far as nobody needs their messages. The others
 // stay, and are whole if the topic grows again.
-func (b *Broker) dropDrainedQueues(ctx context.Context, name string) error {
+func (b *Broker) dropDrainedQueues(ctx context.Context, name string) {
 	from, found := b.firstDrainedQueue(name)
 	if !found {
-		return nil
+		return
 	}
 	entry := b.dropEntry(name, from)
 	entry.Guard = store.Guard{Key: "drop/" + name, Check: func() error {
@@ -114,8 +112,32 @@ func (b *Broker) dropDrainedQueues(ctx context.Context, name string) error {
 		}
 		return nil
 	}}
-	_, err := b.store.Commit(ctx, entry)
-	return err
+	if _, err := b.store.Commit(ctx, entry); err != nil {
+		b.log.WithError(err).WithField("topic", name).Debug("the removed queues keep their space for now")
+	}
+}
+
+// shrunkTopics lists the topics that had queues beyond their count at one version of the table.
+type shrunkTopics struct {
+	version protocol.DataVersion
+	names   []string
+}
+
+// dropQueuesDrainedSince frees the removed queues that a last commit, an acknowledgement or retention has drained.
+func (b *Broker) dropQueuesDrainedSince(shrunk *shrunkTopics) {
+	if !b.isLeader() {
+		return
+	}
+	if version := b.metadata.Version(); version != shrunk.version {
+		*shrunk = shrunkTopics{version, slices.Collect(maps.Keys(b.metadata.Topics()))}
+	}
+	shrunk.names = slices.DeleteFunc(shrunk.names, func(name string) bool {
+		topic, queues := b.topic(name), b.store.Queues(name)
+		return topic == nil || len(queues) == 0 || queues[len(queues)-1].ID < queueCount(topic)
+	})
+	for _, name := range shrunk.names {
+		b.dropDrainedQueues(b.ctx, name)
+	}
 }
 
 // firstDrainedQueue returns the lowest removed queue that, like all above it, holds nothing unread.
@@ -150,8 +172,8 @@ func (b *Broker) dropEntry(topic string, fromQueue int32) store.Entry {
 	}
 }
 
-// deleteTopic takes the pop retry topics with it. It leaves the route to the administrator, who deletes it
-// from each NameServer next.
+// deleteTopic takes the pop retry topics with it. Apache's NameServers keep the route until the administrator
+// deletes it there too.
 func (b *Broker) deleteTopic(ctx context.Context, h *protocol.TopicRequest) (*remoting.Command, error) {
 	if err := b.checkUserTopic(h.Topic); err != nil {
 		return nil, err

@@ -219,6 +219,7 @@ func (b *Broker) storeOptions(cfg *Config, env *Environment) store.Options {
 		OnSync:        func(took time.Duration) { b.stats.FlushLatency.Observe(took, 1) },
 		Group:         cfg.replicaGroup(),
 		SyncFlush:     cfg.Flush == SyncFlush,
+		SyncTimeout:   cfg.SyncFlushTimeout,
 		FlushInterval: cfg.FlushInterval,
 		Ephemeral:     env.Ephemeral,
 		SegmentSize:   cfg.CommitLogFileSize,
@@ -269,6 +270,7 @@ func (b *Broker) keepHouse() {
 	defer flush.Stop()
 	defer sweep.Stop()
 	var failing bool
+	var shrunk shrunkTopics
 	for {
 		select {
 		case <-b.ctx.Done():
@@ -283,6 +285,7 @@ func (b *Broker) keepHouse() {
 				b.log.WithError(err).Error("a restart would repeat messages")
 			}
 			failing = err != nil
+			b.dropQueuesDrainedSince(&shrunk)
 		}
 	}
 }

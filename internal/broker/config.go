@@ -57,8 +57,10 @@ type Config struct {
 	// StoreDirs holds the data directory. Any further entries are extra commit log directories.
 	StoreDirs []string
 	// CommitLogDirs replaces the commit log's place under StoreDirs.
-	CommitLogDirs        []string
-	Flush                FlushMode
+	CommitLogDirs []string
+	Flush         FlushMode
+	// SyncFlushTimeout is how long a sync may take under SyncFlush before new writes are refused.
+	SyncFlushTimeout     time.Duration
 	FlushInterval        time.Duration
 	CommitLogFileSize    int64
 	ConsumeQueueFileSize int64
@@ -144,6 +146,7 @@ func DefaultConfig() Config {
 		ElectionTimeout:  500 * time.Millisecond,
 
 		Flush:                AsyncFlush,
+		SyncFlushTimeout:     5 * s,
 		FlushInterval:        500 * time.Millisecond,
 		CommitLogFileSize:    1 << 30,
 		ConsumeQueueFileSize: 6_000_000,

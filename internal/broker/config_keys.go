@@ -60,6 +60,7 @@ func (c *Config) settings() []setting {
 		{"storePathRootDir", guarded, listValue{&c.StoreDirs, ","}},
 		{"storePathCommitLog", guarded, listValue{&c.CommitLogDirs, ","}},
 		{"flushDiskType", atStart, oneOf(&c.Flush, AsyncFlush, SyncFlush)},
+		{"syncFlushTimeout", atStart, durationValue{&c.SyncFlushTimeout, ms}},
 		{"flushIntervalCommitLog", atStart, durationValue{&c.FlushInterval, ms}},
 		{"mappedFileSizeCommitLog", atStart, number(&c.CommitLogFileSize, 4096, 1<<40)},
 		{"mappedFileSizeConsumeQueue", atStart, number(&c.ConsumeQueueFileSize, 20, 1<<40)},

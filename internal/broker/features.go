@@ -28,7 +28,7 @@ type features struct {
 
 // newFeatures runs before the store is open.
 func newFeatures(b *Broker) *features {
-	f := &features{broker: b, env: &machine.Env{Clock: b.clock, Logger: b.log}}
+	f := &features{broker: b, env: &machine.Env{Clock: b.clock, Logger: b.log, QueueFor: b.survivingQueue}}
 	f.timers, f.tokens = timer.New(f.env), idempotent.New(f.env)
 	f.transactions, f.pops = transaction.New(f.env, f), pop.New(f.env, f, b.offsets)
 	return f

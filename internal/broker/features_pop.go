@@ -3,6 +3,7 @@ package broker
 import (
 	"math/rand/v2"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -44,6 +45,8 @@ func (f *features) pop(s *session, req *server.Request) error {
 		return err
 	}
 	h.Group, h.Topic, h.BrokerName = group.Name, topic.Name, b.config().BrokerName
+	// A parked pop must not keep its whole header alive through a part of it.
+	h.ExpressionType, h.Expression, h.AttemptID = "", "", strings.Clone(h.AttemptID)
 	h.QueueID = max(h.QueueID, protocol.AllQueues)
 	p.request.Queues, p.request.MaxBytes, p.request.IsYoung = topic.ReadQueues, b.config().MaxPullBytes, b.isYoung
 	p.request.TagHashes, p.request.Match = filter.tagHashes, filter.match

@@ -46,9 +46,9 @@ func (f *features) TransactionRules() transaction.Rules {
 }
 
 // Producers implements transaction.Broker. The order is stable, so that checks can take turns.
-func (f *features) Producers(group string) (senders []func(*remoting.Command) error) {
+func (f *features) Producers(group, topic string) (senders []func(*remoting.Command) error) {
 	for _, m := range f.broker.clients.Producers(group) {
-		if !m.Conn.Congested() {
+		if !m.Conn.Congested() && f.broker.acl.MaySend(m.AccessKey, m.Conn.RemoteAddr().Addr(), topic) {
 			senders = append(senders, m.Conn.Notify)
 		}
 	}

@@ -49,6 +49,9 @@ func (b *Broker) heartbeat(s *session, req *server.Request) error {
 	}
 	producers := slices.DeleteFunc(body.Producers, func(p protocol.ProducerData) bool { return len(p.Group) > protocol.MaxGroupLength })
 	sender := member{Conn: s.conn, ClientID: body.ClientID, Language: req.Language, Version: req.Version, LastSeen: w.opened}
+	if b.acl != nil {
+		sender.AccessKey = req.Fields.Get(protocol.FieldAccessKey)
+	}
 	changed, err := b.clients.Heartbeat(sender, producers, consumers)
 	if err != nil {
 		return invalid(err)

@@ -87,3 +87,53 @@ func TestNameServerThatForgetsIsToldEverythingAgain(t *testing.T) {
 	eventually(t, func() bool { return client.routes("orders") && client.routes(protocol.TemplateTopic) })
 	require.Equal(t, "127.0.0.9:20911", client.route("orders").Brokers[0].Addrs[0])
 }
+
+func TestTopicsThatGoLeaveTheRoutes(t *testing.T) {
+	t.Parallel()
+	addr := startNameServer(t, anyPort).Addr().String()
+	r, ns := newRig(t, "namesrvAddr="+addr), dial(t, addr)
+	newRig(t, "brokerName=broker-b namesrvAddr="+addr)
+	retries := protocol.PopRetryV1.Topic("g", "orders")
+	for _, name := range []string{"orders", retries, "kept"} {
+		r.createTopic(name, 1)
+	}
+	r.commit("g", "orders", 0, 0)
+
+	r.ok(protocol.ReqDeleteTopic, &protocol.TopicRequest{Topic: "orders"})
+	require.Equal(t, []bool{false, false, true}, []bool{ns.routes("orders"), ns.routes(retries), ns.routes("kept")})
+	r.expect(protocol.Success, configRequest("autoCreateTopicEnable=false"))
+	left := ns.route(protocol.TemplateTopic).Brokers
+	require.Len(t, left, 1)
+	require.Equal(t, "broker-b", left[0].BrokerName)
+}
+
+func TestAdvertisedNamesAndIPv6(t *testing.T) {
+	t.Parallel()
+	for host, want := range map[string][2]string{
+		"localhost": {"localhost:20911", "127.0.0.1:20911"},
+		"[::1]":     {"::1:20911", "[::1]:20911"},
+	} {
+		addr := startNameServer(t, anyPort).Addr().String()
+		r := newRig(t, "advertisedPort=20911 brokerIP1="+host+" namesrvAddr="+addr)
+		inID, _, err := protocol.ParseOffsetID(string(r.send("orders", 0, "x").OffsetIDs))
+		require.NoError(t, err)
+		require.Equal(t, want, [2]string{dial(t, addr).route("orders").Brokers[0].Addrs[0], inID.String()})
+		require.Equal(t, inID, r.records("orders", 0)[0].StoreHost)
+	}
+}
+
+func TestPopAssignmentsSpanBrokers(t *testing.T) {
+	t.Parallel()
+	settings := "defaultMessageRequestMode=POP namesrvAddr=" + startNameServer(t, anyPort).Addr().String()
+	r := newRig(t, settings)
+	r.createTopic("jobs", 2)
+	newRig(t, settings+" brokerName=broker-b").createTopic("jobs", 3)
+	r.join("c", consumerData("g"))
+	got := bodyOf[protocol.Assignments](t, r.expect(protocol.Success, bodyRequest(protocol.ReqQueryAssignment, protocol.QueryAssignment{
+		Group: "g", Topic: "jobs", ClientID: "c", Strategy: "AVG", Model: protocol.ModelClustering,
+	})))
+	require.Equal(t, []protocol.Assignment{
+		{Queue: protocol.Queue{Topic: "jobs", BrokerName: "broker-a", ID: protocol.AllQueues}, Mode: protocol.ModePop},
+		{Queue: protocol.Queue{Topic: "jobs", BrokerName: "broker-b", ID: protocol.AllQueues}, Mode: protocol.ModePop},
+	}, got.Assignments)
+}

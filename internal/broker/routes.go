@@ -20,6 +20,7 @@ type route struct {
 // routes lists every request that the broker answers. docs/requests.md must agree.
 func (b *Broker) routes() map[int32]route {
 	const anyReplica, leader = false, true
+	large := fewAtOnce(maxLargeReplies)
 	routes := map[int32]route{
 		protocol.ReqSend:        {b.send, leader},
 		protocol.ReqSendV2:      {b.send, leader},
@@ -47,14 +48,14 @@ func (b *Broker) routes() map[int32]route {
 		protocol.ReqCreateTopic:        {offLoop(withHeader(b.updateTopic)), leader},
 		protocol.ReqDeleteTopic:        {offLoop(withHeader(b.deleteTopic)), leader},
 		protocol.ReqTopicConfig:        {b.onLoop(withHeader(b.topicConfig)), anyReplica},
-		protocol.ReqAllTopicConfigs:    {offLoop(b.allTopicConfigs), anyReplica},
+		protocol.ReqAllTopicConfigs:    {offLoop(large(b.allTopicConfigs)), anyReplica},
 		protocol.ReqBrokerSystemTopics: {b.onLoop(b.systemTopics), anyReplica},
 		protocol.ReqTopicOffsets:       {offLoop(withHeader(b.topicOffsets)), anyReplica},
 
 		protocol.ReqCreateGroup:     {offLoop(b.updateGroup), leader},
 		protocol.ReqDeleteGroup:     {offLoop(withHeader(b.deleteGroup)), leader},
 		protocol.ReqGroupConfig:     {b.onLoop(withHeader(b.groupConfig)), anyReplica},
-		protocol.ReqAllGroupConfigs: {offLoop(b.allGroupConfigs), anyReplica},
+		protocol.ReqAllGroupConfigs: {offLoop(large(b.allGroupConfigs)), anyReplica},
 		protocol.ReqGroupProgress:   {offLoop(withHeader(b.groupProgress)), anyReplica},
 		protocol.ReqTimeSpan:        {offLoop(withHeader(b.timeSpans)), anyReplica},
 		protocol.ReqGroupsOfTopic:   {offLoop(withHeader(b.groupsOfTopic)), anyReplica},
@@ -63,13 +64,13 @@ func (b *Broker) routes() map[int32]route {
 
 		protocol.ReqConsumerConnections: {b.onLoop(withHeader(b.consumerConnections)), anyReplica},
 		protocol.ReqProducerConnections: {b.onLoop(withHeader(b.producerConnections)), anyReplica},
-		protocol.ReqAllProducers:        {offLoop(b.allProducers), anyReplica},
+		protocol.ReqAllProducers:        {offLoop(large(b.allProducers)), anyReplica},
 		protocol.ReqRunningInfo:         {offLoop(withHeader(b.runningInfo)), anyReplica},
 		protocol.ReqConsumeDirectly:     {offLoop(withHeader(b.consumeDirectly)), anyReplica},
 		protocol.ReqClientOffsets:       {offLoop(withHeader(b.clientOffsets)), anyReplica},
 
-		protocol.ReqQueryByKey:         {offLoop(withHeader(b.queryByKey)), anyReplica},
-		protocol.ReqViewMessage:        {offLoop(withHeader(b.viewMessage)), anyReplica},
+		protocol.ReqQueryByKey:         {offLoop(large(withHeader(b.queryByKey))), anyReplica},
+		protocol.ReqViewMessage:        {offLoop(large(withHeader(b.viewMessage))), anyReplica},
 		protocol.ReqBrokerRuntime:      {offLoop(b.runtimeFigures), anyReplica},
 		protocol.ReqStatistics:         {b.onLoop(withHeader(b.statistics)), anyReplica},
 		protocol.ReqBrokerConfig:       {b.onLoop(b.showConfig), anyReplica},
@@ -103,6 +104,25 @@ func offLoop(answer answerer) handler {
 	return func(_ *session, req *server.Request) error {
 		req.Go(answer.reply)
 		return nil
+	}
+}
+
+// maxLargeReplies bounds the replies being built that may take megabytes for a request of a few bytes.
+const maxLargeReplies = 16
+
+// fewAtOnce makes the answerers that it wraps wait for one of limit turns.
+func fewAtOnce(limit int) func(answerer) answerer {
+	turns := make(chan struct{}, limit)
+	return func(answer answerer) answerer {
+		return func(ctx context.Context, req *server.Request) (*remoting.Command, error) {
+			select {
+			case turns <- struct{}{}:
+				defer func() { <-turns }()
+				return answer(ctx, req)
+			case <-ctx.Done():
+				return nil, ctx.Err()
+			}
+		}
 	}
 }
 

@@ -89,6 +89,14 @@ func checkQueue(topic *protocol.TopicConfig, id, count int32) error {
 	return nil
 }
 
+// survivingQueue returns id, or another queue if the topic no longer has that one and so nobody would read it.
+func (b *Broker) survivingQueue(name string, id int32) int32 {
+	if topic := b.topic(name); topic != nil && queueCount(topic) > 0 {
+		return id % queueCount(topic)
+	}
+	return id
+}
+
 // advertisedTopics is the registrar's view of the named topics, or of all.
 func (b *Broker) advertisedTopics(names []string) map[string]protocol.TopicConfig {
 	var topics map[string]*protocol.TopicConfig

@@ -60,7 +60,7 @@ func newRouteTable(log logrus.FieldLogger) *routeTable {
 }
 
 // register adds or refreshes m and the topics that it lists, which may be only those that changed.
-func (t *routeTable) register(m *member, actingMaster bool, topics map[string]protocol.TopicConfig) (reply protocol.RegisterBrokerResponse, err error) {
+func (t *routeTable) register(m *member, h *protocol.RegisterBrokerRequest, topics map[string]protocol.TopicConfig) (reply protocol.RegisterBrokerResponse, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var previous *member
@@ -79,7 +79,7 @@ func (t *routeTable) register(m *member, actingMaster bool, topics map[string]pr
 		t.log.WithFields(m.fields()).Info("broker registered")
 	}
 	displaced := []*member{previous, t.members[m.Addr]}
-	g.cluster, g.actingMaster = m.Cluster, actingMaster
+	g.cluster, g.actingMaster = m.Cluster, h.ActingMaster
 	t.groups[g.name], g.members[m.BrokerID], t.members[m.Addr] = g, m, m
 	for _, old := range displaced {
 		if old != nil {
@@ -88,6 +88,11 @@ func (t *routeTable) register(m *member, actingMaster bool, topics map[string]pr
 	}
 	if g.lowestID() == m.BrokerID {
 		changed := !returning || previous.version != m.version
+		if h.WholeTable {
+			t.entries -= len(g.topics)
+			maps.DeleteFunc(g.topics, func(name string, _ topicEntry) bool { _, listed := topics[name]; return !listed })
+			t.entries += len(g.topics)
+		}
 		for name, c := range topics {
 			t.put(g, name, protocol.QueueData{Perm: c.Perm, ReadQueues: c.ReadQueues, WriteQueues: c.WriteQueues, SysFlag: c.SysFlag}, changed)
 		}

@@ -193,7 +193,7 @@ func (s *session) register(req *command, h *protocol.RegisterBrokerRequest) *com
 		conn:           s.conn,
 		seen:           time.Now(),
 		timeout:        cmp.Or(declared, s.cfg.BrokerTimeout),
-	}, h.ActingMaster, registration.Table.Topics)
+	}, h, registration.Table.Topics)
 	if err != nil {
 		return outcome(err)
 	}

@@ -108,6 +108,8 @@ type RegisterBrokerRequest struct {
 	BodyCRC       int32 // 0 skips the check
 	TimeoutMillis int64
 	ActingMaster  bool
+	// WholeTable is our own addition: the broker has no topics but those listed. Apache's NameServers ignore it.
+	WholeTable bool
 }
 
 func (h *RegisterBrokerRequest) bind(b *binder) {
@@ -120,6 +122,9 @@ func (h *RegisterBrokerRequest) bind(b *binder) {
 	number(b, "bodyCrc32", &h.BodyCRC, optional)
 	numberOr(b, "heartbeatTimeoutMillis", &h.TimeoutMillis, 0)
 	b.flag("enableActingMaster", &h.ActingMaster)
+	if b.out == nil || h.WholeTable {
+		b.flag("wholeTable", &h.WholeTable)
+	}
 }
 
 // RegisterBrokerResponse answers ReqRegisterBroker. Only a slave gets the addresses.

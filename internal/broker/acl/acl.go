@@ -96,6 +96,15 @@ func (p *Policy) Check(request *remoting.Command, from netip.Addr, topicAt func(
 	return nil
 }
 
+// MaySend reports whether a client whose request has passed Check has the right to send to a topic.
+func (p *Policy) MaySend(accessKey string, from netip.Addr, topic string) bool {
+	if p == nil || p.trusted.contains(from) {
+		return true
+	}
+	a := p.accounts[accessKey]
+	return a != nil && (a.Admin || a.onTopic(topic, Pub) == nil)
+}
+
 func (p *Policy) authenticate(request *remoting.Command, from netip.Addr) (*account, error) {
 	accessKey := request.Fields.Get(protocol.FieldAccessKey)
 	if accessKey == "" {

@@ -19,6 +19,12 @@ import (
 // MaxGroupsPerConnection bounds the producer and consumer groups of one connection together.
 const MaxGroupsPerConnection = 10_000
 
+// Bounds on the memory that memberships and their subscriptions take.
+const (
+	maxBytesPerConnection = 32 << 20
+	maxBytes              = 512 << 20
+)
+
 // Member is one connection's place in one group, as of its last heartbeat. It never changes: the next replaces it.
 type Member[Conn comparable] struct {
 	Conn     Conn
@@ -28,6 +34,22 @@ type Member[Conn comparable] struct {
 	LastSeen time.Time
 	// Consumer is zero for a producer.
 	Consumer protocol.ConsumerData
+	// AccessKey is the account that sent the heartbeat, if the broker has accounts.
+	AccessKey string
+}
+
+// size estimates the memory that m takes as a member of a group.
+func (m *Member[Conn]) size(key groupKey) int {
+	const perMember, perSubscription, perTag = 400, 128, 16
+	c := &m.Consumer
+	size := perMember + len(key.name) + len(m.ClientID) + len(m.AccessKey) + len(c.ConsumeType) + len(c.Model) + len(c.From)
+	for _, s := range c.Subscriptions {
+		size += perSubscription + len(s.Topic) + len(s.Expression) + len(s.ExpressionType) + perTag*(len(s.Tags)+len(s.TagCodes))
+		for _, tag := range s.Tags {
+			size += len(tag)
+		}
+	}
+	return size
 }
 
 func (m *Member[Conn]) subscription(topic string) *protocol.Subscription {
@@ -57,7 +79,8 @@ type groupKey struct {
 type Registry[Conn comparable] struct {
 	mu     sync.RWMutex
 	groups map[groupKey]map[Conn]*Member[Conn]
-	joined map[Conn]map[groupKey]struct{}
+	joined map[Conn]map[groupKey]int // the size of each membership
+	bytes  int
 }
 
 // Heartbeat adds or renews sender in the given groups. Its other groups stay as they are.
@@ -74,14 +97,8 @@ func (r *Registry[Conn]) Heartbeat(sender Member[Conn], producers []protocol.Pro
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	total := len(r.joined[sender.Conn])
-	for key := range members {
-		if r.groups[key][sender.Conn] == nil {
-			total++
-		}
-	}
-	if total > MaxGroupsPerConnection {
-		return nil, fmt.Errorf("one connection may join %d groups, not %d", MaxGroupsPerConnection, total)
+	if err := r.admit(sender.Conn, members); err != nil {
+		return nil, err
 	}
 	for key, member := range members {
 		old := r.join(key, member)
@@ -92,19 +109,45 @@ func (r *Registry[Conn]) Heartbeat(sender Member[Conn], producers []protocol.Pro
 	return changed, nil
 }
 
+// admit checks the limits. A heartbeat that adds nothing always passes.
+func (r *Registry[Conn]) admit(conn Conn, members map[groupKey]*Member[Conn]) error {
+	joined := r.joined[conn]
+	groups, held, growth := len(joined), 0, 0
+	for _, size := range joined {
+		held += size
+	}
+	for key, member := range members {
+		old, renews := joined[key]
+		if growth += member.size(key) - old; !renews {
+			groups++
+		}
+	}
+	switch {
+	case groups > MaxGroupsPerConnection:
+		return fmt.Errorf("one connection may join %d groups, not %d", MaxGroupsPerConnection, groups)
+	case held+growth > maxBytesPerConnection:
+		return fmt.Errorf("the subscriptions of one connection may take %d MiB", maxBytesPerConnection>>20)
+	case r.bytes+growth > maxBytes:
+		return fmt.Errorf("the subscriptions of all connections may take %d MiB", maxBytes>>20)
+	}
+	return nil
+}
+
 func (r *Registry[Conn]) join(key groupKey, m *Member[Conn]) (replaced *Member[Conn]) {
 	if r.groups == nil {
 		r.groups = make(map[groupKey]map[Conn]*Member[Conn])
-		r.joined = make(map[Conn]map[groupKey]struct{})
+		r.joined = make(map[Conn]map[groupKey]int)
 	}
 	if r.groups[key] == nil {
 		r.groups[key] = make(map[Conn]*Member[Conn])
 	}
 	if r.joined[m.Conn] == nil {
-		r.joined[m.Conn] = make(map[groupKey]struct{})
+		r.joined[m.Conn] = make(map[groupKey]int)
 	}
 	replaced = r.groups[key][m.Conn]
-	r.groups[key][m.Conn], r.joined[m.Conn][key] = m, struct{}{}
+	size := m.size(key)
+	r.bytes += size - r.joined[m.Conn][key]
+	r.groups[key][m.Conn], r.joined[m.Conn][key] = m, size
 	return replaced
 }
 
@@ -116,6 +159,7 @@ func (r *Registry[Conn]) leave(changed []string, key groupKey, conn Conn) []stri
 	if delete(r.groups[key], conn); len(r.groups[key]) == 0 {
 		delete(r.groups, key)
 	}
+	r.bytes -= r.joined[conn][key]
 	if delete(r.joined[conn], key); len(r.joined[conn]) == 0 {
 		delete(r.joined, conn)
 	}

@@ -121,7 +121,11 @@ func (p *peer) register(ctx context.Context, all bool) error {
 		err = p.connect(ctx)
 	}
 	if p.id = id; err == nil && id != Unlisted {
-		err = p.send(ctx, protocol.TopicTable{Version: version, Topics: r.options.Topics(names)})
+		topics := r.options.Topics(names)
+		if len(topics) < len(names) { // only the whole table can say that a topic is gone
+			names, topics = nil, r.options.Topics(nil)
+		}
+		err = p.send(ctx, protocol.TopicTable{Version: version, Topics: topics}, names == nil)
 	}
 
 	r.mu.Lock()
@@ -145,12 +149,12 @@ func (p *peer) connect(ctx context.Context) (err error) {
 	return err
 }
 
-func (p *peer) send(ctx context.Context, table protocol.TopicTable) error {
+func (p *peer) send(ctx context.Context, table protocol.TopicTable, whole bool) error {
 	options := &p.registrar.options
 	id, body := options.Identity, protocol.EncodeBody(protocol.Registration{Table: table})
 	request := protocol.NewRequest(protocol.ReqRegisterBroker, &protocol.RegisterBrokerRequest{
 		Cluster: id.Cluster, BrokerName: id.BrokerName, Addr: id.Addr, BrokerID: p.id,
-		HAAddr: id.Addr, BodyCRC: int32(protocol.Checksum(body)),
+		HAAddr: id.Addr, BodyCRC: int32(protocol.Checksum(body)), WholeTable: whole,
 	}, body)
 	response, err := p.conn.Call(ctx, request, options.Timeout)
 	if err != nil {

@@ -154,6 +154,8 @@ func (s *Schedule) fire(ctx context.Context, now int64) (next int64, err error) 
 		record, err = s.env.Store.Lookup(record[:0], t.handle)
 		switch {
 		case err == nil:
+			queueID := record[protocol.RecordQueueIDAt:]
+			binary.BigEndian.PutUint32(queueID, uint32(s.env.QueueFor(t.topic.Value(), int32(binary.BigEndian.Uint32(queueID)))))
 			entry.Record = record
 		case !machine.Lost(err):
 			return now, errors.Join(err, s.env.Commit(ctx, &batch))

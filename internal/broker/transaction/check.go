@@ -63,7 +63,7 @@ func (c *Coordinator) listDue(now int64) (due []half, next int64) {
 
 // ask sends a check to one producer of the group, each in turn, and counts it in h.
 func (c *Coordinator) ask(h *half, brokerName string) (asked bool, err error) {
-	producers := c.broker.Producers(h.group.Value())
+	producers := c.broker.Producers(h.group.Value(), h.topic.Value())
 	if len(producers) == 0 {
 		return false, nil
 	}
@@ -95,10 +95,10 @@ func (c *Coordinator) awaitProducer(handle int64) {
 		return
 	}
 	c.wakeAt(h, h.expiry())
-	if c.unattended[h.group] == nil {
-		c.unattended[h.group] = make(map[*half]struct{})
+	if c.unattended[h.origin()] == nil {
+		c.unattended[h.origin()] = make(map[*half]struct{})
 	}
-	c.unattended[h.group][h] = struct{}{}
+	c.unattended[h.origin()][h] = struct{}{}
 }
 
 // attendReturnedGroups makes transactions due again whose group has a producer. It looks no more often than
@@ -109,14 +109,14 @@ func (c *Coordinator) attendReturnedGroups(now int64) {
 	}
 	c.lookedAt = now
 	c.mu.Lock()
-	groups := slices.Collect(maps.Keys(c.unattended))
+	origins := slices.Collect(maps.Keys(c.unattended))
 	c.mu.Unlock()
-	for _, group := range groups {
-		if len(c.broker.Producers(group.Value())) == 0 {
+	for _, o := range origins {
+		if len(c.broker.Producers(o.group.Value(), o.topic.Value())) == 0 {
 			continue
 		}
 		c.mu.Lock()
-		for h := range c.unattended[group] {
+		for h := range c.unattended[o] {
 			c.wakeAt(h, h.due)
 		}
 		c.mu.Unlock()

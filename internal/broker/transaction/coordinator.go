@@ -36,8 +36,9 @@ type Rules struct {
 // Broker is what a Coordinator needs of its broker.
 type Broker interface {
 	TransactionRules() Rules
-	// Producers returns a sender for each connection of a producer group that can take a request now.
-	Producers(group string) []func(*remoting.Command) error
+	// Producers returns a sender for each connection of a producer group that can take a request now, and that
+	// may send to the topic: any account can join a group, and a check holds the message.
+	Producers(group, topic string) []func(*remoting.Command) error
 }
 
 // Coordinator is the store's machine for transactions.
@@ -54,7 +55,7 @@ type Coordinator struct {
 	endings map[int64]outcome
 	// The rest is derived, and belongs to this process.
 	agenda     *btree.BTreeG[*half]
-	unattended map[unique.Handle[string]]map[*half]struct{} // by group: due, but no producer was there
+	unattended map[origin]map[*half]struct{} // due, but no producer was there
 }
 
 // New returns a coordinator without transactions, which checks nothing until Start.
@@ -67,7 +68,7 @@ func New(env *machine.Env, broker Broker) *Coordinator {
 
 func (c *Coordinator) reset() {
 	c.open, c.ended, c.endings = make(map[int64]*half), nil, make(map[int64]outcome)
-	c.agenda, c.unattended = btree.NewG(32, wakeFirst), make(map[unique.Handle[string]]map[*half]struct{})
+	c.agenda, c.unattended = btree.NewG(32, wakeFirst), make(map[origin]map[*half]struct{})
 }
 
 func (c *Coordinator) Start() { c.alarm.Start() }
@@ -146,6 +147,7 @@ func (c *Coordinator) End(request *protocol.EndTransactionRequest, done func(err
 		}
 		record.SysFlag |= protocol.SysFlagCommit
 		record.PreparedOffset = handle
+		record.QueueID = c.env.QueueFor(h.topic.Value(), record.QueueID)
 		entry.Record = record.Append(make([]byte, 0, record.Size()))
 	}
 	c.env.Append(entry, finish)

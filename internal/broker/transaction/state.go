@@ -52,6 +52,11 @@ type half struct {
 	wake int64
 }
 
+// origin decides which producers can be asked about a transaction.
+type origin struct{ group, topic unique.Handle[string] }
+
+func (h *half) origin() origin { return origin{h.group, h.topic} }
+
 func wakeFirst(a, b *half) bool {
 	return a.wake < b.wake || a.wake == b.wake && a.handle < b.handle
 }
@@ -128,8 +133,8 @@ func (c *Coordinator) wakeAt(h *half, wake int64) {
 
 func (c *Coordinator) unschedule(h *half) {
 	c.agenda.Delete(h)
-	if delete(c.unattended[h.group], h); len(c.unattended[h.group]) == 0 {
-		delete(c.unattended, h.group)
+	if delete(c.unattended[h.origin()], h); len(c.unattended[h.origin()]) == 0 {
+		delete(c.unattended, h.origin())
 	}
 }
 
