@@ -282,3 +282,22 @@ func BenchmarkPopAndAck(b *testing.B) {
 		done += len(got)
 	}
 }
+
+func TestPriorityFactorLetsLowPrioritiesThrough(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.createTopic(topic, 2, "+message.type=PRIORITY")
+	config := protocol.NewGroupConfig(group)
+	config.Attributes = map[string]string{"+priority.factor": "0"}
+	r.ok(protocol.ReqCreateGroup, nil, protocol.EncodeBody(config))
+	const high = 40 // each pop has an even chance of the low one
+	r.send(message{body: "low", properties: []string{protocol.PropPriority, "0"}})
+	for range high {
+		r.send(message{body: "high", properties: []string{protocol.PropPriority, "1"}})
+	}
+	var first []string
+	for range high {
+		first = append(first, bodies(r.pop(atMost(1)))...)
+	}
+	require.Contains(t, first, "low")
+}
