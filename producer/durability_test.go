@@ -77,3 +77,57 @@ func TestALostCommitIsReportedAndMadeUpByTheCheck(t *testing.T) {
 	cluster.AdvanceUntil(patience, func() bool { return len(cluster.Messages(topic)) > 0 })
 	require.Equal(t, "30", cluster.Messages(topic)[0].SystemProperty(protocol.PropCheckImmunitySec))
 }
+
+// The check function would find no trace of a transaction that has yet to run, and roll its message back.
+func TestACheckThatOvertakesTheSendIsLeftToTheLocalTransaction(t *testing.T) {
+	cluster := start(t, 1)
+	asked := make(chan string, 100)
+	var tx *producer.TransactionalProducer
+	slowAnswer := rocketmq.Hooks{AfterSend: func(ctx context.Context, send *rocketmq.SendInfo, _ rocketmq.SendOutcome) {
+		if send.Message.Tag != "slow" {
+			return
+		}
+		// Brokers check in order, so once this one is rolled back, the slow one has been asked about.
+		_, err := tx.Send(ctx, message(), func(context.Context, producer.Result) (producer.State, error) { return producer.Unknown, nil })
+		require.NoError(t, err)
+		ends := cluster.On(rmqtest.EndTransaction).Count()
+		cluster.AdvanceUntil(patience, func() bool { return ends.Hits() > 0 })
+	}}
+	tx, err := producer.NewTransactional(cluster.Client(rocketmq.WithHooks(slowAnswer)), "tx", []string{topic},
+		func(_ context.Context, half *rocketmq.Delivery) (producer.State, error) {
+			asked <- half.Tag
+			return producer.Rollback, nil
+		})
+	require.NoError(t, err)
+
+	result, err := tx.Send(t.Context(), &rocketmq.Message{Topic: topic, Tag: "slow", Body: []byte("m")}, commit)
+	require.NoError(t, err)
+	for len(asked) > 0 {
+		require.NotEqual(t, "slow", <-asked)
+	}
+	require.Equal(t, result.ID, cluster.WaitForMessages(topic, 1)[0].ID)
+}
+
+func TestTheTransactionOfAKilledProducerIsSettledByAnIdleReplacement(t *testing.T) {
+	cluster := start(t, 1)
+	client := cluster.Client()
+	killed, err := producer.NewTransactional(client, "tx", []string{topic}, neverAsked)
+	require.NoError(t, err)
+	result, err := killed.Send(t.Context(), message(), func(context.Context, producer.Result) (producer.State, error) {
+		cluster.CutOff(client) // It says no goodbye, and its commit never leaves.
+		return producer.Commit, nil
+	})
+	require.NoError(t, err)
+	require.False(t, result.Settled)
+
+	heartbeats := cluster.On(rmqtest.Heartbeat).Count()
+	replacement, err := producer.NewTransactional(cluster.Client(), "tx", []string{topic},
+		func(context.Context, *rocketmq.Delivery) (producer.State, error) { return producer.Commit, nil })
+	require.NoError(t, err)
+	stopped := make(chan error, 1)
+	go func() { stopped <- replacement.Run(t.Context()) }()
+	t.Cleanup(func() { require.NoError(t, <-stopped) })
+	heartbeats.Wait(1)
+	cluster.AdvanceUntil(patience, func() bool { return len(cluster.Messages(topic)) > 0 })
+	require.Equal(t, result.ID, cluster.Messages(topic)[0].ID)
+}

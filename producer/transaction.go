@@ -1,6 +1,7 @@
 package producer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -74,8 +75,9 @@ type TransactionalProducer struct {
 	check    CheckFunc
 
 	mu sync.Mutex
-	// running holds the transactions whose local function has not returned, by message id.
-	running map[string]*halfMessage
+	// running holds the transactions from before their send until their local function has returned,
+	// by message id, each with the copies of its half message that brokers have asked about, by address.
+	running map[string]map[string]*halfMessage
 }
 
 // halfMessage is what it takes to end a transaction.
@@ -100,7 +102,7 @@ func NewTransactional(client *rocketmq.Client, group string, topics []string, ch
 			return nil, fmt.Errorf("rocketmq: %w", err)
 		}
 	}
-	t := &TransactionalProducer{topics: slices.Clone(topics), check: check, running: make(map[string]*halfMessage)}
+	t := &TransactionalProducer{topics: slices.Clone(topics), check: check, running: make(map[string]map[string]*halfMessage)}
 	if err := t.producer.open(client, append(slices.Clip(options), WithGroup(group)), t.answerCheck); err != nil {
 		return nil, err
 	}
@@ -150,6 +152,9 @@ func (t *TransactionalProducer) Send(ctx context.Context, message *rocketmq.Mess
 	if err := p.prepare(ctx, s); err != nil {
 		return TransactionResult{}, err
 	}
+	id := string(s.id[:])
+	t.begin(id)
+	defer t.conclude(id)
 	var stored receipt
 	var err error
 	deadline := p.deadline(ctx, s.born)
@@ -203,14 +208,8 @@ func (t *TransactionalProducer) transact(ctx context.Context, message *rocketmq.
 			fmt.Errorf("rocketmq: rolled back without running the local transaction, as the half message was not flushed or replicated in time: %w", refusal)
 	}
 
-	t.mu.Lock()
-	t.running[result.ID] = half
-	t.mu.Unlock()
 	state, err := t.decide("a local transaction", topic, func() (State, error) { return local(ctx, result) })
-	t.mu.Lock()
-	half = t.running[result.ID]
-	delete(t.running, result.ID)
-	t.mu.Unlock()
+	half = cmp.Or(t.conclude(result.ID)[half.addr], half)
 
 	settled := t.end(ending, half, state)
 	if err != nil {
@@ -298,14 +297,34 @@ func (t *TransactionalProducer) answerCheck(ctx context.Context, addr string, ch
 	t.end(ctx, half, state)
 }
 
-// deferToLocal leaves a check to the local function if that is still running. Apache's brokers store
+func (t *TransactionalProducer) begin(id string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.running[id] = nil
+}
+
+// conclude leaves later checks to the check function, and returns the copies that were asked about before.
+func (t *TransactionalProducer) conclude(id string) map[string]*halfMessage {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	defer delete(t.running, id)
+	return t.running[id]
+}
+
+// deferToLocal leaves a check to the local function if that has yet to return, or even to begin. Apache's brokers store
 // the half message anew for each check, so the outcome must go to that copy, or it would be checked and committed again.
 func (t *TransactionalProducer) deferToLocal(half *halfMessage) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	current := t.running[half.header.MessageID]
-	if current != nil && current.addr == half.addr {
-		t.running[half.header.MessageID] = half
+	id := half.header.MessageID
+	copies, running := t.running[id]
+	if !running {
+		return false
 	}
-	return current != nil
+	if copies == nil {
+		copies = make(map[string]*halfMessage)
+		t.running[id] = copies
+	}
+	copies[half.addr] = half
+	return true
 }
