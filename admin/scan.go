@@ -13,8 +13,11 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
 )
 
-// scanBatch is how many messages a scan holds per queue.
-const scanBatch = 32
+// A scan holds up to so many messages per queue, and so many bytes of decompressed bodies.
+const (
+	scanBatch = 32
+	scanBytes = 4 << 20
+)
 
 // FindByTime yields the messages of a topic that were stored from one time up to, not including, another, oldest first.
 // A zero time leaves that end open. It stops at the messages that were there when it began, and moves no group's offsets.
@@ -112,11 +115,19 @@ func (a *Admin) fill(ctx context.Context, c *cursor) (damage error) {
 			c.end = c.next
 			return errors.Join(damage, err)
 		}
-		for len(records) > 0 {
-			deliveries, err := convert.Deliveries(a.ns, c.broker.Name, records)
+		reached := c.next
+		for budget := convert.NewBudget(scanBytes); len(records) > 0; {
+			deliveries, err := budget.Deliveries(a.ns, c.broker.Name, records)
 			c.buffered, records = append(c.buffered, deliveries...), nil
+			if n := len(deliveries); n > 0 {
+				reached = max(reached, deliveries[n-1].Offset+1)
+			}
 			if bad := (*convert.RecordError)(nil); errors.As(err, &bad) {
 				damage, records = errors.Join(damage, fmt.Errorf("queue %s: %w", c.queue, err)), bad.Rest
+				reached++
+			}
+			if err != nil && records == nil { // What was left undecoded is pulled again.
+				next = min(next, max(reached, c.next+1))
 			}
 		}
 		c.buffered = slices.DeleteFunc(c.buffered, func(d rocketmq.Delivery) bool { return d.Offset < c.next || d.Offset >= c.end })

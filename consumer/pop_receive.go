@@ -50,6 +50,7 @@ func (p *PopConsumer) Receive(ctx context.Context, topic string, filter rocketmq
 	leases, err := t.source.Take(ctx, min(limit, maxPopAhead), limit)
 	switch {
 	case err == nil:
+		t.source.Count(leases)
 		deliveries := deliveriesOf(leases)
 		watch.end(deliveries)
 		return deliveries, nil

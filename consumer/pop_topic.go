@@ -193,7 +193,8 @@ func (t *popTopic) statuses() []QueueStatus {
 		s := &statuses[i]
 		*s = QueueStatus{
 			Queue: t.allQueuesOf(b.Name), State: StateRunning, Since: b.Since,
-			Offset: noOffset, Committed: noOffset, MaxOffset: noOffset, Lag: b.Remaining, LastPull: b.LastPop,
+			Offset: noOffset, Committed: noOffset, MaxOffset: noOffset, LastPull: b.LastPop,
+			Lag: b.Remaining + int64(b.Held), Buffered: b.Held, BufferedBytes: b.HeldBytes,
 		}
 		if l != nil {
 			l.describe(s)

@@ -3,6 +3,7 @@ package convert
 import (
 	"cmp"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -34,9 +35,15 @@ func (e *RecordError) Error() string {
 
 func (e *RecordError) Unwrap() error { return e.Err }
 
-// Deliveries decodes the records of a response. Bodies that were not compressed share its memory.
-// At a bad record it returns those before it and a *RecordError.
+// Deliveries is [Budget.Deliveries] with the default budget.
 func Deliveries(ns instance.Namespace, brokerName string, records []byte) ([]rocketmq.Delivery, error) {
+	budget := NewBudget(DefaultBudget)
+	return budget.Deliveries(ns, brokerName, records)
+}
+
+// Deliveries decodes the records of a response. Bodies that were not compressed share its memory.
+// At a bad record it returns those before it and a *RecordError, and at one that it cannot afford, ErrOverBudget.
+func (b *Budget) Deliveries(ns instance.Namespace, brokerName string, records []byte) ([]rocketmq.Delivery, error) {
 	count, propertyBytes := measure(records)
 	decoder := decoder{ns: ns, broker: brokerName, out: make([]rocketmq.Delivery, 0, count)}
 	decoder.text.Grow(propertyBytes)
@@ -48,7 +55,10 @@ func Deliveries(ns instance.Namespace, brokerName string, records []byte) ([]roc
 		}
 		good := len(decoder.out)
 		if err == nil {
-			err = decoder.add(&record)
+			err = decoder.add(&record, b)
+		}
+		if b.begun = true; errors.Is(err, ErrOverBudget) {
+			return decoder.out[:good], err
 		}
 		if err != nil {
 			return decoder.out[:good], &RecordError{Offset: record.QueueOffset, CommitLogOffset: record.LogOffset, Rest: rest, Err: err}
@@ -81,9 +91,9 @@ type decoder struct {
 	wireTopic, topic string
 }
 
-func (d *decoder) add(record *protocol.Record) error {
+func (d *decoder) add(record *protocol.Record, budget *Budget) error {
 	if codec := compress.CodecOf(record.SysFlag); codec != compress.None {
-		body, err := compress.Inflate(codec, record.Body, compress.MaxInflated)
+		body, err := budget.inflate(codec, record.Body)
 		if err != nil {
 			return err
 		}
@@ -98,6 +108,12 @@ func (d *decoder) add(record *protocol.Record) error {
 		var item protocol.BatchItem
 		var err error
 		if items, err = item.Decode(items); err != nil {
+			return err
+		}
+		if inner.QueueOffset-record.QueueOffset == maxInnerMessages {
+			return fmt.Errorf("the batch has more than %d messages", maxInnerMessages)
+		}
+		if err := budget.spend(deliveryCost); err != nil {
 			return err
 		}
 		inner.Flag, inner.Body, inner.Properties = item.Flag, item.Body, item.Properties

@@ -1,6 +1,7 @@
 package fetch
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -86,8 +87,9 @@ func (r *Result) interpretMove(offset int64, remark string) {
 
 func (r *Result) decode(ns protocol.Namespace, req Request, body []byte, offsetDelta int64) {
 	expected := req.Offset
+	budget := convert.NewBudget(cmp.Or(req.MaxBytes, convert.DefaultBudget))
 	for len(body) > 0 {
-		deliveries, err := convert.Deliveries(ns, req.Queue.Broker, body)
+		deliveries, err := budget.Deliveries(ns, req.Queue.Broker, body)
 		for i := range deliveries {
 			deliveries[i].Offset += offsetDelta
 			deliveries[i].Queue = req.Queue
@@ -99,6 +101,11 @@ func (r *Result) decode(ns protocol.Namespace, req Request, body []byte, offsetD
 			r.Deliveries = append(r.Deliveries, deliveries...)
 		}
 		if err == nil {
+			r.Next = max(r.Next, expected)
+			break
+		}
+		if errors.Is(err, convert.ErrOverBudget) {
+			r.Next = expected // The rest is pulled again.
 			break
 		}
 		bad := &convert.RecordError{Offset: -1, Err: err}

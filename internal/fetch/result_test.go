@@ -80,3 +80,8 @@ func FuzzEveryOffsetThatIsPassedIsAccountedFor(f *testing.F) {
 		assert.EqualValues(t, result.Next-5, len(result.Deliveries)+len(result.Undecodable))
 	})
 }
+
+func TestAWrongNextOffsetNeverRepeatsWhatWasFound(t *testing.T) {
+	t.Parallel()
+	assert.EqualValues(t, 7, pulled(records(5, 6), 5, 0).Next)
+}

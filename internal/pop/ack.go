@@ -52,6 +52,7 @@ func (l *Lease) ackAndUnlock(listener AckListener) {
 		return
 	}
 	l.state = acked
+	l.updateHold()
 	a := ack{l, l.receipt, listener}
 	l.mu.Unlock()
 

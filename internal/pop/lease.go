@@ -50,6 +50,7 @@ type Lease struct {
 	mu      sync.Mutex
 	receipt protocol.Receipt
 	state   state
+	hold    *hold // nil unless the Source counts it
 }
 
 // LeaseOf returns the lease of a delivery that c popped, or nil.
@@ -115,6 +116,7 @@ func (l *Lease) change(ctx context.Context, d time.Duration, next state, uncount
 	if l.state != open {
 		return ErrSettled
 	}
+	defer l.updateHold()
 	c, r := l.client, l.receipt
 	request := protocol.ChangeInvisibleRequest{
 		Group: c.group, Topic: r.Source.Topic(c.group, l.master.wireTopic), QueueID: r.QueueID, Offset: r.Offset,

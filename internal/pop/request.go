@@ -1,6 +1,7 @@
 package pop
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/convert"
 	"github.com/rocketmqgo/rocketmq-go/internal/fetch"
+	"github.com/rocketmqgo/rocketmq-go/internal/instance"
 	"github.com/rocketmqgo/rocketmq-go/internal/origin"
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
@@ -88,19 +90,23 @@ func (s *Source) decode(m master, reply *remoting.Command, asked time.Time, batc
 	// The lease began at some time since the request. A parked one says little about when.
 	term := c.config.Invisible - min(now.Sub(asked), c.config.Invisible/20)
 	slab := make([]Lease, len(records))
-	leases := make([]*Lease, len(records))
+	leases := make([]*Lease, 0, len(records))
+	budget, affordable := convert.NewBudget(convert.DefaultBudget), true
 	for i := range slab {
 		l, r := &slab[i], popped[i].Receipt
 		l.client, l.master, l.batchAck, l.poppedAt, l.receipt = c, m, batchAck, now, r
 		l.term.Store(term)
 		if oneEach {
 			l.Delivery = &deliveries[i]
-		} else if alone, err := convert.Deliveries(ns, m.broker, raw[i]); err == nil && len(alone) == 1 {
-			l.Delivery = &alone[0]
-		} else {
-			if l.Undecodable = err; err == nil {
-				l.Undecodable = errInnerBatch
-			}
+		} else if affordable {
+			l.Delivery, l.Undecodable = decodeAlone(&budget, ns, m.broker, raw[i])
+			affordable = !errors.Is(l.Undecodable, convert.ErrOverBudget)
+		}
+		if !affordable {
+			l.GiveBack()
+			continue
+		}
+		if l.Undecodable != nil {
 			l.Delivery = &rocketmq.Delivery{Attempt: int(records[i].ReconsumeTimes) + 1}
 			origin.Of(l.Delivery).CommitLogOffset = records[i].LogOffset
 		}
@@ -114,9 +120,17 @@ func (s *Source) decode(m master, reply *remoting.Command, asked time.Time, batc
 		}
 		d.Attempt += int(popped[i].Repeats)
 		origin.Of(d).Lease, l.Size = l, len(d.Body)
-		leases[i] = l
+		leases = append(leases, l)
 	}
 	return outcome{leases, response.Remaining}, framingErr
+}
+
+func decodeAlone(budget *convert.Budget, ns instance.Namespace, broker string, record []byte) (*rocketmq.Delivery, error) {
+	deliveries, err := budget.Deliveries(ns, broker, record)
+	if err != nil || len(deliveries) != 1 {
+		return nil, cmp.Or(err, errInnerBatch)
+	}
+	return &deliveries[0], nil
 }
 
 // splitRecords also returns records that are damaged inside, since they have receipts too.

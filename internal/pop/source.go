@@ -48,6 +48,7 @@ type Source struct {
 	brokers []*broker     // in the order in which they get their next turn
 	wanted  int
 	stash   []*Lease
+	holds   []*hold
 	sweeper *time.Timer // set while the stash may hold something
 	closed  bool
 }
@@ -211,14 +212,23 @@ type BrokerState struct {
 	Since     time.Time // when Err last turned nil or non-nil
 	LastPop   time.Time
 	Remaining int64 // messages that the broker had left at LastPop
+	// Held and HeldBytes sum up the leases given to Count that are still open.
+	Held, HeldBytes int
 }
 
 func (s *Source) Brokers() []BrokerState {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	states := make([]BrokerState, len(s.brokers))
+	s.dropEndedHolds()
 	for i, b := range s.brokers {
-		states[i] = BrokerState{b.name, b.prepared, b.err, b.since, b.lastPop, b.remaining}
+		states[i] = BrokerState{Name: b.name, Prepared: b.prepared, Err: b.err, Since: b.since, LastPop: b.lastPop, Remaining: b.remaining}
+		for _, h := range s.holds {
+			if h.broker == b.name {
+				states[i].Held++
+				states[i].HeldBytes += h.size
+			}
+		}
 	}
 	return states
 }

@@ -231,3 +231,35 @@ func TestPopOnAnOldBrokerSaysThatItIsUnsupported(t *testing.T) {
 	require.NoError(t, pop.Subscribe(s.Topic, rocketmq.All(), collect(new(stage.Log[string]))))
 	assert.ErrorIs(t, pop.Run(s.Context(t)), rocketmq.ErrUnsupported)
 }
+
+func TestStatusCountsWhatReceiveHandedOutUntilItIsSettled(t *testing.T) {
+	s := stage.New(t, 1, testbed.Pop)
+	s.SendTo(s.Queue(0), "ack", "nack", "extended", "dropped")
+	pop := newPop(s, consumer.WithInvisibleTime(2*lease))
+	got := receive(s, pop, 4)
+	require.NoError(t, pop.Extend(s.Context(t), got[2], time.Minute))
+	held := func() [2]int {
+		q := pop.Status().Queues[0]
+		return [2]int{q.Buffered, q.BufferedBytes}
+	}
+	assert.Equal(t, [2]int{4, 22}, held())
+	require.NoError(t, errors.Join(pop.Ack(s.Context(t), got[0]), pop.Nack(s.Context(t), got[1], time.Minute)))
+	assert.Equal(t, [2]int{2, 15}, held())
+	s.Until("a lease to run out", func() bool { return held() == [2]int{1, 8} })
+}
+
+func TestLongPopGivesBackWhatInflatesBeyondItsLimit(t *testing.T) {
+	testbed.Long(t)
+	const count, size = 12, 15 << 20
+	s := stage.Faulty(t, 1)
+	s.SendCompressible(count, size)
+	pop := newPop(s)
+	for left := count + 1; left > 0; {
+		got, err := pop.Receive(s.Context(t), s.Topic, rocketmq.All(), 32)
+		require.NoError(t, err)
+		require.LessOrEqual(t, (len(got)-1)*size, 128<<20)
+		require.NoError(t, pop.Ack(s.Context(t), got...))
+		left -= len(got)
+	}
+	assert.Empty(t, s.Cluster.DeadLetters(s.Group))
+}

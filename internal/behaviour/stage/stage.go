@@ -149,6 +149,20 @@ func (s *Stage) Backlog(n, queues int) {
 	}
 }
 
+// SendCompressible stores, in queue 0, one tiny message and then n that are far smaller on the wire than their size.
+func (s *Stage) SendCompressible(n, size int) {
+	s.T.Helper()
+	p, err := producer.New(s.NewClient(), producer.WithMaxBodySize(size))
+	require.NoError(s.T, err)
+	s.SendTo(s.Queue(0), "tiny")
+	large := &rocketmq.Message{Topic: s.Topic, Body: make([]byte, size)}
+	for range n {
+		_, err := p.Send(s.Context(s.T), large, producer.ToQueue(s.Queue(0)))
+		require.NoError(s.T, err)
+	}
+	s.AwaitEnd(s.Queue(0), int64(n+1))
+}
+
 // SendUndecodable stores, in queue 0, a record that claims to be compressed and is not.
 func (s *Stage) SendUndecodable() {
 	s.T.Helper()
