@@ -187,7 +187,10 @@ func (p *Poller) Seek(q rocketmq.Queue, offset int64) error {
 	if err := checkOffset(q, offset); err != nil {
 		return err
 	}
-	return p.change([]rocketmq.Queue{q}, func(q *polledQueue) { q.moveTo(offset) })
+	return p.change([]rocketmq.Queue{q}, func(q *polledQueue) {
+		q.peak = max(q.peak, q.committed) // Going back is meant, whoever stored that.
+		q.moveTo(offset)
+	})
 }
 
 // SeekTo is Seek to the queue's first message, to its end, or to a time.

@@ -15,8 +15,10 @@ import (
 type offsetCommit struct {
 	queue  *polledQueue
 	offset int64
-	// late marks a queue that another member may be reading by now.
-	late bool
+	// yieldAbove, unless noOffset, is the most that the store can hold without another member being
+	// further on. Brokers take any offset from anyone, so committing regardless would rewind the group.
+	yieldAbove int64
+	ahead      int64 // set by save: what the store held instead, or 0
 }
 
 // Commit declares everything that Poll has returned finished, stores the
@@ -58,7 +60,15 @@ func (q *polledQueue) dueCommit(offset int64) []offsetCommit {
 	if offset == noOffset || offset == q.committed {
 		return nil
 	}
-	return []offsetCommit{{q, offset, q.leaving && q.poller.mode == subscribing}}
+	c := offsetCommit{queue: q, offset: offset, yieldAbove: noOffset}
+	switch p := q.poller; {
+	case p.mode != subscribing || p.core.broadcast:
+	case q.leaving:
+		c.yieldAbove = offset
+	case q.absent:
+		c.yieldAbove = max(offset, q.peak)
+	}
+	return []offsetCommit{c}
 }
 
 func (p *Poller) commitFinished(ctx context.Context) error {
@@ -98,6 +108,12 @@ func (p *Poller) commit(ctx context.Context, choose func() []offsetCommit) error
 	if err := p.committing.enter(ctx); err != nil {
 		return err
 	}
+	var moves []rocketmq.Event
+	defer func() { // after the turn, since a callback may commit
+		for _, e := range moves {
+			p.core.inform(e)
+		}
+	}()
 	defer p.committing.leave()
 	p.mu.Lock()
 	if p.closed {
@@ -122,7 +138,10 @@ func (p *Poller) commit(ctx context.Context, choose func() []offsetCommit) error
 			defer p.mu.Unlock()
 			errs = append(errs, err)
 			for _, c := range commits {
-				c.queue.noteCommit(c.offset, err)
+				if c.queue.noteCommit(c, err); c.ahead > c.queue.position() && !c.queue.leaving {
+					moves = append(moves, overtaken(c.queue.name, c.queue.position(), c.ahead))
+					c.queue.moveTo(c.ahead)
+				}
 			}
 		})
 	}
@@ -130,26 +149,31 @@ func (p *Poller) commit(ctx context.Context, choose func() []offsetCommit) error
 	return errors.Join(errs...)
 }
 
-func (q *polledQueue) noteCommit(offset int64, err error) {
+func (q *polledQueue) noteCommit(c offsetCommit, err error) {
 	if (err == nil) != (q.commitErr == nil) && q.err == nil {
 		q.since = time.Now()
 	}
-	if q.committed, q.commitErr = offset, err; err != nil {
-		q.committed = noOffset
+	q.committed, q.commitErr, q.peak = max(c.offset, c.ahead), err, max(q.peak, c.offset)
+	switch {
+	case err != nil:
+		q.committed, q.absent = noOffset, true
+	case c.ahead == 0 && c.yieldAbove != noOffset && q.err == nil:
+		q.absent = false
 	}
 }
 
 func (p *Poller) save(ctx context.Context, commits []offsetCommit) error {
 	store, group := p.core.offsetStore, p.core.group
 	offsets := make(map[rocketmq.Queue]int64, len(commits))
-	for _, c := range commits {
-		if c.late {
+	for i, c := range commits {
+		if c.yieldAbove != noOffset {
 			stored, found, err := store.Load(ctx, group, c.queue.name)
 			if err != nil {
 				return err
 			}
-			if found && stored >= c.offset {
-				continue // The next owner is further on already.
+			if found && stored > c.yieldAbove {
+				commits[i].ahead = stored
+				continue
 			}
 		}
 		offsets[c.queue.name] = c.offset
@@ -164,7 +188,7 @@ func (p *Poller) save(ctx context.Context, commits []offsetCommit) error {
 // the broker relies on the consumer for that.
 func (q *polledQueue) commitReset(offset int64) {
 	p := q.poller
-	err := p.commit(p.life.ctx, func() []offsetCommit { return []offsetCommit{{queue: q, offset: offset}} })
+	err := p.commit(p.life.ctx, func() []offsetCommit { return []offsetCommit{{queue: q, offset: offset, yieldAbove: noOffset}} })
 	if !p.life.closing() {
 		p.reportCommit(err)
 	}

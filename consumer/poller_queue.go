@@ -5,6 +5,7 @@ import (
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/fetch"
 )
 
 // StateNotPolled means that a [Poller] has messages of the queue, and the application has not come for them.
@@ -27,6 +28,8 @@ type polledQueue struct {
 	bytes     int
 	heldFrom  int64
 	committed int64
+	peak      int64 // the most that this poller has found in the store or written there
+	absent    bool  // a request failed, so the group may have given the queue to another member meanwhile
 	// interrupt ends the current request, whose answer then no longer counts.
 	interrupt context.CancelFunc
 
@@ -36,10 +39,8 @@ type polledQueue struct {
 	revoked   bool
 
 	suggestedID int64
-	meanSize    int // of recent bodies; 0 until one is seen
-	// The newest message pulled since the last seek, if lastStored is set.
-	lastOffset int64
-	lastStored time.Time
+	meanSize    int         // of recent bodies; 0 until one is seen
+	trail       fetch.Trail // only read uses it
 
 	err, commitErr       error
 	since                time.Time
@@ -108,7 +109,7 @@ func (q *polledQueue) full() bool {
 }
 
 func (q *polledQueue) moveTo(offset int64) {
-	q.next, q.buffer, q.bytes, q.lastStored = offset, nil, 0, time.Time{}
+	q.next, q.buffer, q.bytes = offset, nil, 0
 	q.interrupt()
 	q.wake.raise()
 	if q.awaitsAnnouncement() {

@@ -65,6 +65,7 @@ func (q *polledQueue) findStart(ctx context.Context) bool {
 		if q.next, q.maxOffset = start.offset, start.offset; !start.unsaved {
 			q.committed = start.offset
 		}
+		q.peak = max(q.peak, start.offset)
 	})
 }
 
@@ -83,10 +84,7 @@ func (q *polledQueue) rest(ctx context.Context) {
 
 func (q *polledQueue) pull(ctx context.Context, req fetch.Request) (progressed bool) {
 	p, began := q.poller, time.Now()
-	result, err := p.core.reader.Pull(ctx, req)
-	if err == nil {
-		result, err = q.checkLog(ctx, req.Offset, result)
-	}
+	result, err := p.core.reader.Follow(ctx, &q.trail, req)
 	for _, bad := range result.Undecodable {
 		q.setAside(ctx, bad) // before anything can commit past it
 	}
@@ -102,27 +100,6 @@ func (q *polledQueue) pull(ctx context.Context, req fetch.Request) (progressed b
 		q.commitReset(result.Next)
 	}
 	return result.Status != fetch.NoNew
-}
-
-// checkLog looks for a queue that has lost its tail, which a new master or an
-// outage may have brought. Offsets that were read can by now belong to other
-// messages, and their store time gives those away.
-func (q *polledQueue) checkLog(ctx context.Context, offset int64, result fetch.Result) (fetch.Result, error) {
-	p := q.poller
-	p.mu.Lock()
-	lastStored, suspect := q.lastStored, q.err != nil || q.address != result.Address
-	p.mu.Unlock()
-	if lastStored.IsZero() || result.FromReplica || result.Status == fetch.Reset || !suspect && result.Status != fetch.PastEnd {
-		return result, nil
-	}
-	rejoin, err := p.core.reader.Rejoin(ctx, q.name, offset, q.lastOffset, lastStored)
-	if result.Status == fetch.PastEnd {
-		rejoin = min(rejoin, q.lastOffset+1, result.Max) // What the filter skipped may have been replaced too.
-	}
-	if err != nil || rejoin == offset {
-		return result, err
-	}
-	return fetch.Result{Status: fetch.PastEnd, Next: rejoin, Min: result.Min, Max: result.Max, Address: result.Address}, nil
 }
 
 // setAside reports a record that cannot be decoded. A member of a group also has the broker keep it as a dead letter.
@@ -155,6 +132,7 @@ func (q *polledQueue) conclude(ctx context.Context, err error, apply func()) (ap
 		apply()
 	} else {
 		q.committed = noOffset // A broker that restarts can forget its latest commits.
+		q.absent = true
 	}
 	p.mu.Unlock()
 
@@ -181,16 +159,15 @@ func (q *polledQueue) accept(result fetch.Result) {
 		q.buffer = append(q.buffer, arrived...)
 		if n, bytes := len(arrived), bodyBytes(arrived); n > 0 {
 			q.bytes, q.meanSize = q.bytes+bytes, max(bytes/n, q.meanSize/2, 1)
-			q.lastOffset, q.lastStored = arrived[n-1].Offset, arrived[n-1].StoredAt
 		}
 	case fetch.Expired:
 		q.expired += result.Next - q.next
 	case fetch.PastEnd:
 		// Other messages will get these offsets, and no commit may pass them unread.
 		q.buffer = slices.DeleteFunc(q.buffer, func(d *rocketmq.Delivery) bool { return d.Offset >= result.Next })
-		q.bytes, q.lastStored = bodyBytes(q.buffer), time.Time{}
+		q.bytes = bodyBytes(q.buffer)
 	case fetch.Reset:
-		q.buffer, q.bytes, q.heldFrom, q.committed, q.lastStored = nil, 0, noOffset, noOffset, time.Time{}
+		q.buffer, q.bytes, q.heldFrom, q.committed = nil, 0, noOffset, noOffset
 	}
 	q.next, q.suggestedID = result.Next, result.SuggestedID
 }

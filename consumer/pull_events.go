@@ -37,6 +37,14 @@ func (c *core) reportMove(q rocketmq.Queue, from int64, result fetch.Result) {
 	c.emit(e)
 }
 
+// overtaken is the event for a stored offset that was found ahead of its reader.
+func overtaken(q rocketmq.Queue, from, to int64) rocketmq.Event {
+	return rocketmq.Event{
+		Kind: EventOffsetMoved, Queue: q, Offset: to,
+		Detail: fmt.Sprintf("the group's offset was moved on from %d to %d by another member or an operator", from, to),
+	}
+}
+
 func (c *core) reportUndecodable(q rocketmq.Queue, offset int64, err error) {
 	c.emit(rocketmq.Event{
 		Kind: EventUndecodable, Queue: q, Offset: offset, Count: 1, Err: err,

@@ -189,3 +189,32 @@ func TestPushPassesAnUndecodableRecordOnlyOnceItIsDeadLettered(t *testing.T) {
 	p.expectCommit(master, 5)
 	s.change(func() { assert.Equal(t, []int64{1002}, master.deadLetters) })
 }
+
+func TestPushReadsALostTailThatWasFilledAgainBeforeItNoticed(t *testing.T) {
+	s := newReplicaScript(t)
+	old, elected := s.node(), s.node()
+	s.store("abc", old, elected)
+	s.store("def", old)
+	s.setRoute(map[int64]*scriptedNode{0: old})
+	p := s.push()
+	p.expectCommit(old, 6)
+	s.store("WXYZ", elected)
+	s.setRoute(map[int64]*scriptedNode{0: elected})
+	p.expectHandled("abcdefWXYZ")
+	require.EqualValues(t, 3, p.expectEvent(consumer.EventOffsetMoved).Offset)
+}
+
+// A master that acknowledges before it flushes can come back from a power cut with a shorter log.
+func TestPushReadsALostTailOfAMasterThatRestarted(t *testing.T) {
+	s := newReplicaScript(t)
+	master := s.node()
+	s.store("abcdef", master)
+	s.setRoute(map[int64]*scriptedNode{0: master})
+	p := s.push()
+	p.expectCommit(master, 6)
+	s.change(func() { master.busy, master.records = true, master.records[:3] })
+	p.expectEvent(consumer.EventPullFailed)
+	s.store("XYZ", master)
+	s.change(func() { master.busy = false })
+	p.expectHandled("abcdefXYZ")
+}

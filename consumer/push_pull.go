@@ -78,10 +78,8 @@ func (s *session) awaitRoom(req *fetch.Request) bool {
 // puller is the state of pullLoop alone.
 type puller struct {
 	*session
-	req        fetch.Request
-	lastStored time.Time // of the newest message pulled
-	server     string    // that answered last
-	deleted    bool      // the broker has said that the topic does not exist
+	req    fetch.Request
+	server string // that answered last
 }
 
 // pullLoop keeps the window full while the workers empty it.
@@ -107,7 +105,6 @@ func (p *puller) failed(err error) {
 	if bad := new(*convert.RecordError); errors.As(err, bad) {
 		state = StateUndecodable
 	}
-	p.deleted = p.deleted || state == StateTopicMissing
 	// Without a hold, the pull that finds the broker back says so at once.
 	p.req.Hold, p.req.BrokerID = 0, 0
 	if state == StateBrokerUnreachable {
@@ -123,7 +120,7 @@ func (p *puller) failed(err error) {
 
 func (p *puller) pull() error {
 	began := time.Now()
-	got, err := p.reader.Pull(p.active, p.req)
+	got, err := p.reader.Follow(p.active, &p.trail, p.req)
 	if err != nil {
 		return err
 	}
@@ -132,10 +129,9 @@ func (p *puller) pull() error {
 		p.reportMove(p.queue, p.req.Offset, got)
 		return nil
 	}
-	if got.Status == fetch.PastEnd || p.deleted {
-		if moved, err := p.checkLog(got); moved || err != nil {
-			return err
-		}
+	if got.Status == fetch.PastEnd {
+		p.goBack(got)
+		return nil
 	}
 	for _, bad := range got.Undecodable {
 		if err := p.setAside(bad); err != nil {
@@ -161,37 +157,21 @@ func (p *puller) pull() error {
 	return nil
 }
 
-// checkLog handles a queue that has lost its tail in a failover, or has been
-// deleted and made anew. Offsets that were read may by now belong to other
-// messages, which their store time gives away.
-func (p *puller) checkLog(got fetch.Result) (moved bool, err error) {
-	offset := min(p.req.Offset, got.Max)
-	if !p.lastStored.IsZero() {
-		unseen, err := p.reader.OffsetAt(p.active, p.queue, p.lastStored.Add(time.Millisecond))
-		if err != nil {
-			return false, err
-		}
-		offset = min(offset, unseen)
-	}
-	p.deleted = false
-	if offset == p.req.Offset {
-		return false, nil
-	}
-	// What is buffered may exist nowhere else now, so it is handled first.
+// goBack follows a queue that has lost its tail. What is buffered may exist nowhere else now, so it is handled first.
+func (p *puller) goBack(got fetch.Result) {
 	for p.active.Err() == nil && p.offset() < p.req.Offset {
 		p.sub.pause(p.active, firstBackoff)
 	}
-	if p.active.Err() == nil {
-		p.moveTo(offset)
-		p.reportMove(p.queue, p.req.Offset, fetch.Result{Status: fetch.PastEnd, Next: offset, Address: got.Address})
+	// Even if the queue is being given up: its next reader has no way to find out.
+	if !p.hasTarget() {
+		p.moveTo(got.Next)
+		p.reportMove(p.queue, p.req.Offset, got)
 	}
-	return true, nil
 }
 
 func (p *puller) accept(got fetch.Result, began time.Time) {
 	n := len(got.Deliveries)
 	if n > 0 {
-		p.lastStored = got.Deliveries[n-1].StoredAt
 		p.sub.stats.addPull(began, n)
 	}
 	now := time.Now()

@@ -10,6 +10,7 @@ import (
 	"go.uber.org/atomic"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/fetch"
 	"github.com/rocketmqgo/rocketmq-go/internal/instance"
 )
 
@@ -49,6 +50,7 @@ type ownedQueue struct {
 	ended      chan struct{} // closed once an ordered queue's last call and unlock are over too
 	superseded signal        // the member has the queue again, and needs its lock
 	reached    int64         // where the last session ended; only own uses it
+	trail      fetch.Trail   // only the current session's pullLoop uses it
 
 	mu      sync.Mutex
 	session *session
@@ -251,10 +253,7 @@ func (q *ownedQueue) commit(s *session) {
 	ahead, _ := q.commits.advance(from) // an event reports a failure
 	if ahead > s.pulledUpTo() && s.active.Err() == nil {
 		s.end(errOffsetMoved)
-		q.inform(rocketmq.Event{
-			Kind: EventOffsetMoved, Queue: q.queue, Offset: ahead,
-			Detail: fmt.Sprintf("the group's offset was moved on from %d to %d by another member or an operator", from, ahead),
-		})
+		q.inform(overtaken(q.queue, from, ahead))
 	}
 }
 

@@ -34,6 +34,7 @@ type scriptedNode struct {
 	addr        string
 	kill        func()
 	frozen      bool
+	busy        bool // refuses pulls
 	records     []protocol.Record
 	min         int64
 	commits     []int64
@@ -181,6 +182,9 @@ func (n *scriptedNode) answer(request *remoting.Command) *remoting.Command {
 
 // pull never holds a request. Beyond the end it names offset 0, as old brokers do.
 func (n *scriptedNode) pull(request *remoting.Command) *remoting.Command {
+	if n.busy {
+		return protocol.Refusal(protocol.SystemBusy, "starting")
+	}
 	var h protocol.PullRequest
 	_ = protocol.DecodeHeader(request, &h)
 	reply := &protocol.PullResponse{NextOffset: h.Offset, MinOffset: n.min, MaxOffset: int64(len(n.records))}

@@ -237,7 +237,11 @@ func (m *member) take(ctx context.Context, sub *subscription, a Allocation) erro
 		defer m.comparison.raise()
 	}
 	changed := sub.setShare(a, queues)
-	sub.setState(StateRunning, nil)
+	if len(a.Queues) > 0 {
+		sub.setState(StateRunning, nil)
+	} else {
+		m.reportRebalance(sub, fmt.Errorf("%w: no broker lets topic %s be read", rocketmq.ErrPermissionDenied, sub.topic))
+	}
 	if sub.retry {
 		m.retryRouteDue.Store(0)
 	}

@@ -27,7 +27,7 @@ type Request struct {
 	Filter     rocketmq.Filter
 	Offset     int64
 	Max        int
-	MaxBytes   int           // 0 leaves it to the broker; 4.9 ignores it
+	MaxBytes   int           // of bodies, once inflated; 0 for the default. 4.9 ignores it for those that are not compressed
 	Hold       time.Duration // how long the broker may wait for a message
 	SubVersion int64
 	BrokerID   int64 // the previous Result.SuggestedID
@@ -45,7 +45,7 @@ type Reader struct {
 
 func NewReader(in *instance.Instance, group string) *Reader {
 	group = in.Namespace().Wrap(group)
-	return &Reader{in: in, group: group, service: in.NewPullMessageService(group), accepted: make(map[filterAt]struct{})}
+	return &Reader{in: in, group: group, service: in.NewPullMessageService(), accepted: make(map[filterAt]struct{})}
 }
 
 // Pull makes one pull. It turns to another member of the replica group when the
@@ -101,7 +101,7 @@ func (r *Reader) pullFrom(ctx context.Context, addr string, id int64, q protocol
 		header.SysFlag |= protocol.PullFlagHold
 		header.HoldMillis = req.Hold.Milliseconds()
 	}
-	reply, err := r.service.Pull(ctx, addr, &header)
+	reply, err := r.ask(ctx, addr, q, req, &header)
 	if err != nil {
 		return Result{}, err
 	}

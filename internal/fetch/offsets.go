@@ -92,15 +92,3 @@ func (r *Reader) Server(ctx context.Context, q rocketmq.Queue) (Server, error) {
 	version, err := r.in.BrokerVersion(ctx, addr)
 	return Server{Replica: id != protocol.MasterID, Before5: version < protocol.Version500}, err
 }
-
-// Rejoin returns where a reader at offset should go on, in a queue that may have
-// lost its tail and filled the same offsets again. last and storedAt describe
-// the newest message that it has read.
-func (r *Reader) Rejoin(ctx context.Context, q rocketmq.Queue, offset, last int64, storedAt time.Time) (int64, error) {
-	unseen, err := r.OffsetAt(ctx, q, storedAt.Add(time.Millisecond))
-	if err != nil || unseen > last {
-		// The message is still in its place, so the log is the same at least up to there.
-		return offset, err
-	}
-	return min(offset, unseen), nil
-}

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
@@ -59,55 +57,6 @@ func (in *Instance) MaxOffset(ctx context.Context, q protocol.Queue) (int64, err
 func (in *Instance) OffsetAt(ctx context.Context, q protocol.Queue, t time.Time) (int64, error) {
 	header := &protocol.OffsetAtTimeRequest{Topic: q.Topic, QueueID: q.ID, BrokerName: q.BrokerName, Time: t.UnixMilli()}
 	return in.askOffset(ctx, q, protocol.ReqOffsetAtTime, header)
-}
-
-// GroupMembers returns a group's client ids, sorted. Members that can reach the same brokers ask the same one,
-// so that they agree; the next is asked if one fails or is slow.
-func (in *Instance) GroupMembers(ctx context.Context, topic, group string) ([]string, error) {
-	route, err := in.Route(ctx, topic)
-	if err != nil {
-		return nil, err
-	}
-	addrs := in.readersByHealth(route)
-	if len(addrs) == 0 {
-		return nil, fmt.Errorf("%w: the route of %s has no broker", ErrQueueUnavailable, topic)
-	}
-	var failures error
-	for i, addr := range addrs {
-		timeout := in.config.RequestTimeout
-		if i < len(addrs)-1 {
-			timeout = min(timeout, time.Second)
-		}
-		response, err := in.CallWithin(ctx, addr, protocol.NewRequest(protocol.ReqGroupMembers, &protocol.GroupRequest{Group: group}, nil), timeout)
-		if err == nil {
-			err = in.Refusal(addr, response)
-		}
-		var members protocol.GroupMembers
-		if err == nil {
-			err = protocol.DecodeBody(response.Body, &members)
-		}
-		if err == nil {
-			slices.Sort(members.ClientIDs)
-			return members.ClientIDs, nil
-		}
-		failures = errors.Join(failures, err)
-	}
-	return nil, failures
-}
-
-// readersByHealth returns one address per replica group, those that are down last.
-func (in *Instance) readersByHealth(route *Route) []string {
-	var up, down []string
-	for _, broker := range route.Brokers {
-		switch addr, _, err := route.Reader(broker.Name, protocol.MasterID); {
-		case err != nil:
-		case in.Unreachable(addr):
-			down = append(down, addr)
-		default:
-			up = append(up, addr)
-		}
-	}
-	return append(up, down...)
 }
 
 // SendRaw stores one message for a consumer's own purposes, such as a retry. It makes one attempt.

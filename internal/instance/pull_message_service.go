@@ -3,7 +3,6 @@ package instance
 import (
 	"context"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
@@ -12,25 +11,11 @@ import (
 // holdSlack allows for Apache's brokers, which look for expired long polls every 5 s.
 const holdSlack = 10 * time.Second
 
-// PullMessageService runs one group's pulls. Java has one thread start them
-// all; here each queue has a goroutine, so none waits for another.
-type PullMessageService struct {
-	in      *Instance
-	group   string
-	pullers sync.WaitGroup
-}
+// PullMessageService makes pulls. Java has one thread start them all; here each
+// queue's reader calls it from a goroutine of its own, so none waits for another.
+type PullMessageService struct{ in *Instance }
 
-func (in *Instance) NewPullMessageService(group string) *PullMessageService {
-	return &PullMessageService{in: in, group: group}
-}
-
-// Go runs one queue's pulling under the group's labels.
-func (s *PullMessageService) Go(ctx context.Context, pull func(context.Context)) {
-	s.pullers.Go(func() { Labelled(ctx, s.group, "PullMessageService", pull) })
-}
-
-// Wait returns when everything that Go started has.
-func (s *PullMessageService) Wait() { s.pullers.Wait() }
+func (in *Instance) NewPullMessageService() *PullMessageService { return &PullMessageService{in: in} }
 
 // PullResult has the code Success, PullNotFound, PullRetryImmediately or PullOffsetMoved.
 type PullResult struct {

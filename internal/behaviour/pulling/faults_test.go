@@ -172,3 +172,45 @@ func TestEverythingAtOnceOnOnePoller(t *testing.T) {
 	users.Wait()
 	assert.False(t, slices.ContainsFunc(s.Events.All(), func(e rocketmq.Event) bool { return e.Kind == consumer.EventCommitFailed }))
 }
+
+func TestPollerThatWasCutOffDoesNotRewindTheGroup(t *testing.T) {
+	s := stage.Faulty(t, 1)
+	client := s.NewClient()
+	absent, err := consumer.NewPoller(client, s.Group, consumer.WithStart(consumer.FromFirst()), consumer.WithCommitInterval(20*time.Millisecond))
+	require.NoError(t, err)
+	require.NoError(t, absent.Subscribe(s.Topic, rocketmq.All()))
+	s.Send("first")
+	poll(s, absent, 1)
+	require.NoError(t, absent.Commit(s.Context(t)))
+
+	cut := s.Cluster.CutOff(client)
+	s.AwaitState(absent.Status, consumer.StateBrokerUnreachable)
+	standIn := subscribed(s)
+	s.SendTo(s.Queue(0), stage.Names("m", 9)...)
+	poll(s, standIn, 9)
+	require.NoError(t, errors.Join(standIn.Commit(s.Context(t)), standIn.Close(s.Context(t))))
+
+	cut.Clear()
+	s.Until("the poller to catch up without being polled", func() bool {
+		require.Equal(t, 10, s.Stored())
+		queues := absent.Status().Queues
+		return len(queues) == 1 && queues[0].Offset == 10
+	})
+	require.NoError(t, errors.Join(absent.Seek(s.Queue(0), 9), absent.Commit(s.Context(t))))
+	assert.Equal(t, 9, s.Stored())
+	assert.Equal(t, []string{"m8"}, poll(s, absent, 1))
+}
+
+func TestSeekBackIsCommittedAfterAnOutage(t *testing.T) {
+	s := stage.Faulty(t, 1)
+	poller := subscribed(s, consumer.WithManualCommit())
+	s.SendTo(s.Queue(0), "a", "b", "c")
+	poll(s, poller, 3)
+	require.NoError(t, poller.Commit(s.Context(t)))
+	s.Cluster.Broker(0).Stop()
+	s.AwaitEvent(consumer.EventPullFailed)
+	require.NoError(t, poller.Seek(s.Queue(0), 1))
+	s.Cluster.Broker(0).Restart()
+	s.Until("a commit", func() bool { return poller.Commit(s.Context(t)) == nil })
+	assert.Equal(t, 1, s.Stored())
+}
