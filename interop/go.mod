@@ -9,7 +9,10 @@ require (
 	github.com/gofrs/flock v0.13.0
 	github.com/rocketmqgo/rocketmq-go v0.0.0
 	github.com/stretchr/testify v1.12.1
+	golang.org/x/exp v0.0.0-20251209150349-8475f28825e9
+	golang.org/x/mod v0.37.0
 	golang.org/x/sync v0.22.0
+	golang.org/x/tools v0.47.0
 )
 
 require (

@@ -35,7 +35,8 @@ func setUp(t *testing.T, options ...rocketmq.Option) *fixture {
 	bed := testbed.Get(t)
 	client := bed.Client(t, options...)
 	group := testbed.Name(t)
-	sender, err := producer.New(client, producer.WithGroup(group))
+	// The tests count on an even spread, which a detour after a slow send would spoil.
+	sender, err := producer.New(client, producer.WithGroup(group), producer.WithoutFaultTolerance())
 	require.NoError(t, err)
 	return &fixture{Admin: admin.New(client), t: t, bed: bed, ctx: t.Context(), options: options, sender: sender, producerGroup: group}
 }

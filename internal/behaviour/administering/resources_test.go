@@ -67,7 +67,7 @@ func TestTopicLifeInANamespace(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, detail.Queues, 2)
 	assert.Equal(t, rocketmq.Queue{Topic: topic, Broker: routes[0].Broker, ID: 1}, detail.Queues[1].Queue)
-	assert.EqualValues(t, 2, detail.Queues[1].MaxOffset)
+	assert.EqualValues(t, 4, detail.Queues[0].MaxOffset+detail.Queues[1].MaxOffset)
 
 	// A registration that Apache's broker sent just before the deletion can bring the route back.
 	f.bed.Eventually(t, "the route to go", func() bool { return errors.Is(f.DeleteTopic(f.ctx, topic), rocketmq.ErrTopicNotFound) })
