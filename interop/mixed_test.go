@@ -15,6 +15,8 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
+	"github.com/rocketmqgo/rocketmq-go/internal/testbed"
+	"github.com/rocketmqgo/rocketmq-go/interop/apache"
 	"github.com/rocketmqgo/rocketmq-go/interop/peer"
 )
 
@@ -23,24 +25,34 @@ const mixedQueues = 4
 // A group starts with a foreign member, gains one of ours and then loses the foreign one, all under load.
 func TestMixedGroups(t *testing.T) {
 	t.Parallel()
-	for name, ordered := range map[string]bool{"concurrent": false, "ordered": true} {
+	for name, kinds := range map[string]mixture{
+		"concurrent": {join: func(o ours, group, topic string) *member { return o.join(group, topic, nil) }},
+		"ordered": {
+			theirs: peer.ConsumerConfig{Ordered: true},
+			join:   func(o ours, group, topic string) *member { return o.join(group, topic, nil, consumer.WithOrdered()) },
+		},
+		"polling": {theirs: peer.ConsumerConfig{Kind: peer.Poll}, join: ours.joinPolling},
+	} {
 		t.Run(name, func(t *testing.T) {
-			eachPairing(t, func(t *testing.T, f foreign) { rollOver(t, f, ordered) })
+			eachPairing(t, func(t *testing.T, f foreign) { rollOver(t, f, kinds) })
 		})
 	}
 }
 
-func rollOver(t *testing.T, f foreign, ordered bool) {
+// mixture is a kind of foreign member, and how one of ours joins it.
+type mixture struct {
+	theirs peer.ConsumerConfig
+	join   func(o ours, group, topic string) *member
+}
+
+func rollOver(t *testing.T, f foreign, kinds mixture) {
 	topic, group := f.bed.Topic(t, mixedQueues), f.bed.Group(t)
 	load := startLoad(oursOn(t, f.bed), topic)
-	theirs := f.consumer(peer.ConsumerConfig{Topic: topic, Group: group, Ordered: ordered})
+	kinds.theirs.Topic, kinds.theirs.Group = topic, group
+	theirs := f.consumer(kinds.theirs)
 	f.await(theirs, 50)
 
-	var options []consumer.PushOption
-	if ordered {
-		options = append(options, consumer.WithOrdered())
-	}
-	our := oursOn(t, f.bed).join(group, topic, nil, options...)
+	our := kinds.join(oursOn(t, f.bed), group, topic)
 	byThem := func() []place { return mapped(theirs.Deliveries(), placeOfPeer) }
 	byUs := func() []place { return mapped(our.got(), placeOf) }
 	// A foreign ordered member may keep a lock for 20 s after it has lost the queue, or let it lapse after 60 s.
@@ -60,8 +72,32 @@ func rollOver(t *testing.T, f foreign, ordered bool) {
 	require.NoError(t, theirs.Close(f.bed.Context(t)))
 	awaitAll(f, load.next(t, 100), byUs)
 	awaitAll(f, load.stop(t), byThem, byUs)
-	if ordered {
+	if kinds.theirs.Ordered {
 		assertInOrder(t, byUs())
+	}
+}
+
+// A pop group starts with a Java member and gains one of ours. Both get work, and nothing is lost.
+func TestMixedPopGroup(t *testing.T) {
+	t.Parallel()
+	for name, bed := range map[string]func(*testing.T, apache.Version) *testbed.Bed{"apache": onApache, "bundled": onBundled} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := foreignOn(t, bed(t, apache.V5), apache.V5)
+			config := f.popConfig(f.bed.Topic(t, mixedQueues))
+			load := startLoad(oursOn(t, f.bed), config.Topic)
+			theirs := f.consumer(config)
+			f.await(theirs, 50)
+			our := oursOn(t, f.bed).joinPopping(config.Group, config.Topic)
+			byThem := func() []place { return mapped(theirs.Deliveries(), placeOfPeer) }
+			byUs := func() []place { return mapped(our.got(), placeOf) }
+			before := len(byThem())
+			f.bed.Eventually(t, "both members to get work", func() bool { return len(byUs()) >= 10 && len(byThem()) >= before+10 })
+
+			sent := load.stop(t)
+			awaitAll(f, sent, byThem, byUs)
+			assert.ElementsMatch(t, sent, slices.Concat(byThem(), byUs()))
+		})
 	}
 }
 

@@ -53,10 +53,10 @@ func (o ours) committer(group, topic string) *producer.TransactionalProducer {
 	return tx
 }
 
-// member is a running push consumer that records what it gets.
+// member is a running consumer that records what it gets.
 type member struct {
-	*consumer.PushConsumer
-	stop func() // drains and leaves; the end of the test does so too
+	Status func() consumer.Status
+	stop   func() // drains and leaves; the end of the test does so too
 
 	mu         sync.Mutex
 	deliveries []*rocketmq.Delivery
@@ -67,26 +67,63 @@ func (o ours) join(group, topic string, handler consumer.Handler, options ...con
 	o.t.Helper()
 	push, err := consumer.NewPush(o.Client, group, append(options, consumer.WithStart(consumer.FromFirst()))...)
 	require.NoError(o.t, err)
-	m := &member{PushConsumer: push}
-	require.NoError(o.t, push.Subscribe(topic, rocketmq.All(), func(ctx context.Context, d *rocketmq.Delivery) error {
-		m.mu.Lock()
-		m.deliveries = append(m.deliveries, d)
-		m.mu.Unlock()
+	return o.listen(push, push.Status, topic, handler)
+}
+
+// joinPopping is join for a pop consumer.
+func (o ours) joinPopping(group, topic string) *member {
+	o.t.Helper()
+	pop, err := consumer.NewPop(o.Client, group, consumer.WithStart(consumer.FromFirst()))
+	require.NoError(o.t, err)
+	return o.listen(pop, pop.Status, topic, nil)
+}
+
+// joinPolling is join for a poller.
+func (o ours) joinPolling(group, topic string) *member {
+	o.t.Helper()
+	poller, err := consumer.NewPoller(o.Client, group, consumer.WithStart(consumer.FromFirst()))
+	require.NoError(o.t, err)
+	require.NoError(o.t, poller.Subscribe(topic, rocketmq.All()))
+	m := &member{Status: poller.Status}
+	return o.run(m, func(ctx context.Context) error {
+		for d, err := range poller.Messages(ctx) {
+			if err == nil {
+				m.record(d)
+			}
+		}
+		return poller.Close(context.WithoutCancel(ctx))
+	})
+}
+
+func (o ours) listen(subscriber consumer.Subscriber, status func() consumer.Status, topic string, handler consumer.Handler) *member {
+	o.t.Helper()
+	m := &member{Status: status}
+	require.NoError(o.t, subscriber.Subscribe(topic, rocketmq.All(), func(ctx context.Context, d *rocketmq.Delivery) error {
+		m.record(d)
 		if handler == nil {
 			return nil
 		}
 		return handler(ctx, d)
 	}))
+	return o.run(m, subscriber.Run)
+}
 
+func (o ours) run(m *member, run func(context.Context) error) *member {
 	ctx, cancel := context.WithCancel(context.Background())
 	ended := make(chan error, 1)
-	go func() { ended <- push.Run(ctx) }()
+	go func() { ended <- run(ctx) }()
 	m.stop = sync.OnceFunc(func() {
 		cancel()
 		assert.NoError(o.t, <-ended)
 	})
 	o.t.Cleanup(m.stop)
 	return m
+}
+
+func (m *member) record(d *rocketmq.Delivery) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.deliveries = append(m.deliveries, d)
 }
 
 func (m *member) got() []*rocketmq.Delivery {
