@@ -110,9 +110,12 @@ func (b *Broker) lockQueues(_ context.Context, body *protocol.LockQueues) (*remo
 		return nil, err
 	}
 	var granted protocol.LockedQueues
-	now, lifetime := time.Now(), b.config().LockLifetime
+	now, cfg := time.Now(), b.config()
 	for _, q := range body.Queues {
-		if len(q.Topic) <= protocol.MaxRetryTopicLength && b.locks.Lock(body.Group, body.ClientID, locks.Queue{Topic: q.Topic, ID: q.ID}, now, lifetime) {
+		// Made-up queues must not fill the table. One that a resize has removed stays its reader's until it lets go.
+		topic := b.topic(q.Topic)
+		plausible := topic != nil && q.ID >= 0 && int(q.ID) < max(cfg.MaxQueuesPerTopic, int(queueCount(topic)))
+		if plausible && b.locks.Lock(body.Group, body.ClientID, locks.Queue{Topic: q.Topic, ID: q.ID}, now, cfg.LockLifetime) {
 			granted.Queues = append(granted.Queues, q)
 		}
 	}

@@ -91,6 +91,7 @@ func TestGroupsThatMayNotConsume(t *testing.T) {
 func TestLocksOutliveTheirConnection(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, "")
+	r.createTopic("orders", 4)
 	q0, q1 := protocol.Queue{Topic: "orders", BrokerName: "broker-a"}, protocol.Queue{Topic: "orders", BrokerName: "broker-a", ID: 1}
 	lock := func(p *peer, code int32, client string, queues ...protocol.Queue) *remoting.Command {
 		return p.expect(protocol.Success, bodyRequest(code, protocol.LockQueues{Group: "g", ClientID: client, Queues: queues}))
@@ -134,4 +135,13 @@ func TestRelays(t *testing.T) {
 	consumer.nextAsked(protocol.ReqRunningInfo)
 	consumer.conn.Close()
 	require.Equal(t, protocol.SystemError, receive(t, unanswered).Code)
+}
+
+func TestMadeUpQueuesTakeNoLocks(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "")
+	r.createTopic("orders", 1)
+	queues := []protocol.Queue{{Topic: "orders"}, {Topic: "orders", ID: 1 << 20}, {Topic: "orders", ID: -1}, {Topic: "unknown"}}
+	response := r.expect(protocol.Success, bodyRequest(protocol.ReqLockQueues, protocol.LockQueues{Group: "g", ClientID: "c", Queues: queues}))
+	require.Equal(t, queues[:1], bodyOf[protocol.LockedQueues](t, response).Queues)
 }

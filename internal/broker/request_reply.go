@@ -13,12 +13,22 @@ import (
 // sendReply hands a reply to the client that made the request, then stores it like any message.
 func (b *Broker) sendReply(_ *session, req *server.Request) error {
 	req.Go(func(ctx context.Context, req *server.Request) {
-		if err := b.pushReply(ctx, req); err != nil {
+		var h protocol.SendRequest
+		if err := h.Decode(&req.Fields); err != nil {
+			fail(req.Responder, invalid(err))
+			return
+		}
+		if err := b.pushReply(ctx, req, &h); err != nil {
 			fail(req.Responder, err)
 			return
 		}
+		// Any account may reply, which must not let it create or fill a topic of its choice.
+		if !b.acl.MaySend(req.Fields.Get(protocol.FieldAccessKey), req.Conn().RemoteAddr().Addr(), string(h.Topic)) {
+			h.Topic, h.QueueID = []byte(b.config().ClusterName+protocol.ReplyTopicSuffix), 0
+		}
 		w := b.newBatch()
-		if err := w.send(req); err != nil {
+		if err := w.addSend(req, &h); err != nil {
+			b.stats.FailedSends.Add(1)
 			fail(req.Responder, err)
 		}
 		w.commit()
@@ -26,11 +36,7 @@ func (b *Broker) sendReply(_ *session, req *server.Request) error {
 	return nil
 }
 
-func (b *Broker) pushReply(ctx context.Context, req *server.Request) error {
-	var h protocol.SendRequest
-	if err := h.Decode(&req.Fields); err != nil {
-		return invalid(err)
-	}
+func (b *Broker) pushReply(ctx context.Context, req *server.Request, h *protocol.SendRequest) error {
 	if limit := b.config().MaxMessageSize; len(req.Body) > limit || h.Batch {
 		return refuse(protocol.MessageIllegal, "a reply must be one message of at most %d bytes", limit)
 	}

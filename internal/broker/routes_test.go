@@ -131,3 +131,21 @@ func drain(commands chan *remoting.Command) {
 		}
 	}
 }
+
+func TestAReplyIsNoWayIntoOtherTopics(t *testing.T) {
+	t.Parallel()
+	policy, err := acl.New(acl.Account{AccessKey: "nobody", SecretKey: "secret"})
+	require.NoError(t, err)
+	r := newRig(t, "aclEnable=true", func(r *rig) { r.env.ACL = policy })
+	heartbeat := bodyRequest(protocol.ReqHeartbeat, protocol.Heartbeat{ClientID: "c", Producers: []protocol.ProducerData{{Group: "p"}}})
+	reply := sendRequest("any_REPLY_TOPIC", 2, "x", protocol.PropReplyToClient, "c")
+	reply.Code = protocol.ReqSendReplyV2
+	r.answers <- success()
+	for _, request := range []*remoting.Command{heartbeat, reply} {
+		protocol.Sign(request, "nobody", "secret", "")
+		r.expect(protocol.Success, request)
+	}
+	require.Equal(t, "x", string(r.nextAsked(protocol.ReqPushReply).Body))
+	require.Equal(t, []string{"DefaultCluster_REPLY_TOPIC"}, r.broker.store.Topics())
+	require.Empty(t, r.broker.metadata.Topics())
+}
