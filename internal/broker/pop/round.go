@@ -46,11 +46,12 @@ func (r *round) plan(request *Request, buffer []byte) Reply {
 // visit takes what it can from one queue. Even a pop that is full fixes the group's start in every queue.
 func (r *round) visit(p *reading, src source) error {
 	bounds := r.env.Store.Bounds(queueID(src.key))
+	// Room comes first: the acknowledgement that unblocks an ordered queue also moves its offset.
+	room, full := r.room(src.key, p.Request, r.now)
 	from, known, taken := r.position(p, src, bounds)
 	if !known && src.kind != protocol.PopOriginal && bounds.Max == 0 {
 		return nil
 	}
-	room, full := r.room(src.key, p.Request, r.now)
 	if room > 0 && !taken { // a reset stays shielded from the acks of a pop that still blocks the queue
 		if offset, isReset := r.offsets.TakeReset(src.key); isReset {
 			from, known = offset, true
