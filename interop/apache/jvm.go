@@ -72,6 +72,7 @@ type JVM struct {
 	Properties Settings
 	TLS        *TLS
 	FullSize   bool // a 4 GiB heap and the optimising compiler, in place of a quick start
+	Untuned    bool // the JVM's own choice of heap, collector and compilers, as an application has
 }
 
 // LogName is the file in a JVM's home that its warnings are appended to.
@@ -115,8 +116,11 @@ func (d *Distribution) Command(j JVM) (*exec.Cmd, error) {
 	}
 
 	args := []string{"-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"}
-	if j.FullSize {
+	switch {
+	case j.FullSize:
 		args = []string{"-Xms4g", "-Xmx4g", "-XX:+UseG1GC"}
+	case j.Untuned:
+		args = nil
 	}
 	for _, pkg := range []string{"java.net", "java.nio", "sun.nio.ch", "jdk.internal.ref"} {
 		args = append(args, "--add-opens", "java.base/"+pkg+"=ALL-UNNAMED")

@@ -37,6 +37,9 @@ func ClaimPort() (*Port, error) {
 // Addr returns the port as host:port.
 func (p *Port) Addr() string { return loopback(p.Number) }
 
+// NextAddr returns the port above, which the claim covers too.
+func (p *Port) NextAddr() string { return loopback(p.Number + 1) }
+
 // Release gives up the claim.
 func (p *Port) Release() { p.claim.Close() }
 

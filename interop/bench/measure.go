@@ -1,0 +1,208 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rocketmqgo/rocketmq-go/interop/bench/load"
+)
+
+// A round of sending ends early at either limit, which bounds the use of the disk.
+const maxRoundBytes, maxRoundMessages = 512 << 20, 1 << 20
+
+// topic holds the messages numbered from 0 to messages-1.
+type topic struct {
+	name     string
+	messages int
+}
+
+// pairing is one client at work on one server.
+type pairing struct {
+	run      *run
+	server   *server
+	scenario scenario
+	client   client
+	worker   *worker
+	topic    *topic
+}
+
+// measure runs a scenario's clients in turn, round after round, so that a slow spell of the machine hits them all.
+// The first round is not recorded. A client's results count only once its messages have all been read back.
+func (r *run) measure(ctx context.Context, server *server, s scenario) error {
+	var backlog *topic
+	if !s.work.Sends() {
+		var err error
+		if backlog, err = r.fill(ctx, server, s); err != nil {
+			return err
+		}
+	}
+	var pairings []*pairing
+	for _, c := range r.selected(s, server.kind) {
+		p := &pairing{run: r, server: server, scenario: s, client: c, topic: backlog}
+		defer p.close()
+		pairings = append(pairings, p)
+	}
+	samples, failures := make([][]sample, len(pairings)), make([]error, len(pairings))
+	for round := range 1 + r.Rounds {
+		for i, p := range pairings {
+			switch {
+			case failures[i] != nil:
+			case round > 0:
+				got, err := p.timedRound(ctx)
+				samples[i], failures[i] = append(samples[i], got), err
+			case !s.cold:
+				_, failures[i] = p.round(ctx, r.Round/2)
+			}
+		}
+	}
+	for i, p := range pairings {
+		k := key{s.name, server.kind, p.client}
+		if failures[i] == nil && s.work.Sends() && server.kind != noBroker {
+			failures[i] = p.readBack(ctx)
+		}
+		if failures[i] != nil {
+			failures[i] = fmt.Errorf("%s: %w", k, failures[i])
+			continue
+		}
+		r.results.samples[k] = samples[i]
+		r.logf("%-32s %s", k, r.results.summary(k))
+	}
+	return errors.Join(failures...)
+}
+
+func (p *pairing) timedRound(ctx context.Context) (sample, error) {
+	if p.scenario.cold {
+		p.close()
+		if p.server.chill != nil {
+			if err := p.server.chill(ctx); err != nil {
+				return sample{}, err
+			}
+		}
+	}
+	p.server.settle()
+	return p.round(ctx, p.run.Round)
+}
+
+// round sends for the given time, or has a new group consume the whole topic.
+func (p *pairing) round(ctx context.Context, duration time.Duration) (sample, error) {
+	size := p.scenario.bodySize()
+	return p.do(ctx, duration, min(maxRoundMessages, maxRoundBytes/size))
+}
+
+func (p *pairing) do(ctx context.Context, duration time.Duration, mostSends int) (sample, error) {
+	if err := p.prepare(ctx); err != nil {
+		return sample{}, err
+	}
+	s := p.scenario
+	job := load.Job{Work: s.work, NameServer: p.server.addr, Topic: p.topic.name, Group: p.run.newName(), Messages: p.topic.messages}
+	if p.client == sdkBatched {
+		job.Work = load.SendBatched
+	}
+	if s.work == load.Pop {
+		if err := p.server.createPopGroup(ctx, job.Group, job.Topic); err != nil {
+			return sample{}, err
+		}
+	}
+	if s.work.Sends() {
+		job.First, job.Messages, job.Size, job.Callers, job.Duration = p.topic.messages, mostSends, s.bodySize(), s.callers, duration
+	}
+	got, err := p.worker.do(ctx, job, p.server.pid)
+	if s.work.Sends() {
+		p.topic.messages += 1 + got.messages
+	}
+	return got, err
+}
+
+// prepare makes the topic and the client's process, if they are missing.
+func (p *pairing) prepare(ctx context.Context) (err error) {
+	r := p.run
+	if p.topic == nil {
+		p.topic = &topic{name: r.newName()}
+		if err := p.server.createTopic(ctx, p.topic.name, p.scenario.queueCount()); err != nil {
+			return err
+		}
+	}
+	switch {
+	case p.client == java && r.java == nil:
+		r.java, err = r.startWorker(ctx, java)
+	case p.client == java && r.java.dead():
+		return errors.New("the warm Java client was lost to an earlier failure")
+	case p.client != java && p.worker == nil:
+		p.worker, err = r.startWorker(ctx, p.client)
+	}
+	if p.client == java {
+		p.worker = r.java
+	}
+	return err
+}
+
+func (p *pairing) close() {
+	if p.worker != nil && p.client != java {
+		p.worker.Kill()
+	}
+	p.worker = nil
+}
+
+// readBack fails unless a consumer gets every message that was acknowledged.
+func (p *pairing) readBack(ctx context.Context) error {
+	reader := pairing{run: p.run, server: p.server, scenario: scenario{work: load.Push}, client: sdk, topic: p.topic}
+	defer reader.close()
+	_, err := reader.round(ctx, 0)
+	return err
+}
+
+// fill returns a new topic with the backlog that s consumes.
+func (r *run) fill(ctx context.Context, server *server, s scenario) (*topic, error) {
+	messages := int(s.backlogs * float64(r.Backlog))
+	// With few callers the batches are small, so the queues get even shares.
+	filler := pairing{run: r, server: server, scenario: scenario{work: load.Send, callers: 128, queues: s.queues}, client: sdkBatched}
+	defer filler.close()
+	_, err := filler.do(ctx, time.Hour, messages)
+	return filler.topic, err
+}
+
+// warmUp loads the broker and the Java client until their code is compiled. The other clients and kinds of work go
+// first, because a JVM throws compiled code away when it meets a new path.
+func (r *run) warmUp(ctx context.Context, server *server, chosen []scenario) error {
+	r.logf("warming up on %s", server.kind)
+	sending := scenario{work: load.Send, callers: 64}
+	for _, c := range []client{sdk, sdkBatched, clientGo} {
+		if err := r.exercise(ctx, &pairing{server: server, scenario: sending, client: c}, r.WarmUp/30); err != nil {
+			return err
+		}
+	}
+	for _, work := range []load.Work{load.Push, load.Pop} {
+		if !slices.ContainsFunc(chosen, func(s scenario) bool { return s.work == work }) {
+			continue
+		}
+		consuming := scenario{work: work, backlogs: 0.2}
+		backlog, err := r.fill(ctx, server, consuming)
+		if err == nil {
+			err = r.exercise(ctx, &pairing{server: server, scenario: consuming, client: java, topic: backlog}, r.WarmUp/6)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	r.javaWarm = true
+	return r.exercise(ctx, &pairing{server: server, scenario: sending, client: java}, r.WarmUp)
+}
+
+// exercise repeats rounds for about the given time.
+func (r *run) exercise(ctx context.Context, p *pairing, duration time.Duration) error {
+	p.run = r
+	defer p.close()
+	var rates []string
+	for end := time.Now().Add(duration); time.Now().Before(end); {
+		got, err := p.round(ctx, min(duration, 3*r.Round))
+		if err != nil {
+			return fmt.Errorf("warm up with %s: %w", p.client, err)
+		}
+		rates = append(rates, figure(got.rate))
+	}
+	r.logf("  %s, %s: %v/s", p.client, p.scenario.work, rates)
+	return nil
+}
