@@ -29,17 +29,18 @@ func TestMain(m *testing.M) {
 
 // process is an rmq that a test started. It is killed when the test ends.
 type process struct {
-	t      *testing.T
-	cmd    *exec.Cmd
-	stdout *bufio.Scanner
-	home   string
+	t        testing.TB
+	watchdog *time.Timer
+	cmd      *exec.Cmd
+	stdout   *bufio.Scanner
+	home     string
 	// printed holds the lines of the start-up message by their first word.
 	printed map[string]string
 }
 
-func spawn(t *testing.T, args ...string) *process { return spawnAt(t, t.TempDir(), args...) }
+func spawn(t testing.TB, args ...string) *process { return spawnAt(t, t.TempDir(), args...) }
 
-func spawnAt(t *testing.T, home string, args ...string) *process {
+func spawnAt(t testing.TB, home string, args ...string) *process {
 	self, err := os.Executable()
 	require.NoError(t, err)
 	p := &process{t: t, cmd: exec.Command(self, args...), home: home, printed: make(map[string]string)}
@@ -52,12 +53,18 @@ func spawnAt(t *testing.T, home string, args ...string) *process {
 	require.NoError(t, err)
 	p.stdout = bufio.NewScanner(stdout)
 	require.NoError(t, p.cmd.Start())
-	watchdog := time.AfterFunc(2*processPatience, func() { _ = p.cmd.Process.Kill() })
+	p.watchdog = time.AfterFunc(2*processPatience, func() { _ = p.cmd.Process.Kill() })
 	t.Cleanup(func() {
-		watchdog.Stop()
+		p.watchdog.Stop()
 		_ = p.cmd.Process.Kill() // it may have ended already
 		_ = p.cmd.Wait()
 	})
+	return p
+}
+
+// unwatched lets the process run for as long as the test does.
+func (p *process) unwatched() *process {
+	p.watchdog.Stop()
 	return p
 }
 
