@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -16,11 +17,9 @@ import (
 
 func TestJavaClientsFollowAReplicaGroupsFailover(t *testing.T) {
 	t.Parallel()
-	eachVersion(t, func(t *testing.T, v apache.Version) {
-		nameServer := freeAddr(t)
-		rmq(t, "", "namesrv", "--listen", nameServer)
-		followFailovers(t, v, nameServer)
-	})
+	nameServer := freeAddr(t)
+	rmq(t, "", "namesrv", "--listen", nameServer)
+	followFailovers(t, apache.V5, nameServer)
 }
 
 func TestLongAReplicaGroupFailsOverOnApacheNameServers(t *testing.T) {
@@ -38,6 +37,7 @@ func followFailovers(t *testing.T, v apache.Version, nameServer string) {
 		brokers[addr] = rmq(t, config, "broker", "--listen", addr, "--namesrv", nameServer)
 	}
 	f := foreignOn(t, testbed.At(nameServer, testbed.Bundled), v)
+	f.bed.Patience = 2 * time.Minute // Java 4.9 waits out the 30 s of a pull whose connection has closed.
 	masterOtherThan := func(old string) (master string) {
 		f.bed.Eventually(t, "a new master", func() bool {
 			masters := f.bed.Masters(t)

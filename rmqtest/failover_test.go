@@ -55,7 +55,7 @@ func TestTopicsGroupsAndOffsetsFollowAFailover(t *testing.T) {
 	topic, err := admin.New(client).DescribeTopic(ctx, "late")
 	require.NoError(t, err)
 	assert.Len(t, topic.Queues, 3)
-	response, err := ask(t, cluster, cluster.Leader(), protocol.ReqGroupConfig, &protocol.GroupRequest{Group: "billing"}, nil)
+	response, err := ask(t, cluster, cluster.Leader(), protocol.ReqGroupConfig, &protocol.GroupNameRequest{Group: "billing"}, nil)
 	require.NoError(t, err)
 	assert.Contains(t, string(response.Body), `"retryMaxTimes":5`)
 	offset, _, err := consumer.NewBrokerOffsetStore(client).Load(ctx, "billing", queue)
@@ -113,6 +113,19 @@ func TestPopLeasesFollowAFailover(t *testing.T) {
 	assert.Equal(t, 2, again[0].Attempt)
 }
 
+func TestACutOffLeaderDoesNotConfirmAnUnknownReceipt(t *testing.T) {
+	t.Parallel()
+	cluster := startGroup(t)
+	leader := cluster.Leader()
+	ack := func() error {
+		_, err := ask(t, cluster, leader, protocol.ReqAck, &protocol.AckRequest{Group: "billing", Topic: "orders", Receipt: "0 1 60000 0 0 broker-a 0 0"}, nil)
+		return err
+	}
+	require.NoError(t, ack())
+	leader.Isolate()
+	require.Error(t, ack())
+}
+
 func TestAResendAcrossAFailoverIsStoredOnce(t *testing.T) {
 	t.Parallel()
 	cluster := startGroup(t)
@@ -135,6 +148,7 @@ func TestAResendAcrossAFailoverIsStoredOnce(t *testing.T) {
 func TestFollowersServeReadsAndRefuseWrites(t *testing.T) {
 	t.Parallel()
 	cluster := startGroup(t)
+	require.NoError(t, admin.New(cluster.Client()).CreateGroup(t.Context(), "billing", admin.GroupConfig{}))
 	cluster.Seed("orders", "a", "b")
 	pull := func(from *rmqtest.Server, offset int64) (*remoting.Command, error) {
 		return ask(t, cluster, from, protocol.ReqPull, &protocol.PullRequest{

@@ -156,10 +156,15 @@ func TestSendsResumeAfterTheLeadersProcessIsKilledOrFrozen(t *testing.T) {
 	t.Parallel()
 	g := startProcessGroup(t)
 	for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGSTOP} {
-		old := g.awaitHealth()
 		g.failOver(signal)
-		require.NotEqual(t, old, g.awaitHealth())
 	}
+	topic, err := g.admin.DescribeTopic(t.Context(), "orders")
+	require.NoError(t, err)
+	var stored int64
+	for _, q := range topic.Queues {
+		stored += q.MaxOffset
+	}
+	require.GreaterOrEqual(t, stored, int64(6), "each round has three acknowledged sends")
 }
 
 // BenchmarkFailover measures the time from a signal to the leader to the next acknowledged send.

@@ -12,6 +12,27 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/store"
 )
 
+// acknowledgement is an ack on its way to an answer.
+type acknowledgement struct {
+	session *session
+	to      server.Responder
+	written bool
+}
+
+func (a *acknowledgement) write(entry store.Entry, done func(store.Result)) {
+	a.written = true
+	a.session.append(entry, done)
+}
+
+// finish has a group confirm an ack that changed nothing: its receipt may be from a newer master than this broker knows of.
+func (a *acknowledgement) finish(err error) {
+	if err == nil && !a.written && a.session.broker.replica != nil {
+		a.write(store.Entry{}, func(result store.Result) { acknowledge(a.to, result.Err) })
+		return
+	}
+	acknowledge(a.to, featureError(err))
+}
+
 func (f *features) ack(s *session, req *server.Request) error {
 	var h protocol.AckRequest
 	if err := protocol.DecodeHeader(&req.Command, &h); err != nil {
@@ -20,8 +41,8 @@ func (f *features) ack(s *session, req *server.Request) error {
 	if err := f.checkPoppedTopic(h.Topic); err != nil {
 		return err
 	}
-	to := req.Responder
-	f.pops.Ack(&h, s.append, func(err error) { acknowledge(to, featureError(err)) })
+	a := &acknowledgement{session: s, to: req.Responder}
+	f.pops.Ack(&h, a.write, a.finish)
 	return nil
 }
 
@@ -30,8 +51,8 @@ func (f *features) batchAck(s *session, req *server.Request) error {
 	if err := protocol.DecodeBody(req.Body, &body); err != nil {
 		return invalid(err)
 	}
-	to := req.Responder
-	f.pops.AckAll(body.Acks, s.append, func(err error) { acknowledge(to, featureError(err)) })
+	a := &acknowledgement{session: s, to: req.Responder}
+	f.pops.AckAll(body.Acks, a.write, a.finish)
 	return nil
 }
 

@@ -80,6 +80,9 @@ func (s *session) EndBatch() {
 	}
 	if len(commits) > 0 {
 		s.broker.offsetWriter.Flush(func(err error) {
+			if err == nil && !s.broker.isLeader() { // Stepping down may have dropped the commits before they were written.
+				err = store.ErrNotLeader
+			}
 			for _, to := range commits {
 				acknowledge(to, err)
 			}

@@ -15,7 +15,7 @@ const (
 	// Fine ticks make it rare for two followers to time out together.
 	electionTicks  = 50
 	heartbeatTicks = 5
-	// staggerTicks separates the campaigns of the two followers of a leader whose connection has closed.
+	// staggerTicks separates the replicas' early campaigns.
 	staggerTicks = 4
 
 	maxInflightMessages = 256
@@ -59,7 +59,7 @@ func (g *Group) steer() (err error) {
 		return err
 	}
 	if v := g.current(); v.term == genesis().Term { // A new group need not wait for a leader that it never had.
-		p.vacatedTerm, p.campaignIn = v.term, 1+int(g.id-1)*staggerTicks
+		p.hurry(v.term, g.id-1)
 	}
 	ticker := time.NewTicker(g.opts.ElectionTimeout / electionTicks)
 	defer ticker.Stop()
@@ -99,14 +99,24 @@ func (p *pilot) handle(e event) {
 	case e.lost != 0:
 		if s := p.node.BasicStatus(); s.Lead == e.lost {
 			_ = p.node.ForgetLeader()
-			p.vacatedTerm, p.campaignIn = s.Term, 1+int((p.id+Size-e.lost)%Size-1)*staggerTicks
+			p.hurry(s.Term, (p.id+Size-e.lost)%Size-1)
 		}
 	case e.compact != 0:
 		// It fails only if a leader's snapshot has come first.
 		_ = p.memory.Compact(min(e.compact, p.node.BasicStatus().Applied))
 	default:
 		_ = p.node.Step(e.message) // It refuses only what no longer matters.
+		if m := e.message; m.Type == raftpb.MsgVoteResp && m.Reject {
+			if s := p.node.BasicStatus(); s.RaftState == raft.StateCandidate && s.Term == m.Term {
+				p.hurry(s.Term, p.id) // A split vote would cost another whole timeout.
+			}
+		}
 	}
+}
+
+// hurry plans an early campaign. Replicas with different turns do not campaign at once.
+func (p *pilot) hurry(term, turn uint64) {
+	p.vacatedTerm, p.campaignIn = term, 1+int(turn)*staggerTicks
 }
 
 // propose must lose nothing: each proposal's log offset builds on the one before.
