@@ -238,9 +238,9 @@ func (p *DefaultProducer) refused(s *shipment, to target, response *remoting.Com
 	return result
 }
 
-// precedesStoring recognises the general errors that Apache's brokers give before they write.
-// Any other can come from a failure on either side of the write.
+// precedesStoring recognises the general errors that Apache's brokers give before they write. Any other can come from
+// either side of the write: under DLedger, even "broker busy" and "in-sync replicas not enough" stand for a late quorum.
 func precedesStoring(remark string) bool {
-	known := []string{"[PC_SYNCHRONIZED]", "request queueId", "in-sync replicas not enough", "timerWheelEnable"}
+	known := []string{"request queueId", "timerWheelEnable"}
 	return slices.ContainsFunc(known, func(text string) bool { return strings.Contains(remark, text) })
 }

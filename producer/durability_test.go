@@ -2,6 +2,7 @@ package producer_test
 
 import (
 	"context"
+	"errors"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -130,4 +131,27 @@ func TestTheTransactionOfAKilledProducerIsSettledByAnIdleReplacement(t *testing.
 	heartbeats.Wait(1)
 	cluster.AdvanceUntil(patience, func() bool { return len(cluster.Messages(topic)) > 0 })
 	require.Equal(t, result.ID, cluster.Messages(topic)[0].ID)
+}
+
+// Under DLedger, an entry whose quorum is late is in the leader's log and can still be committed.
+func TestAQuorumThatTimedOutIsAnUnknownOutcome(t *testing.T) {
+	t.Parallel()
+	for remark, unknown := range map[string]bool{
+		"[PC_SYNCHRONIZED]broker busy, start flow control for a while": true, // 4.9
+		"in-sync replicas not enough":                                  true, // 5.x
+		"request queueId[9] is illegal":                                false,
+	} {
+		broker := scripted.Start(t, func(request *remoting.Command) *remoting.Command {
+			if request.Code == protocol.ReqSendV2 {
+				return protocol.Refusal(protocol.SystemError, "%s", remark)
+			}
+			return scripted.Accept(request)
+		})
+		client, err := rocketmq.NewClient(scripted.NameServer(t, scripted.Route(1, broker.Addr)).Addr)
+		require.NoError(t, err)
+		_, err = newProducer(t, client, producer.WithRetries(0)).Send(t.Context(), message())
+		require.NoError(t, client.Close(t.Context()))
+		require.ErrorContains(t, err, remark)
+		require.Equal(t, unknown, errors.Is(err, rocketmq.ErrOutcomeUnknown), remark)
+	}
 }
