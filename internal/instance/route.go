@@ -12,8 +12,11 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
 )
 
-// maxRouteQueues bounds the memory that a NameServer's answer can cost.
-const maxRouteQueues = 1 << 18
+// These bound the memory, goroutines and connections that a NameServer's answer can cost.
+const (
+	maxRouteQueues  = 1 << 18
+	maxRouteMembers = 4096
+)
 
 // Route says where a topic lives. It never changes: a new route is a new value.
 type Route struct {
@@ -48,10 +51,11 @@ func newRoute(topic string, data protocol.Route) (*Route, error) {
 			r.Readable = appendQueues(r.Readable, topic, q.BrokerName, q.ReadQueues)
 		}
 	}
-	total := 0
+	total, members := 0, 0
 	for _, b := range data.Brokers {
 		broker := Broker{Name: b.BrokerName, Cluster: b.Cluster, Master: b.Addrs[protocol.MasterID], Addrs: b.Addrs, WriteQueues: max(writeQueues[b.BrokerName], 0)}
 		r.Brokers = append(r.Brokers, broker)
+		members += len(b.Addrs)
 		total += int(min(broker.WriteQueues, maxRouteQueues))
 		if broker.Master != "" {
 			r.Writable = appendQueues(r.Writable, topic, broker.Name, broker.WriteQueues)
@@ -59,6 +63,9 @@ func newRoute(topic string, data protocol.Route) (*Route, error) {
 	}
 	if max(total, len(r.Readable)) >= maxRouteQueues {
 		return nil, fmt.Errorf("rocketmq: the route of %s has %d queues or more, which is the limit", topic, maxRouteQueues)
+	}
+	if members > maxRouteMembers {
+		return nil, fmt.Errorf("rocketmq: the route of %s has %d masters and replicas; the limit is %d", topic, members, maxRouteMembers)
 	}
 	return r, nil
 }

@@ -48,6 +48,13 @@ func TestRoute(t *testing.T) {
 
 	_, err = parseRoute(strings.ReplaceAll(sampleRoute, `"writeQueueNums":1`, `"writeQueueNums":2000000000`))
 	require.ErrorContains(t, err, "limit")
+
+	crowd := protocol.BrokerData{BrokerName: "b", Addrs: map[int64]string{}}
+	for id := range int64(10_000) {
+		crowd.Addrs[id] = fmt.Sprint("h:", id)
+	}
+	_, err = newRoute("t", protocol.Route{Brokers: []protocol.BrokerData{crowd}})
+	require.ErrorContains(t, err, "limit", "each would get goroutines and a connection")
 }
 
 func FuzzRoute(f *testing.F) {
