@@ -57,7 +57,8 @@ type Delivery struct {
 	Queue Queue
 	// Offset is the position in Queue.
 	Offset int64
-	// Attempt counts deliveries to this group, from 1.
+	// Attempt counts deliveries to this group, from 1. A dead letter goes on
+	// from the count of the group that gave up on it.
 	Attempt int
 	// BornAt is when it was sent, by the producer's clock.
 	BornAt time.Time

@@ -156,7 +156,7 @@ func (a *Admin) putGroup(ctx context.Context, b Broker, wire protocol.GroupConfi
 }
 
 // DeleteGroup removes a group with its offsets, its waiting retries and its dead letters.
-// A member that is still running brings the group back.
+// The retry topics of a pop group stay. A member that is still running brings the group back.
 func (a *Admin) DeleteGroup(ctx context.Context, group string, options ...Option) error {
 	wireGroup := a.ns.Wrap(group)
 	err := a.eachMasterOf(ctx, group, options, func(b Broker, _ protocol.GroupConfig) error {

@@ -129,6 +129,8 @@ func (t *popTopic) Sift(began time.Time, leases []*pop.Lease) []*pop.Lease {
 		// An ordered pop also counts attempts for messages that merely waited
 		// behind another. A handler's retries are counted as it makes them.
 		counted := !p.core.ordered || t.sub.size == 0 && (previous == nil || !pop.SameRun(previous, l))
+		// A dead letter arrives with the attempts of the group that gave up on it.
+		counted = counted && !protocol.IsDeadLetterTopic(t.sub.wireTopic)
 		previous = l
 		switch {
 		case l.Undecodable != nil:

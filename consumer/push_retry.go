@@ -4,7 +4,9 @@ import (
 	"errors"
 	"time"
 
+	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
 	"github.com/rocketmqgo/rocketmq-go/internal/window"
 )
 
@@ -33,7 +35,7 @@ func (s *session) retry(items []*window.Item, cause error) {
 			s.mu.Unlock()
 			continue
 		}
-		again, delay = append(again, item), max(delay, s.localDelay(v, item.Delivery.Attempt))
+		again, delay = append(again, item), max(delay, s.localDelay(v, item.Delivery))
 	}
 	due := len(again) > 0 && instance.Sleep(s.active, delay-time.Since(failedAt)) == nil
 
@@ -52,14 +54,21 @@ func (s *session) retry(items []*window.Item, cause error) {
 	s.offer(max(len(again), 1))
 }
 
-func (s *session) localDelay(v verdict, attempt int) time.Duration {
+func (s *session) localDelay(v verdict, d *rocketmq.Delivery) time.Duration {
 	switch {
 	case v.delay != defaultDelay:
 		return max(v.delay, minLocalDelay)
-	case s.broadcast && !s.ordered:
-		return min(time.Second<<min(max(attempt-1, 0), 5), maxBroadcastDelay)
+	case (s.broadcast || s.mislabelsRetry(d)) && !s.ordered:
+		return min(time.Second<<min(max(d.Attempt-1, 0), 5), maxBroadcastDelay)
 	}
 	return orderedRetryDelay
+}
+
+// mislabelsRetry reports whether a broker's retry of d would name another topic, and so miss d's handler.
+// Brokers keep the topic that a message first failed in, which dead letters and copies of them still carry.
+func (s *session) mislabelsRetry(d *rocketmq.Delivery) bool {
+	first := d.SystemProperty(protocol.PropRetryTopic)
+	return first != "" && !s.sub.retry && first != s.sub.wireTopic
 }
 
 // dispose reports whether the message has left this session's care.
@@ -72,7 +81,7 @@ func (s *session) dispose(item *window.Item, v verdict, failedAt time.Time) bool
 	case s.broadcast && v.dead:
 		s.emit(messageEvent(EventDropped, item.Delivery, v.cause, "given up after attempt %d; a broadcast has no dead-letter queue", item.Delivery.Attempt))
 		return true
-	case s.broadcast, s.ordered && !v.dead && !orphan:
+	case s.broadcast, !v.dead && (s.ordered && !orphan || s.mislabelsRetry(item.Delivery)):
 		return false
 	}
 	patience := handBackPatience

@@ -263,3 +263,13 @@ func TestLongPopGivesBackWhatInflatesBeyondItsLimit(t *testing.T) {
 	}
 	assert.Empty(t, s.Cluster.DeadLetters(s.Group))
 }
+
+func TestDeadLettersCanBePoppedThoughTheirAttemptsAreUsedUp(t *testing.T) {
+	s := stage.Faulty(t, 1)
+	s.Send("dead")
+	failing := newPop(s)
+	require.NoError(t, failing.DeadLetter(s.Context(t), receive(s, failing, 1)[0], nil))
+
+	s.Topic, s.Group = "%DLQ%"+s.Group, s.Bed.Group(t)
+	assert.Equal(t, []string{"dead"}, stage.Bodies(receive(s, newPop(s, consumer.WithMaxRetries(0)), 1)))
+}

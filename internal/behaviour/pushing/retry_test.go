@@ -183,3 +183,22 @@ func TestRetryOfADroppedSubscriptionIsNotLost(t *testing.T) {
 	require.NoError(t, m.Unsubscribe(s.Context(t), s.topic))
 	require.Equal(t, []int{0}, s.deadLetters(1))
 }
+
+// A broker labels a retry with the first topic that the message ever failed in, which this group does not subscribe to.
+func TestReaderOfDeadLettersGetsItsOwnRetries(t *testing.T) {
+	s := newScene(t, 1)
+	s.send(1)
+	s.start(func(context.Context, *rocketmq.Delivery) error { return consumer.DeadLetter(errHandler) })
+	s.deadLetters(1)
+
+	reader := &scene{Bed: s.Bed, t: t, topic: protocol.DeadLetterTopic(s.group), group: s.Group(t)}
+	var attempts record[int]
+	reader.start(func(_ context.Context, d *rocketmq.Delivery) error {
+		if attempts.add(d.Attempt); d.Attempt < 4 {
+			return errHandler
+		}
+		return nil
+	}, retryAtOnce())
+	s.expectOnce(&attempts, []int{2, 3, 4})
+	s.until("the commit", func() bool { return reader.committed() == 1 })
+}
