@@ -64,11 +64,20 @@ type Worker struct {
 
 // RunningInfo asks one member of a group, through a broker, what it is doing. The answer includes its stacks.
 func (a *Admin) RunningInfo(ctx context.Context, group, clientID string, options ...Option) (RunningInfo, error) {
+	return a.askMember(ctx, &protocol.RunningInfoRequest{Group: a.ns.Wrap(group), ClientID: clientID, Stacks: true}, options)
+}
+
+// RunningSummary is [Admin.RunningInfo] without the stacks, which pause the client's process while it collects them.
+func (a *Admin) RunningSummary(ctx context.Context, group, clientID string, options ...Option) (RunningInfo, error) {
+	return a.askMember(ctx, &protocol.RunningInfoRequest{Group: a.ns.Wrap(group), ClientID: clientID}, options)
+}
+
+func (a *Admin) askMember(ctx context.Context, header *protocol.RunningInfoRequest, options []Option) (RunningInfo, error) {
 	brokers, err := a.registered(ctx, options)
 	if err != nil {
 		return RunningInfo{}, err
 	}
-	return a.runningInfo(ctx, brokers.readers(), &protocol.RunningInfoRequest{Group: a.ns.Wrap(group), ClientID: clientID, Stacks: true})
+	return a.runningInfo(ctx, brokers.readers(), header)
 }
 
 func (a *Admin) runningInfo(ctx context.Context, brokers []Broker, header *protocol.RunningInfoRequest) (RunningInfo, error) {

@@ -1,9 +1,7 @@
 package devserver
 
 import (
-	"bytes"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -107,7 +105,7 @@ func (s *Server) launchBroker(ctx context.Context, set *settings, network server
 	if network.RequireTLS { // as on Apache, a broker that demands TLS also uses it
 		env.NameServerTLS = network.TLS
 		if set.withNameServer {
-			env.NameServerTLS = trustingItself(network.TLS)
+			env.NameServerTLS = brokerconf.TrustingItself(network.TLS)
 		}
 	}
 	set.config.NameServers = s.nameServers
@@ -144,20 +142,6 @@ func loadAccounts(set *settings) (*acl.Policy, error) {
 		set.log.Warnf("%s lets some addresses in without a secret key", set.aclFile)
 	}
 	return policy, err
-}
-
-// trustingItself accepts exactly the server's own certificate, which need not be valid for a loopback address.
-func trustingItself(own *tls.Config) *tls.Config {
-	return &tls.Config{
-		Certificates:       own.Certificates,
-		InsecureSkipVerify: true,
-		VerifyConnection: func(state tls.ConnectionState) error {
-			if !bytes.Equal(state.PeerCertificates[0].Raw, own.Certificates[0].Certificate[0]) {
-				return errors.New("the NameServer does not have this process's certificate")
-			}
-			return nil
-		},
-	}
 }
 
 func (s *settings) warnIfNameServerIsOpen(addr net.Addr) {

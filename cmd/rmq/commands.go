@@ -15,6 +15,6 @@ func addCommands(root *cobra.Command) {
 	broker.AddCommand(brokerAdminCommands()...)
 	section("Servers:", newDevCommand(), newNameServerCommand(), broker, newStoreCommand())
 	section("Messages:", newSendCommand(), newConsumeCommand(), newMessageCommand(), newDeadLetterCommand())
-	section("Cluster:", newClusterCommand(), newTopicCommand(), newGroupCommand(), newAccessCommand(), newDoctorCommand(), newBenchCommand())
+	section("Cluster:", newClusterCommand(), newTopicCommand(), newGroupCommand(), newAccessCommand(), newDoctorCommand(), newConsoleCommand(), newBenchCommand())
 	root.AddCommand(newVersionCommand())
 }

@@ -25,6 +25,8 @@ const (
 	securityTokenVariable = "ROCKETMQ_SECURITY_TOKEN"
 )
 
+const defaultRequestTimeout = 5 * time.Second
+
 // connection holds the flags that say how to reach a cluster.
 type connection struct {
 	nameServers, namespace, credentialsFile string
@@ -38,7 +40,7 @@ func (c *connection) addFlags(flags *pflag.FlagSet) {
 	flags.StringVarP(&c.nameServers, "namesrv", "n", "", "`addresses` of the NameServers (default $NAMESRV_ADDR, else "+defaultNameServerAddr+")")
 	flags.StringVar(&c.namespace, "namespace", "", "`prefix` of topics and groups")
 	flags.StringVar(&c.credentialsFile, "credentials", "", "YAML `file` with accessKey and secretKey (default $"+accessKeyVariable+" and $"+secretKeyVariable+")")
-	flags.DurationVar(&c.timeout, "timeout", 5*time.Second, "limit on each request")
+	flags.DurationVar(&c.timeout, "timeout", defaultRequestTimeout, "limit on each request")
 	flags.BoolVar(&c.useTLS, "tls", false, "use TLS; the other --tls flags imply it")
 	flags.StringVar(&c.caFile, "tls-ca", "", "PEM `file` of the authorities to trust (default the system's)")
 	flags.StringVar(&c.certFile, "tls-cert", "", "PEM `file` of a client certificate")
@@ -46,7 +48,7 @@ func (c *connection) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&c.serverName, "tls-server-name", "", "`name` to verify (default the host dialed)")
 }
 
-func (c *connection) newClient(stderr io.Writer) (*rocketmq.Client, error) {
+func (c *connection) newClient(stderr io.Writer, more ...rocketmq.Option) (*rocketmq.Client, error) {
 	log := logrus.New()
 	log.SetOutput(stderr)
 	log.SetLevel(logrus.WarnLevel)
@@ -70,7 +72,11 @@ func (c *connection) newClient(stderr io.Writer) (*rocketmq.Client, error) {
 		}
 		options = append(options, rocketmq.WithTLS(config))
 	}
-	return rocketmq.NewClient(cmp.Or(c.nameServers, os.Getenv("NAMESRV_ADDR"), defaultNameServerAddr), options...)
+	return rocketmq.NewClient(c.address(), append(options, more...)...)
+}
+
+func (c *connection) address() string {
+	return cmp.Or(c.nameServers, os.Getenv("NAMESRV_ADDR"), defaultNameServerAddr)
 }
 
 // credentials reads the file in the form of mqadmin's tools.yml.

@@ -34,7 +34,7 @@ func newConsumeCommand() *cobra.Command {
 	sql := c.Flags().String("sql", "", "keep to messages that match an SQL92 `expression`")
 	c.MarkFlagsMutuallyExclusive("tag", "sql")
 	return c.runs(func(ctx context.Context, args []string) error {
-		start, err := parsePlace(*from, consumer.FromFirst(), consumer.FromLast(), consumer.FromTime)
+		start, err := timespec.ParsePlace(*from, time.Now(), consumer.FromFirst(), consumer.FromLast(), consumer.FromTime)
 		if err != nil {
 			return fmt.Errorf("--from: %w", err)
 		}

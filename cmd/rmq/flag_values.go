@@ -55,15 +55,3 @@ func setIfGiven[T any](flags *pflag.FlagSet, name string, setting *T, value T) {
 		*setting = value
 	}
 }
-
-// parsePlace reads "first", "last" or a time.
-func parsePlace[T any](text string, first, last T, at func(time.Time) T) (T, error) {
-	switch strings.ToLower(text) {
-	case "first", "start":
-		return first, nil
-	case "last", "end":
-		return last, nil
-	}
-	t, err := timespec.Parse(text, time.Now())
-	return at(t), err
-}

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -82,7 +83,7 @@ func newGroupResetCommand() *cobra.Command {
 	return c.runs(func(ctx context.Context, args []string) (err error) {
 		position := admin.AtOffset(int64(min(*offset, math.MaxInt64)))
 		if c.Flags().Changed("to") {
-			if position, err = parsePlace(*to, admin.AtStart(), admin.AtEnd(), admin.AtTime); err != nil {
+			if position, err = timespec.ParsePlace(*to, time.Now(), admin.AtStart(), admin.AtEnd(), admin.AtTime); err != nil {
 				return fmt.Errorf("--to: %w", err)
 			}
 		}

@@ -74,6 +74,7 @@ type Broker struct {
 	assuming sync.Mutex
 
 	store        *store.Store
+	sizer        store.Sizer
 	metadata     *metadata.Table
 	offsets      *offsets.Table
 	offsetWriter *offsets.Writer

@@ -51,6 +51,7 @@ func (b *Broker) routes() map[int32]route {
 		protocol.ReqAllTopicConfigs:    {offLoop(large(b.allTopicConfigs)), anyReplica},
 		protocol.ReqBrokerSystemTopics: {b.onLoop(b.systemTopics), anyReplica},
 		protocol.ReqTopicOffsets:       {offLoop(withHeader(b.topicOffsets)), anyReplica},
+		protocol.ReqTopicUsage:         {offLoop(b.topicUsage), anyReplica},
 
 		protocol.ReqCreateGroup:     {offLoop(b.updateGroup), leader},
 		protocol.ReqDeleteGroup:     {offLoop(withHeader(b.deleteGroup)), leader},

@@ -1,6 +1,7 @@
 package brokerconf
 
 import (
+	"bytes"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -50,4 +51,18 @@ func TLS(cfg *broker.Config) (*tls.Config, error) {
 	}
 	out.RootCAs = out.ClientCAs
 	return out, nil
+}
+
+// TrustingItself accepts exactly the server's own certificate, which need not be valid for a loopback address.
+func TrustingItself(own *tls.Config) *tls.Config {
+	return &tls.Config{
+		Certificates:       own.Certificates,
+		InsecureSkipVerify: true,
+		VerifyConnection: func(state tls.ConnectionState) error {
+			if !bytes.Equal(state.PeerCertificates[0].Raw, own.Certificates[0].Certificate[0]) {
+				return errors.New("the server does not have this process's certificate")
+			}
+			return nil
+		},
+	}
 }

@@ -33,6 +33,18 @@ func Parse(text string, now time.Time) (time.Time, error) {
 	return time.Time{}, fmt.Errorf("%q is not a time: use %s", text, Forms)
 }
 
+// ParsePlace reads "first", "last" or one of Forms.
+func ParsePlace[T any](text string, now time.Time, first, last T, at func(time.Time) T) (T, error) {
+	switch strings.ToLower(text) {
+	case "first", "start":
+		return first, nil
+	case "last", "end":
+		return last, nil
+	}
+	t, err := Parse(text, now)
+	return at(t), err
+}
+
 func parseAgo(text string) (time.Duration, bool) {
 	text = strings.TrimPrefix(strings.TrimSuffix(text, " ago"), "-")
 	if number, inDays := strings.CutSuffix(text, "d"); inDays {

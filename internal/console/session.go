@@ -1,0 +1,166 @@
+package console
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/admin"
+	"github.com/rocketmqgo/rocketmq-go/producer"
+)
+
+const (
+	producerGroup = "rmq-console"
+	// maxParallel bounds the calls that one page makes at once.
+	maxParallel = 16
+)
+
+// session is a client, with all that was learnt through it. Visitors share one.
+type session struct {
+	config   *Config
+	client   *rocketmq.Client
+	admin    *admin.Admin
+	producer func() (*producer.DefaultProducer, error)
+
+	brokers     cached[brokersView]
+	findings    cached[[]admin.Finding]
+	topics      cached[[]admin.Topic]
+	usage       cached[[]admin.TopicUsage]
+	groups      cached[[]admin.Group]
+	survey      cached[survey]
+	deadLetters cached[[]deadLetterCount]
+
+	trafficHistory history[traffic]
+	lagHistory     history[int64]
+}
+
+func newSession(config *Config) (*session, error) {
+	client, err := config.Connect()
+	if err != nil {
+		return nil, err
+	}
+	s := &session{config: config, client: client, admin: admin.New(client)}
+	s.producer = sync.OnceValues(func() (*producer.DefaultProducer, error) { return producer.New(client, producer.WithGroup(producerGroup)) })
+	s.brokers.init(time.Second, s.fetchBrokers)
+	s.findings.init(10*time.Second, func(ctx context.Context) ([]admin.Finding, error) { return s.admin.Diagnose(ctx) })
+	s.topics.init(2*time.Second, func(ctx context.Context) ([]admin.Topic, error) { return s.admin.Topics(ctx) })
+	s.usage.init(2*time.Second, func(ctx context.Context) ([]admin.TopicUsage, error) { return s.admin.TopicUsage(ctx) })
+	s.groups.init(2*time.Second, func(ctx context.Context) ([]admin.Group, error) { return s.admin.Groups(ctx) })
+	s.survey.init(time.Second, s.fetchSurvey)
+	s.deadLetters.init(2*time.Second, s.fetchDeadLetterCounts)
+	return s, nil
+}
+
+// forget drops what a change may have made untrue.
+func (s *session) forget() {
+	s.topics.forget()
+	s.usage.forget()
+	s.groups.forget()
+	s.survey.forget()
+}
+
+// sessions opens a session for the first visitor, and closes it when it has been idle.
+type sessions struct {
+	config    *Config
+	idleAfter time.Duration
+
+	mu      sync.Mutex
+	current *session
+	users   int
+	idle    *time.Timer
+	closed  bool
+}
+
+func (p *sessions) acquire() (_ *session, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		return nil, rocketmq.ErrClosed
+	}
+	if p.current == nil {
+		if p.current, err = newSession(p.config); err != nil {
+			return nil, err
+		}
+	}
+	p.users++
+	return p.current, nil
+}
+
+func (p *sessions) release() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.users--
+	switch {
+	case p.closed:
+	case p.idle == nil:
+		p.idle = time.AfterFunc(p.idleAfter, p.expire)
+	default:
+		p.idle.Reset(p.idleAfter)
+	}
+}
+
+func (p *sessions) expire() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.users == 0 {
+		ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
+		defer cancel()
+		_ = p.drop(ctx) // it has no sends to lose, and nobody to tell
+	}
+}
+
+func (p *sessions) close(ctx context.Context) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.closed = true
+	if p.idle != nil {
+		p.idle.Stop()
+	}
+	return p.drop(ctx)
+}
+
+func (p *sessions) drop(ctx context.Context) error {
+	s := p.current
+	if p.current = nil; s == nil {
+		return nil
+	}
+	return s.client.Close(ctx)
+}
+
+// inParallel returns the results in the order of the items, and the gravest of the errors.
+func inParallel[In, Out any](items []In, work func(In) (Out, error)) ([]Out, error) {
+	results, errs := make([]Out, len(items)), make([]error, len(items))
+	var group errgroup.Group
+	group.SetLimit(maxParallel)
+	for i, item := range items {
+		group.Go(func() error {
+			results[i], errs[i] = work(item)
+			return nil
+		})
+	}
+	_ = group.Wait() // the errors are in errs
+	return results, gravest(errs...)
+}
+
+// gravest returns the first fatal error, or else one that names each failed server once.
+func gravest(errs ...error) error {
+	var failures []admin.Failure
+	for _, err := range errs {
+		if isFatal(err) {
+			return err
+		}
+		for _, f := range failuresOf(err) {
+			if !slices.ContainsFunc(failures, func(g admin.Failure) bool { return g.Broker == f.Broker && g.Address == f.Address }) {
+				failures = append(failures, f)
+			}
+		}
+	}
+	if failures == nil {
+		return nil
+	}
+	return &admin.PartialError{Failures: failures}
+}

@@ -1,0 +1,71 @@
+package console
+
+import (
+	"context"
+	"maps"
+	"net/url"
+	"slices"
+
+	"github.com/rocketmqgo/rocketmq-go/admin"
+	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+)
+
+// survey is the progress of all the applications' groups. It costs a few requests per group.
+type survey struct {
+	groups  []progress
+	history []sample[int64]
+}
+
+type progress struct {
+	Group   string             `json:"group"`
+	Lag     int64              `json:"lag"`
+	Rate    float64            `json:"rate"`
+	Members int                `json:"members"`
+	Type    admin.ConsumerType `json:"type,omitempty"`
+	Topics  []string           `json:"topics"`
+}
+
+func (s *session) showProgress(ctx context.Context, _ url.Values) ([]progress, error) {
+	all, err := s.survey.get(ctx)
+	return all.groups, err
+}
+
+func (s *session) fetchSurvey(ctx context.Context) (survey, error) {
+	groups, listErr := s.groups.get(ctx)
+	if len(groups) == 0 && listErr != nil {
+		return survey{}, listErr
+	}
+	groups = slices.DeleteFunc(slices.Clone(groups), func(g admin.Group) bool { return g.System })
+	rows, err := inParallel(groups, func(g admin.Group) (progress, error) { return s.progressOf(ctx, g) })
+	if isFatal(err) {
+		return survey{}, err
+	}
+	var total int64
+	for _, row := range rows {
+		total += row.Lag
+	}
+	return survey{rows, s.lagHistory.add(total)}, gravest(listErr, err)
+}
+
+func (s *session) progressOf(ctx context.Context, g admin.Group) (progress, error) {
+	lag, lagErr := s.admin.Lag(ctx, g.Name, brokersOf(g.Brokers))
+	members, err := s.admin.Members(ctx, g.Name, brokersOf(g.Brokers))
+	return progress{g.Name, lag.Total, lag.Rate, len(members.Connections), members.Type, topicsOf(lag, members)}, gravest(lagErr, err)
+}
+
+// brokersOf keeps a call to the brokers that listed a group or topic, so that a hung one is waited for only once.
+func brokersOf[T any](byBroker map[string]T) admin.Option {
+	return admin.OnBrokers(slices.Collect(maps.Keys(byBroker))...)
+}
+
+// topicsOf returns the topics that a group reads or has read, without its retry topics.
+func topicsOf(lag admin.Lag, members admin.Members) (topics []string) {
+	for _, q := range lag.Queues {
+		topics = append(topics, q.Queue.Topic)
+	}
+	for _, s := range members.Subscriptions {
+		topics = append(topics, s.Topic)
+	}
+	slices.Sort(topics)
+	return slices.DeleteFunc(slices.Compact(topics), protocol.IsRetryTopic)
+}
