@@ -27,6 +27,7 @@ func newDevCommand() *cobra.Command {
 	c.setting("broker-listen", "", defaultBrokerAddr, "`host:port` of the broker", devserver.WithBrokerListen)
 	c.brokerSettings()
 	c.Flags().IntVar(&c.replicas, "replicas", 1, "run the broker as a replica group of `3`, on consecutive ports")
+	addDevConsole(c)
 	c.Example = "  rmq dev\n  rmq dev --replicas 3\n  rmq dev --data ./mq --flush sync\n  rmq dev --config broker.conf"
 	return c.Command
 }
@@ -53,6 +54,8 @@ type serverCommand struct {
 	*cobra.Command
 	start    func(context.Context, ...devserver.Option) (*devserver.Server, error)
 	settings []flagSetting
+	// beside, if set, starts what is served along with the servers. stop may be nil.
+	beside func(*devserver.Server) (stop func() error, err error)
 
 	configFile, logLevel string
 	replicas             int
@@ -153,11 +156,25 @@ func (c *serverCommand) serve() error {
 		return err
 	}
 	announce(c.OutOrStdout(), srv)
-	<-ctx.Done()
-	if err := srv.Close(context.WithoutCancel(ctx)); err != nil {
+	if err := errors.Join(c.runUntilStopped(srv), srv.Close(context.WithoutCancel(ctx))); err != nil {
 		return err
 	}
 	fmt.Fprintln(c.OutOrStdout(), "Stopped.")
+	return nil
+}
+
+func (c *serverCommand) runUntilStopped(srv *devserver.Server) (err error) {
+	var stop func() error
+	if c.beside != nil {
+		if stop, err = c.beside(srv); err != nil {
+			return err
+		}
+	}
+	fmt.Fprintln(c.OutOrStdout(), "Ready. Stop with Ctrl-C.")
+	<-c.Context().Done()
+	if stop != nil {
+		return stop()
+	}
 	return nil
 }
 
@@ -178,5 +195,4 @@ func announce(out io.Writer, srv *devserver.Server) {
 		fmt.Fprintln(out, "Replicas   ", strings.Join(replicas, " "))
 	}
 	fmt.Fprintln(out, "Data       ", srv.DataDir())
-	fmt.Fprintln(out, "Ready. Stop with Ctrl-C.")
 }

@@ -49,7 +49,9 @@ func (s *session) showDeadLetters(ctx context.Context, query url.Values) (listin
 	if err != nil {
 		return listing{}, err
 	}
-	return pageOf(query, func(from, to time.Time) iter.Seq2[*rocketmq.Delivery, error] { return s.admin.DeadLetters(ctx, group, from, to) })
+	return pageOf(query, func(from, to time.Time) iter.Seq2[*rocketmq.Delivery, error] {
+		return s.admin.DeadLetters(ctx, group, from, to)
+	})
 }
 
 type redriveRequest struct {

@@ -59,7 +59,9 @@ func (s *session) search(ctx context.Context, query url.Values) (l listing, err 
 	case "", "newest":
 		return s.newest(ctx, topic)
 	case "time":
-		return pageOf(query, func(from, to time.Time) iter.Seq2[*rocketmq.Delivery, error] { return s.admin.FindByTime(ctx, topic, from, to) })
+		return pageOf(query, func(from, to time.Time) iter.Seq2[*rocketmq.Delivery, error] {
+			return s.admin.FindByTime(ctx, topic, from, to)
+		})
 	case "id":
 		find = s.admin.FindByID
 	case "key":

@@ -44,7 +44,9 @@ func newSession(config *Config) (*session, error) {
 		return nil, err
 	}
 	s := &session{config: config, client: client, admin: admin.New(client)}
-	s.producer = sync.OnceValues(func() (*producer.DefaultProducer, error) { return producer.New(client, producer.WithGroup(producerGroup)) })
+	s.producer = sync.OnceValues(func() (*producer.DefaultProducer, error) {
+		return producer.New(client, producer.WithGroup(producerGroup))
+	})
 	s.brokers.init(time.Second, s.fetchBrokers)
 	s.findings.init(10*time.Second, func(ctx context.Context) ([]admin.Finding, error) { return s.admin.Diagnose(ctx) })
 	s.topics.init(2*time.Second, func(ctx context.Context) ([]admin.Topic, error) { return s.admin.Topics(ctx) })
