@@ -29,5 +29,5 @@
 //
 // A consumer does not give up on a missing topic or an unreachable broker. Its
 // [Status] says, per queue, what it is waiting for, and it raises events such
-// as [EventStalled], which are logged and passed to [WithEvents].
+// as [EventStalled], which are logged and passed to [WithEventHandler].
 package consumer

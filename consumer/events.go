@@ -11,7 +11,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/convert"
 )
 
-// The events of consumers. They reach [WithEvents], the client's hooks and the log.
+// The events of consumers. They reach [WithEventHandler], the client's hooks and the log.
 const (
 	// EventAssigned: this member's share of Topic changed, to Count queues.
 	EventAssigned rocketmq.EventKind = "assigned"

@@ -176,10 +176,10 @@ func WithStart(start Start) MemberOption {
 	return option(func(s *settings) { s.start = start })
 }
 
-// WithEvents calls fn for every event of this consumer. Calls come from its own
+// WithEventHandler calls fn for every event of this consumer. Calls come from its own
 // goroutines, several at a time, so fn must be quick; it may call Status.
 // By default events are only logged.
-func WithEvents(fn func(rocketmq.Event)) Option {
+func WithEventHandler(fn func(rocketmq.Event)) Option {
 	return option(func(s *settings) { s.onEvent = fn })
 }
 

@@ -33,7 +33,7 @@ func (s *replicaScript) push() *scriptedPush {
 		rocketmq.WithSilenceTimeout(time.Hour), rocketmq.WithRequestTimeout(time.Minute), rocketmq.WithRouteInterval(100*time.Millisecond))
 	require.NoError(t, err)
 	p.PushConsumer, err = consumer.NewPush(client, "g", consumer.WithStart(consumer.FromFirst()), consumer.WithWorkers(1),
-		consumer.WithCommitInterval(10*time.Millisecond), consumer.WithEvents(func(e rocketmq.Event) {
+		consumer.WithCommitInterval(10*time.Millisecond), consumer.WithEventHandler(func(e rocketmq.Event) {
 			p.mu.Lock()
 			defer p.mu.Unlock()
 			p.events = append(p.events, e)

@@ -29,7 +29,7 @@ func run(ctx context.Context, client *rocketmq.Client) error {
 		consumer.WithStart(consumer.FromFirst()),
 		consumer.WithMaxRetries(3),
 		consumer.WithHandlerTimeout(10*time.Second),
-		consumer.WithEvents(func(e rocketmq.Event) {
+		consumer.WithEventHandler(func(e rocketmq.Event) {
 			if e.Kind == consumer.EventDeadLettered {
 				fmt.Println("in %DLQ%ledger:", e.Err)
 				outcomes.Done()

@@ -23,7 +23,7 @@ func run(ctx context.Context, client *rocketmq.Client) error {
 	push, err := consumer.NewPush(client, "printers",
 		consumer.WithStart(consumer.FromFirst()),
 		consumer.WithStallThreshold(500*time.Millisecond),
-		consumer.WithEvents(func(e rocketmq.Event) {
+		consumer.WithEventHandler(func(e rocketmq.Event) {
 			if e.Kind == consumer.EventStalled && e.Worker != "" {
 				for _, queue := range push.Status().Queues {
 					fmt.Println(queue)

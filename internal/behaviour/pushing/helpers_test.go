@@ -158,7 +158,7 @@ type member struct {
 func (s *scene) member(options ...consumer.PushOption) *member {
 	s.t.Helper()
 	m := &member{scene: s, client: s.newClient()}
-	defaults := []consumer.PushOption{consumer.WithStart(consumer.FromFirst()), consumer.WithEvents(m.events.add)}
+	defaults := []consumer.PushOption{consumer.WithStart(consumer.FromFirst()), consumer.WithEventHandler(m.events.add)}
 	var err error
 	m.PushConsumer, err = consumer.NewPush(m.client, s.group, append(defaults, options...)...)
 	require.NoError(s.t, err)
