@@ -31,7 +31,7 @@ func (m *member) RunningInfo(ctx context.Context, stacks bool) *protocol.Running
 	}
 	for _, t := range status.Topics {
 		info.Status[m.in.Namespace().Wrap(t.Topic)] = protocol.ConsumeRates{
-			PullRT: t.PullTime.Seconds() * 1000, PullTPS: t.PullRate, ConsumeRT: t.HandleTime.Seconds() * 1000,
+			PullRT: t.PullTime.Seconds() * 1000, PullTPS: t.PullRate, ConsumeRT: t.HandlerTime.Seconds() * 1000,
 			OKTPS: t.SuccessRate, FailedTPS: t.FailureRate, Failed: t.Failures,
 		}
 	}

@@ -46,7 +46,7 @@ type TopicStatus struct {
 
 	PullTime    time.Duration // mean time of a pull that found messages
 	PullRate    float64       // messages pulled per second
-	HandleTime  time.Duration // mean time of a handler call
+	HandlerTime time.Duration // mean time of a handler call
 	SuccessRate float64       // messages handled per second
 	FailureRate float64       // messages failed per second
 	Failures    int64         // messages failed in the last hour
@@ -172,6 +172,6 @@ func (s *topicStats) addCall(ended time.Time, messages int, took time.Duration, 
 func (s *topicStats) fill(t *TopicStatus) {
 	pulled, succeeded, failed := s.pulled.Read(), s.succeeded.Read(), s.failed.Read()
 	calls := meter.Reading{Samples: succeeded.Samples + failed.Samples, Took: succeeded.Took + failed.Took}
-	t.PullTime, t.PullRate, t.HandleTime = pulled.Mean(), pulled.PerSecond, calls.Mean()
+	t.PullTime, t.PullRate, t.HandlerTime = pulled.Mean(), pulled.PerSecond, calls.Mean()
 	t.SuccessRate, t.FailureRate, t.Failures = succeeded.PerSecond, failed.PerSecond, s.failedInHour.Read().Items
 }
