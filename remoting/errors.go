@@ -36,13 +36,13 @@ type ResponseError struct {
 	Code int32
 	// Remark is the server's own explanation.
 	Remark string
-	// Addr is the server that answered.
-	Addr string
+	// Address is the host:port of the server that answered.
+	Address string
 }
 
 // Error quotes the remark, which is the peer's text and may hold anything.
 func (e *ResponseError) Error() string {
-	server := e.Addr
+	server := e.Address
 	if server == "" {
 		server = "the server"
 	}

@@ -42,7 +42,7 @@ func ResponseErr(response *remoting.Command, addr string) error {
 	if response.Code == Success {
 		return nil
 	}
-	return &remoting.ResponseError{Code: response.Code, Remark: response.Remark, Addr: addr}
+	return &remoting.ResponseError{Code: response.Code, Remark: response.Remark, Address: addr}
 }
 
 // EncodeHeader appends the fields of header.
