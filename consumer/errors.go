@@ -8,11 +8,10 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/workpool"
 )
 
+// Errors to test for with [errors.Is], besides those of the root package.
 var (
 	// ErrAlreadyRun is returned by a second call of Run. Build a new consumer instead.
 	ErrAlreadyRun = errors.New("consumer: Run may be called only once")
-	// ErrStopped means that the consumer has stopped or is stopping.
-	ErrStopped = errors.New("consumer: stopped")
 	// ErrAlreadySubscribed is returned when a topic is subscribed twice. Unsubscribe first.
 	ErrAlreadySubscribed = errors.New("consumer: already subscribed")
 	// ErrNotSubscribed is returned for a topic that the consumer does not subscribe to.

@@ -69,7 +69,7 @@ func (m *member) subscribe(topic string, filter rocketmq.Filter, l listener) (*s
 	defer m.mu.Unlock()
 	switch {
 	case m.left:
-		return nil, ErrStopped
+		return nil, rocketmq.ErrClosed
 	case m.subs[sub.topic] != nil:
 		return nil, fmt.Errorf("%w to topic %s", ErrAlreadySubscribed, topic)
 	}
@@ -124,7 +124,7 @@ func (m *member) join() error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.left {
-		return ErrStopped
+		return rocketmq.ErrClosed
 	}
 	membership, err := m.in.RegisterConsumer(m.wireGroup, m)
 	if err != nil {

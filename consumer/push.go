@@ -6,8 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"go.uber.org/atomic"
-
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/instance"
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
@@ -19,7 +17,10 @@ type PushConsumer struct {
 	runner *runner
 	member *member
 	queues *ownedQueues
-	ran    atomic.Bool
+
+	mu         sync.Mutex
+	halt       func(context.Context) error // ends Run; nil until that is called
+	closedIdle bool                        // Close came before Run
 }
 
 var _ Subscriber = (*PushConsumer)(nil)
@@ -112,25 +113,21 @@ func (p *PushConsumer) Status() Status { return p.member.status() }
 
 // WaitReady blocks until this member has its share of every subscribed topic
 // and a position in each of those queues. No message sent afterwards is
-// skipped. It returns [ErrStopped] if Run ends first.
+// skipped. It fails with [rocketmq.ErrClosed] if the consumer stops first.
 func (p *PushConsumer) WaitReady(ctx context.Context) error { return p.queues.waitReady(ctx) }
 
-// Run consumes until ctx ends or the client is closed. It then waits for
+// Run consumes until ctx ends or the consumer is closed. It then waits for
 // running handlers, commits, unlocks, leaves the group and returns nil, or an
 // error if handlers outlasted [WithDrainTimeout] or the last commit failed.
 //
 // Unreachable servers and missing topics do not end it: it reports them as
 // events and keeps trying. Run may be called once.
 func (p *PushConsumer) Run(ctx context.Context) error {
-	if !p.ran.CompareAndSwap(false, true) {
-		return ErrAlreadyRun
-	}
-	defer close(p.queues.stopped)
 	handlers, abort := context.WithCancelCause(p.runner.handlerContext(ctx))
-	defer abort(ErrStopped)
+	defer abort(rocketmq.ErrClosed)
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	forget, err := p.runner.in.OnClose(instance.StageConsumers, func(ctx context.Context) error {
+	halt := func(ctx context.Context) error {
 		stop()
 		select {
 		case <-p.queues.stopped:
@@ -139,7 +136,12 @@ func (p *PushConsumer) Run(ctx context.Context) error {
 			abort(ErrDrainTimeout)
 			return fmt.Errorf("consumer: stop group %s: %w", p.runner.group, ctx.Err())
 		}
-	})
+	}
+	if err := p.begin(halt); err != nil {
+		return err
+	}
+	defer close(p.queues.stopped)
+	forget, err := p.runner.in.OnClose(instance.StageConsumers, halt)
 	if err != nil {
 		return err
 	}
@@ -156,6 +158,37 @@ func (p *PushConsumer) Run(ctx context.Context) error {
 	p.queues.stopErr = p.stop()
 	announcer.Wait()
 	return p.queues.stopErr
+}
+
+func (p *PushConsumer) begin(halt func(context.Context) error) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case p.halt != nil:
+		return ErrAlreadyRun
+	case p.closedIdle:
+		return rocketmq.ErrClosed
+	}
+	p.halt = halt
+	return nil
+}
+
+// Close stops the consumer as the end of Run's context does, and waits for
+// that, so a handler must not call it. If ctx ends first, so do the handlers'
+// contexts. Closing the client does the same.
+func (p *PushConsumer) Close(ctx context.Context) error {
+	p.mu.Lock()
+	halt := p.halt
+	if halt == nil && !p.closedIdle {
+		p.closedIdle = true
+		p.member.leave(ctx)
+		close(p.queues.stopped)
+	}
+	p.mu.Unlock()
+	if halt == nil || isClosed(p.queues.stopped) {
+		return nil
+	}
+	return halt(ctx)
 }
 
 func (p *PushConsumer) stop() error {

@@ -78,7 +78,7 @@ func (o *ownedQueues) adopt(sub *subscription, queue rocketmq.Queue) {
 	var predecessors []*ownedQueue
 	for q := range o.live {
 		if q.queue == queue {
-			o.release(q, ErrStopped)
+			o.release(q, rocketmq.ErrClosed)
 			predecessors = append(predecessors, q)
 		}
 	}
@@ -93,7 +93,7 @@ func (o *ownedQueues) adopt(sub *subscription, queue rocketmq.Queue) {
 	})
 }
 
-// release gives q up in the background. ErrStopped drains it; ErrQueueLost hurries, as another member is waiting.
+// release gives q up in the background. ErrClosed drains it; ErrQueueLost hurries, as another member is waiting.
 func (o *ownedQueues) release(q *ownedQueue, why error) {
 	if o.wanted[q.queue] == q {
 		delete(o.wanted, q.queue)
@@ -108,7 +108,7 @@ func (o *ownedQueues) releaseWhere(ctx context.Context, match func(*ownedQueue) 
 	var leaving []*ownedQueue
 	for q := range o.live {
 		if match(q) && !isClosed(q.released) {
-			o.release(q, ErrStopped)
+			o.release(q, rocketmq.ErrClosed)
 			leaving = append(leaving, q)
 		}
 	}
@@ -247,7 +247,7 @@ func (o *ownedQueues) waitReady(ctx context.Context) error {
 		o.mu.Unlock()
 		select {
 		case <-o.stopped:
-			return errors.Join(ErrStopped, o.stopErr)
+			return errors.Join(rocketmq.ErrClosed, o.stopErr)
 		default:
 		}
 		if !waiting {

@@ -170,7 +170,7 @@ func (m *member) ConsumeDirectly(ctx context.Context, broker string, record []by
 	case err := <-outcome:
 		return m.directResult(err, time.Since(began)), nil
 	case <-m.runner.pool.Closing():
-		return nil, ErrStopped
+		return nil, rocketmq.ErrClosed
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}

@@ -101,8 +101,27 @@ func TestClosingTheClientDrainsItsConsumers(t *testing.T) {
 	require.Equal(t, 10, s.committed())
 	require.NoError(t, m.stop())
 	require.ErrorIs(t, m.Run(t.Context()), consumer.ErrAlreadyRun)
-	require.ErrorIs(t, m.WaitReady(t.Context()), consumer.ErrStopped)
-	require.ErrorIs(t, m.Subscribe("late", rocketmq.All(), collect(&got)), consumer.ErrStopped)
+	require.ErrorIs(t, m.WaitReady(t.Context()), rocketmq.ErrClosed)
+	require.ErrorIs(t, m.Subscribe("late", rocketmq.All(), collect(&got)), rocketmq.ErrClosed)
+}
+
+func TestCloseDrainsAndEndsRun(t *testing.T) {
+	s := newScene(t, 2)
+	var got record[int]
+	m := s.start(collect(&got), consumer.WithCommitInterval(time.Hour))
+	s.expectOnce(&got, s.send(10))
+	require.NoError(t, m.Close(s.Context(t)))
+	require.Equal(t, 10, s.committed())
+	require.NoError(t, m.Close(s.Context(t)))
+	require.NoError(t, m.stop())
+
+	idle, err := consumer.NewPush(m.client, "never-run")
+	require.NoError(t, err)
+	require.NoError(t, idle.Close(s.Context(t)))
+	require.NoError(t, idle.Close(s.Context(t)))
+	require.ErrorIs(t, idle.Run(s.Context(t)), rocketmq.ErrClosed)
+	require.ErrorIs(t, idle.WaitReady(s.Context(t)), rocketmq.ErrClosed)
+	require.ErrorIs(t, idle.Subscribe("late", rocketmq.All(), collect(&got)), rocketmq.ErrClosed)
 }
 
 func TestSecondMemberOnOneClientIsRefused(t *testing.T) {
