@@ -35,6 +35,7 @@ install_packages() {
   command -v mvn >/dev/null || missing+=(maven)
   command -v redis-server >/dev/null || missing+=(redis-server)
   command -v chromium >/dev/null || missing+=(chromium)
+  command -v promtool >/dev/null || missing+=(prometheus)
   command -v ss >/dev/null || missing+=(iproute2)
   command -v gcc >/dev/null || missing+=(gcc libc6-dev) # for the race detector
   [ ${#missing[@]} -gt 0 ] || return 0

@@ -126,6 +126,7 @@ func (s *Server) startBroker(ctx context.Context, set *settings, env broker.Envi
 	b, err := broker.Start(ctx, set.config, env)
 	if err == nil {
 		s.brokers = append(s.brokers, b)
+		s.observable = broker.Observe(s.brokers)
 	}
 	return err
 }

@@ -1,15 +1,20 @@
 package broker
 
+import "cmp"
+
 // Observable is embedded in a public server type, so that the metrics can reach
-// its broker while that type neither names it nor links Prometheus.
-type Observable struct{ broker *Broker }
+// its brokers while that type neither names them nor links Prometheus.
+type Observable struct{ brokers []*Broker }
 
-func Observe(b *Broker) Observable { return Observable{b} }
+func Observe(brokers []*Broker) Observable { return Observable{brokers} }
 
-func (o *Observable) observed() *Broker { return o.broker }
+func (o *Observable) observed() []*Broker { return o.brokers }
 
-// Observed returns the broker of a value that embeds an Observable, or nil if it has none.
-func Observed(server interface{ observed() *Broker }) *Broker { return server.observed() }
+// Observed returns the brokers of a value that embeds an Observable.
+func Observed(server interface{ observed() []*Broker }) []*Broker { return server.observed() }
 
-// Health returns why the store refuses messages, or nil. A follower of a replica group is healthy.
-func (b *Broker) Health() error { return b.store.Stats().Refusal }
+// Health returns why the store refuses messages or the replica has left its group, or nil. Following is healthy.
+func (b *Broker) Health() error {
+	replication, _ := b.Replication()
+	return cmp.Or(b.store.Stats().Refusal, replication.Failure)
+}

@@ -34,6 +34,9 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	defer c.mu.Unlock()
 	s := &scrape{collector: c, out: out, Snapshot: c.snapshot()}
 	s.node = prometheus.Labels{"cluster": s.Cluster, "node_type": "broker", "node_id": s.BrokerName}
+	if !s.Leader {
+		s.Subscriptions = nil // or a sum over a replica group would count its lag three times
+	}
 	s.traffic()
 	s.consumption()
 	s.storage()
@@ -103,6 +106,14 @@ func (s *scrape) state() {
 	s.single("half_messages", "Open transactions.", int64(s.OpenTransactions))
 	s.single("pop_unacknowledged_messages", "Popped messages that are not yet acknowledged.", int64(s.UnacknowledgedPops))
 	s.single("broker_leader", "1 on a broker that takes writes, and 0 on a follower.", oneIf(s.Leader))
+	if s.Replication.Term > 0 {
+		var behind int64
+		for _, lag := range s.Replication.Lag {
+			behind = max(behind, lag)
+		}
+		s.single("replication_term", "The replica group's election term.", int64(s.Replication.Term))
+		s.single("replication_lag_bytes", "Bytes by which this follower, or this leader's slowest one, trails the leader.", behind)
+	}
 }
 
 func oneIf(condition bool) int64 {

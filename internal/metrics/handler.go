@@ -4,6 +4,7 @@ package metrics
 import (
 	"fmt"
 	"net/http"
+	"strconv"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -21,26 +22,30 @@ type source interface {
 	Health() error
 }
 
-// Handler serves GET /metrics and /healthz for the server's broker. Without a broker it serves nothing.
+// Handler serves GET /metrics and /healthz for the server's brokers.
 func Handler(server *devserver.Server) http.Handler {
-	b := broker.Observed(server)
-	if b == nil {
-		return http.NotFoundHandler()
-	}
-	return handlerFor(b)
+	return handlerFor(broker.Observed(server)...)
 }
 
-func handlerFor(b source) http.Handler {
+func handlerFor[S source](brokers ...S) http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(newCollector(b.Snapshot, maxSeries),
-		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	for i, b := range brokers {
+		var labels prometheus.Labels
+		if len(brokers) > 1 { // The replicas of a group share a name, and here an instance too.
+			labels = prometheus.Labels{"replica": strconv.Itoa(i)}
+		}
+		prometheus.WrapRegistererWith(labels, registry).MustRegister(newCollector(b.Snapshot, maxSeries))
+	}
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Cache-Control", "no-store")
-		if err := b.Health(); err != nil {
-			http.Error(w, "sends are refused: "+err.Error(), http.StatusServiceUnavailable)
-			return
+		for _, b := range brokers {
+			if err := b.Health(); err != nil {
+				http.Error(w, err.Error(), http.StatusServiceUnavailable)
+				return
+			}
 		}
 		fmt.Fprintln(w, "ok")
 	})

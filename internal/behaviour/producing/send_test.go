@@ -253,6 +253,7 @@ func TestHooksAddPropertiesAndSeeTheOutcome(t *testing.T) {
 	outcome := <-outcomes
 	require.Equal(t, rocketmq.SendOutcome{
 		Queue: result.Queue, Offset: result.Offset, OffsetID: result.OffsetID, Attempts: 1, Address: outcome.Address, Elapsed: outcome.Elapsed,
+		Region: "DefaultRegion",
 	}, outcome)
 	require.Contains(t, s.Masters(t), outcome.Address)
 
