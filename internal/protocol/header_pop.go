@@ -1,11 +1,13 @@
 package protocol
 
-const (
-	// AllQueues is the queue id that pops from, or resets, every queue of a broker.
-	AllQueues      int32 = -1
-	MaxPopMessages       = 32
+// AllQueues is the queue id that pops from, or resets, every queue of a broker.
+const AllQueues int32 = -1
 
-	// Values of PopRequest.InitMode, which applies when the group has no offset.
+// MaxPopMessages bounds one pop.
+const MaxPopMessages = 32
+
+// Values of PopRequest.InitMode, which applies when the group has no offset.
+const (
 	PopFromMin int32 = 0
 	PopFromMax int32 = 1
 )
