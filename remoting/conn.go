@@ -35,7 +35,10 @@ type Conn struct {
 	mu         sync.Mutex
 	err        error
 	out        []byte        // frames that the writer has not taken
-	batch      uint64        // counts the times that the writer took out
+	queued     int           // how many those are
+	crowded    bool          // the writer last took several
+	direct     *directWriter // nil if only the writer can use the socket
+	batch      uint64        // counts the times that out was taken
 	written    uint64        // counts the batches that the socket accepted
 	progress   chan struct{} // if anyone waits: closed when batch or written moves
 	lastOpaque int32
@@ -49,6 +52,7 @@ func newConn(socket net.Conn, addr string, config Config) *Conn {
 		addr:    addr,
 		socket:  socket,
 		config:  config,
+		direct:  newDirectWriter(socket),
 		stopped: make(chan struct{}),
 		wake:    make(chan struct{}, 1),
 		pending: make(map[int32]*call),

@@ -62,14 +62,14 @@ func readCommand(in *bufio.Reader) (*Command, error) {
 		return nil, err
 	}
 	cmd := new(Command)
-	if size > readBufferSize/4 {
+	if size > readBufferSize/4 && size > in.Buffered() {
 		frame := make([]byte, size)
 		if _, err := io.ReadFull(in, frame); err != nil {
 			return nil, err
 		}
 		return cmd, cmd.DecodeFrame(frame)
 	}
-	// Most small frames have no body, so decoding them in the buffer saves an allocation.
+	// Most small frames have no body, so decoding them in the buffer saves an allocation. A body is spared being zeroed first.
 	frame, err := in.Peek(size)
 	if err != nil {
 		return nil, err

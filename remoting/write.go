@@ -33,6 +33,7 @@ func (c *Conn) enqueue(ctx context.Context, cmd *Command, flag int32, k *call) (
 	if c.err != nil {
 		return 0, notSent(c.err)
 	}
+	alone := k != nil && k.callback == nil && c.isQuiet()
 	stamped := *cmd
 	stamped.Flag = flag
 	if flag != FlagResponse {
@@ -47,13 +48,39 @@ func (c *Conn) enqueue(ctx context.Context, cmd *Command, flag int32, k *call) (
 		c.pending[stamped.Opaque] = k
 		c.expireBy(k.deadline)
 	}
-	if wasEmpty {
+	if alone && c.writeNow() {
+		return stamped.Opaque, nil
+	}
+	if c.queued++; wasEmpty {
 		select {
 		case c.wake <- struct{}{}:
 		default:
 		}
 	}
 	return stamped.Opaque, nil
+}
+
+// isQuiet reports that a new request is unlikely to find others to share a write with: the writer is idle,
+// its last write held one frame, and the latest request has its answer. It needs c.mu.
+func (c *Conn) isQuiet() bool {
+	return len(c.out) == 0 && c.written == c.batch && !c.crowded && c.pending[c.lastOpaque] == nil
+}
+
+// writeNow spares a lone caller the hand-over to the writer, and reports whether the socket took the whole queue.
+// It never waits. What is left, or a failure, is for the writer. It needs c.mu.
+func (c *Conn) writeNow() bool {
+	n := c.direct.write(c.out)
+	if n == 0 {
+		return false
+	}
+	// A request of which only a part leaves still counts as not sent, because no peer acts on it.
+	if c.out = c.out[:copy(c.out, c.out[n:])]; len(c.out) > 0 {
+		return false
+	}
+	c.out = reusable(c.out[:n])
+	c.batch++
+	c.written++
+	return true
 }
 
 // Flush waits until every request accepted so far has been handed to the socket.
@@ -118,11 +145,17 @@ func (c *Conn) writeLoop() {
 				c.fail(err)
 				return
 			}
-			if cap(buf) > maxIdleBuffer && len(buf) < cap(buf)/64 {
-				buf = nil
-			}
+			buf = reusable(buf)
 		}
 	}
+}
+
+// reusable empties a buffer that has been written, or drops it if it is far larger than the traffic needs.
+func reusable(spent []byte) []byte {
+	if cap(spent) > maxIdleBuffer && len(spent) < cap(spent)/64 {
+		return nil
+	}
+	return spent[:0]
 }
 
 // swapQueue records that all earlier batches are written, and trades the spent buffer for the queued frames, if any.
@@ -137,5 +170,6 @@ func (c *Conn) swapQueue(spent []byte) []byte {
 	queued := c.out
 	c.out = spent[:0]
 	c.batch++
+	c.crowded, c.queued = c.queued > 1, 0
 	return queued
 }

@@ -1,0 +1,61 @@
+package remoting
+
+import (
+	"bufio"
+	"crypto/rand"
+	"net"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// overTCP returns a connection on a real socket, which a lone caller writes to itself.
+func overTCP(t *testing.T) (*Conn, *peer) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer listener.Close()
+	conn, err := Dial(t.Context(), listener.Addr().String(), Config{})
+	require.NoError(t, err)
+	far, err := listener.Accept()
+	require.NoError(t, err)
+	t.Cleanup(func() {
+		conn.Close()
+		far.Close()
+	})
+	return conn, &peer{far, bufio.NewReader(far)}
+}
+
+func TestALoneCallersFramesArriveWholeIfTheSocketTakesOnlyAPart(t *testing.T) {
+	t.Parallel()
+	conn, far := overTCP(t)
+	go echo(far)
+	for _, size := range []int{10, 12 << 20, 10, 30 << 10} {
+		body := make([]byte, size)
+		_, _ = rand.Read(body)
+		response, err := conn.Call(t.Context(), &Command{Body: body}, time.Minute)
+		require.NoError(t, err)
+		assert.True(t, string(body) == string(response.Body), "a body of %d bytes came back changed", size)
+	}
+	assert.NoError(t, conn.Flush(t.Context()))
+}
+
+func TestALoneCallerTimesOutOnAFullSocket(t *testing.T) {
+	t.Parallel()
+	conn, _ := overTCP(t)
+	_, err := conn.Call(t.Context(), &Command{Body: make([]byte, 12<<20)}, time.Millisecond)
+	assert.ErrorIs(t, err, ErrTimeout)
+}
+
+func TestALoneCallersWrittenRequestIsNotReportedUnsent(t *testing.T) {
+	t.Parallel()
+	conn, far := overTCP(t)
+	go func() {
+		far.read()
+		far.Close()
+	}()
+	_, err := conn.Call(t.Context(), &Command{}, time.Minute)
+	require.ErrorIs(t, err, ErrClosed)
+	assert.NotErrorIs(t, err, ErrNotSent)
+}
