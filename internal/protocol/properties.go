@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"bytes"
 	"iter"
 	"math"
 	"slices"
@@ -75,9 +76,16 @@ func nextProperty[T Text](text T) (name, value, rest T) {
 	for split < len(text) && text[split] != nameEnd && text[split] != pairEnd {
 		split++
 	}
-	end := split
-	for end < len(text) && text[end] != pairEnd {
-		end++
+	end := len(text)
+	if i := indexByte(text[split:], pairEnd); i >= 0 {
+		end = split + i
 	}
 	return text[:split], text[min(split+1, end):end], text[min(end+1, len(text)):]
+}
+
+func indexByte[T Text](text T, c byte) int {
+	if b, ok := any(text).([]byte); ok {
+		return bytes.IndexByte(b, c)
+	}
+	return strings.IndexByte(string(text), c)
 }
