@@ -157,7 +157,6 @@ func (p *pairing) readBack(ctx context.Context) error {
 // fill returns a new topic with the backlog that s consumes.
 func (r *run) fill(ctx context.Context, server *server, s scenario) (*topic, error) {
 	messages := int(s.backlogs * float64(r.Backlog))
-	// With few callers the batches are small, so the queues get even shares.
 	filler := pairing{run: r, server: server, scenario: scenario{work: load.Send, callers: 128, queues: s.queues}, client: sdkBatched}
 	defer filler.close()
 	_, err := filler.do(ctx, time.Hour, messages)

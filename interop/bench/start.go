@@ -50,7 +50,7 @@ func (r *run) weighIdleDev(ctx context.Context) (sample, error) {
 		return sample{}, err
 	}
 	time.Sleep(r.Round / 2)
-	held, err := memory(server.pid)
+	held, err := residentMemory(server.pid)
 	return sample{brokerMemory: held}, errors.Join(err, server.stop())
 }
 
@@ -67,7 +67,7 @@ func (r *run) timeApacheStart(ctx context.Context) (sample, error) {
 	got := sample{elapsed: time.Since(began)}
 	time.Sleep(r.Round / 2)
 	for _, server := range cluster.Servers() {
-		held, memoryErr := memory(server.PID())
+		held, memoryErr := residentMemory(server.PID())
 		got.brokerMemory, err = got.brokerMemory+held, errors.Join(err, memoryErr)
 	}
 	return got, errors.Join(err, cluster.Close())

@@ -27,6 +27,11 @@ func memory(pid int) (float64, error) {
 	return kibibytes(fmt.Sprintf("/proc/%d/status", pid), "RssAnon")
 }
 
+// residentMemory is memory with the mapped files, as ps(1) shows it.
+func residentMemory(pid int) (float64, error) {
+	return kibibytes(fmt.Sprintf("/proc/%d/status", pid), "VmRSS")
+}
+
 func kibibytes(path, key string) (float64, error) {
 	value, err := procField(path, key)
 	if err != nil {
