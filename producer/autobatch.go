@@ -3,6 +3,7 @@ package producer
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"sync"
 	"time"
 
@@ -87,6 +88,7 @@ func (p *DefaultProducer) launch(b *batcher) {
 		g.stored, g.err = p.deliverBatch(p.ctx, g.batch, g.deadline)
 		p.recycle(g.batch)
 		close(g.done)
+		runtime.Gosched() // lets the callers just answered join the next batch, rather than go alone after it
 		p.landed(b)
 	}()
 }
