@@ -8,10 +8,12 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/chromedp/chromedp/kb"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/admin"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
 	"github.com/rocketmqgo/rocketmq-go/internal/testbed"
 	"github.com/rocketmqgo/rocketmq-go/interop/apache"
@@ -97,8 +99,12 @@ func (v visit) readHostileMessage() {
 	v.Type("Topic", v.topic+"\r")
 	v.Sees("1 message, newest first", markup)
 	v.Press("Key")
-	v.Until(`(document.getElementById('term').focus(), true)`)
-	v.Keys("order-1\r")
+	adm := admin.New(v.bed.Client(v.t))
+	v.bed.Eventually(v.t, "the index", func() bool {
+		found, _ := adm.FindByKey(v.t.Context(), v.topic, "order-1")
+		return len(found) == 1
+	})
+	v.Type("Key", "order-1\r")
 	v.Sees("1 message, oldest first")
 	v.Press("Time")
 	v.Press("Search")
@@ -225,6 +231,9 @@ func TestConsoleWhenThingsAreEmptyLargeOrDown(t *testing.T) {
 	tab.Go("/")
 	tab.Sees("Healthy", "No consumer groups yet", "Read-only")
 	tab.Screenshot("empty")
+	tab.Until(`document.querySelector('.plot .line')?.getAttribute('d').includes('L') && (document.querySelector('.plot').focus(), true)`)
+	tab.Keys(kb.ArrowLeft)
+	tab.Until(`document.querySelector('.plot .cursor')`)
 	for _, page := range [][2]string{{"Dead letters", "No dead letters"}, {"Groups", "No consumer groups yet"}, {"Messages", "Choose a topic"}, {"Topics", "No topics yet"}} {
 		tab.Press(page[0])
 		tab.Sees(page[1])
@@ -244,7 +253,7 @@ func TestConsoleWhenThingsAreEmptyLargeOrDown(t *testing.T) {
 
 	hung := cluster.Broker(1).On(rmqtest.Any).Hang()
 	tab.Go("/")
-	tab.Sees("Partial results: broker broker-b", "No answer", "Broker unreachable")
+	tab.Sees("Partial results: broker-b failed", "broker-b No answer", "Broker unreachable")
 	tab.Screenshot("partial")
 	hung.Clear()
 	tab.Press("Topics")

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/cdproto/log"
 	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/cdproto/runtime"
@@ -24,7 +25,7 @@ import (
 )
 
 const (
-	patience = 90 * time.Second
+	patience = time.Minute
 	// screenshotsVariable names a directory for screenshots. Without it none are taken.
 	screenshotsVariable = "RMQ_TEST_SCREENSHOTS"
 	width, height       = 1280, 800
@@ -121,7 +122,7 @@ func (b *Tab) Until(expression string, texts ...string) {
 			return
 		}
 		if time.Now().After(deadline) {
-			b.t.Fatalf("never true: %s\nThe page says:\n%s", expression, b.Text())
+			b.t.Fatalf("never true: %s\nThe page says:\n%.2000s", expression, b.Text())
 		}
 	}
 }
@@ -142,27 +143,30 @@ func (b *Tab) Sees(texts ...string) {
 }
 
 // focus waits for a control whose label, or own text, begins with a text. An open dialog hides the rest.
-func (b *Tab) focus(label string) {
+func (b *Tab) focus(selector, label string) {
 	b.t.Helper()
-	b.Until(`[...(document.querySelector('dialog') ?? document).querySelectorAll('a, button, input, select, textarea, summary')].some(control =>
-		(control.ariaLabel ?? (control.labels?.[0] ?? control).innerText).trim().startsWith(%s) && (control.focus(), document.activeElement === control))`, label)
+	b.Until(`[...(document.querySelector('dialog') ?? document).querySelectorAll(%s)].some(control =>
+		(control.ariaLabel ?? (control.labels?.[0] ?? control).innerText).trim().startsWith(%s) && (control.focus(), document.activeElement === control))`, selector, label)
 }
 
 // Press works a control from the keyboard.
 func (b *Tab) Press(label string) {
 	b.t.Helper()
-	b.focus(label)
+	b.focus("a, button, summary, [type=checkbox]", label)
 	var isLink bool
 	b.run(chromedp.Evaluate("document.activeElement.matches('a')", &isLink))
 	b.Keys(map[bool]string{true: "\r", false: " "}[isLink])
 }
 
-// Type replaces the text of a field.
+// Type replaces the text of a field. A final "\r" presses Enter.
 func (b *Tab) Type(label, text string) {
 	b.t.Helper()
-	b.focus(label)
-	b.run(chromedp.Evaluate("document.activeElement.select?.()", nil))
-	b.Keys(text)
+	b.focus("input, textarea", label)
+	text, enter := strings.CutSuffix(text, "\r")
+	b.run(chromedp.Evaluate("document.activeElement.select()", nil), input.InsertText(text))
+	if enter {
+		b.Keys("\r")
+	}
 }
 
 // Keys types into whatever has the focus.

@@ -22,7 +22,7 @@ export function table(page, { sortBy } = {}) {
     return h('th', { scope: 'col', class: classOf(column), 'aria-sort': sorted && order }, column.sort ? h('button', { type: 'button', onclick }, column.title) : column.title);
   };
   return (rows, columns, whenEmpty) => {
-    if (rows.length === 0) return whenEmpty;
+    if (rows.length === 0) return page.problems?.length > 0 ? empty('Nothing from the brokers that answered') : whenEmpty;
     columns = columns.filter(Boolean);
     const { sort, numeric } = columns.find(column => column.title === sortBy) ?? {};
     if (sort) {

@@ -9,7 +9,7 @@ export function heading(page, title, { crumbs = [], badges, actions } = {}) {
       h('div.row', actions)),
     h('div.notices',
       page.staleBecause && notice('bad', 'This page is out of date.', format.sentence(page.staleBecause.message)),
-      page.problems.map(p => notice('warning', `Partial results: ${p.broker ? `broker ${p.broker}` : 'NameServer'} ${p.address} failed.`, p.error))),
+      page.problems.map(p => notice('warning', `Partial results: ${p.broker || 'a NameServer'} failed.`, format.sentence(p.error)))),
   ];
 }
 

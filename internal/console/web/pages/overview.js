@@ -35,15 +35,15 @@ export function overview(page) {
   ], groups ? empty('Every group has caught up') : empty('No consumer groups yet', code('rmq consume TOPIC --group NAME')));
 
   return () => [
-    heading(page, 'Overview', { badges: health(findings) }),
+    heading(page, 'Overview', { badges: brokers.data?.brokers && health(findings) }),
     loaded(brokers, data => [
       h('div.notices', data.brokers?.filter(b => b.refusal).map(b => notice('bad', `${b.broker.name} refuses sends.`, b.refusal))),
       h('div.charts', rateChart(data.history), lagChart(lag.data?.history), diskChart(data.history)),
       h('div.columns.even',
         card('Diagnosis', loaded(findings, found => found.total > 0 ? findingList(found)
-          : empty('No problem found', 'Checked: brokers, disks, subscriptions, queue owners and blocked handlers.')), muted('as ', code('rmq doctor'))),
+          : empty('No problem found', 'Checked: brokers, disks, subscriptions, queue owners and blocked handlers.')), muted('the checks of rmq doctor')),
         card('Furthest behind', loaded(lag, showLaggards), link('All groups', ['groups']))),
-      card('Brokers', showBrokers([...data.brokers ?? [], ...brokers.problems.map(broker => ({ broker, failed: true }))])),
+      card('Brokers', showBrokers([...data.brokers ?? [], ...brokers.problems.map(p => ({ broker: { name: p.broker, address: p.address }, failed: true }))])),
     ]),
   ];
 }

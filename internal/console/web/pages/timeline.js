@@ -36,7 +36,7 @@ export function timeline({ steps, groups, moreGroups, traced, traceError }) {
       moreGroups > 0 && h('li', muted(`and ${format.count(moreGroups, 'more group')}`))),
     groups.length === 0 && h('p.remark', 'No group reads this topic.'),
     traceError ? h('p.remark', `The trace could not be read: ${traceError}`)
-      : !traced && h('p.remark', 'No client has traced this message, so deliveries are not shown, and an offset also passes messages that a filter skipped. Clients trace with ',
+      : !traced && h('p.remark', 'No client has traced this message, so its deliveries are not shown. An offset also passes what a filter skipped. Turn tracing on with ',
         code('rocketmq.WithMessageTrace'), '.'),
   ];
 }

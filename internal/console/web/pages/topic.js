@@ -29,7 +29,7 @@ export function topic(page, name) {
           { title: 'Last message', numeric: true, cell: q => since(q.lastStoredAt) },
         ], empty('No queue could be read'))),
         card('Consumer groups', groupTable(t.groups ?? [], [{ title: 'Group', cell: groupLink }],
-          empty('No group reads this topic', code(`rmq consume TOPIC --group NAME`))))),
+          empty('No group reads this topic', code('rmq consume TOPIC --group NAME'))))),
     ];
   };
 
