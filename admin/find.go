@@ -21,7 +21,7 @@ const maxMatches = 64
 // A message that was sent twice has two copies. It fails with [ErrNotFound] if there is none.
 //
 // Brokers index in the background, so a message can take a moment to be found by its message id.
-func (a *Admin) FindByID(ctx context.Context, topic, id string, options ...Option) ([]rocketmq.Delivery, error) {
+func (a *Admin) FindByID(ctx context.Context, topic, id string, options ...Option) ([]*rocketmq.Delivery, error) {
 	if found, err := a.findByOffsetID(ctx, topic, id, options); len(found) > 0 || err != nil {
 		return found, err
 	}
@@ -34,7 +34,7 @@ func (a *Admin) FindByID(ctx context.Context, topic, id string, options ...Optio
 
 // findByOffsetID never dials the address inside the id: it only picks among the topic's brokers by it. If none has
 // that address, which happens behind a host name or after a failover, all are asked and the answers checked.
-func (a *Admin) findByOffsetID(ctx context.Context, topic, id string, options []Option) ([]rocketmq.Delivery, error) {
+func (a *Admin) findByOffsetID(ctx context.Context, topic, id string, options []Option) ([]*rocketmq.Delivery, error) {
 	host, logOffset, err := protocol.ParseOffsetID(id)
 	if err != nil || logOffset < 0 {
 		return nil, nil // it is not an offset id
@@ -48,23 +48,23 @@ func (a *Admin) findByOffsetID(ctx context.Context, topic, id string, options []
 	if i := slices.IndexFunc(brokers, func(b Broker) bool { return b.Address == host.String() }); i >= 0 {
 		brokers = brokers[i : i+1]
 	}
-	found, _ := gather(brokers, func(b Broker) ([]rocketmq.Delivery, error) {
+	found, _ := gather(brokers, func(b Broker) ([]*rocketmq.Delivery, error) {
 		response, err := a.do(ctx, b.Address, protocol.ReqViewMessage, &protocol.ViewMessageRequest{Topic: wireTopic, LogOffset: logOffset}, nil)
 		if err != nil {
 			return nil, err
 		}
-		return convert.Deliveries(a.ns, b.Name, response.Body)
+		return a.decode(b, response.Body)
 	}) // A broker refuses an offset that names no message, and the search by index reports any real failure.
-	return slices.DeleteFunc(found, func(d rocketmq.Delivery) bool { return !strings.EqualFold(d.OffsetID(), id) }), nil
+	return slices.DeleteFunc(found, func(d *rocketmq.Delivery) bool { return !strings.EqualFold(d.OffsetID(), id) }), nil
 }
 
 // FindByKey returns the messages of a topic that carry a key, oldest first: at most the newest 64 per broker.
-func (a *Admin) FindByKey(ctx context.Context, topic, key string, options ...Option) ([]rocketmq.Delivery, error) {
+func (a *Admin) FindByKey(ctx context.Context, topic, key string, options ...Option) ([]*rocketmq.Delivery, error) {
 	return a.findIndexed(ctx, topic, key, "K", options, func(d *rocketmq.Delivery) bool { return slices.Contains(d.Keys, key) })
 }
 
 // findIndexed checks each answer again, because an index holds only hashes.
-func (a *Admin) findIndexed(ctx context.Context, topic, key, index string, options []Option, matches func(*rocketmq.Delivery) bool) ([]rocketmq.Delivery, error) {
+func (a *Admin) findIndexed(ctx context.Context, topic, key, index string, options []Option, matches func(*rocketmq.Delivery) bool) ([]*rocketmq.Delivery, error) {
 	if key == "" {
 		return nil, errors.New("rocketmq: the id or key to find is empty")
 	}
@@ -73,18 +73,27 @@ func (a *Admin) findIndexed(ctx context.Context, topic, key, index string, optio
 	if err != nil {
 		return nil, err
 	}
-	found, err := gather(groups.readers(), func(b Broker) ([]rocketmq.Delivery, error) {
+	found, err := gather(groups.readers(), func(b Broker) ([]*rocketmq.Delivery, error) {
 		response, err := a.do(ctx, b.Address, protocol.ReqQueryByKey, header, nil)
 		if hasCode(err, protocol.QueryNotFound) {
 			return nil, nil
 		} else if err != nil {
 			return nil, err
 		}
-		return convert.Deliveries(a.ns, b.Name, response.Body)
+		return a.decode(b, response.Body)
 	})
-	found = slices.DeleteFunc(found, func(d rocketmq.Delivery) bool { return d.Queue.Topic != a.ns.Unwrap(header.Topic) || !matches(&d) })
-	slices.SortFunc(found, func(a, b rocketmq.Delivery) int { return compareStored(&a, &b) })
-	return slices.CompactFunc(found, func(a, b rocketmq.Delivery) bool { return compareStored(&a, &b) == 0 }), err
+	found = slices.DeleteFunc(found, func(d *rocketmq.Delivery) bool { return d.Queue.Topic != a.ns.Unwrap(header.Topic) || !matches(d) })
+	slices.SortFunc(found, compareStored)
+	return slices.CompactFunc(found, func(a, b *rocketmq.Delivery) bool { return compareStored(a, b) == 0 }), err
+}
+
+func (a *Admin) decode(from Broker, records []byte) ([]*rocketmq.Delivery, error) {
+	decoded, err := convert.Deliveries(a.ns, from.Name, records)
+	found := make([]*rocketmq.Delivery, len(decoded))
+	for i := range decoded {
+		found[i] = &decoded[i]
+	}
+	return found, err
 }
 
 func compareStored(a, b *rocketmq.Delivery) int {
@@ -92,16 +101,13 @@ func compareStored(a, b *rocketmq.Delivery) int {
 }
 
 // FindByOffset returns the message at an offset of a queue, or fails with [ErrNotFound].
-func (a *Admin) FindByOffset(ctx context.Context, queue rocketmq.Queue, offset int64) (rocketmq.Delivery, error) {
+func (a *Admin) FindByOffset(ctx context.Context, queue rocketmq.Queue, offset int64) (*rocketmq.Delivery, error) {
 	b, err := a.holder(ctx, queue.Broker, replicaGroups.readers)
 	if err != nil {
-		return rocketmq.Delivery{}, err
+		return nil, err
 	}
 	for d, err := range a.read(ctx, b, convert.WireQueue(a.ns, queue), offset, offset+1) {
-		if err != nil {
-			return rocketmq.Delivery{}, err
-		}
-		return *d, nil
+		return d, err
 	}
-	return rocketmq.Delivery{}, fmt.Errorf("%w: offset %d in queue %s", ErrNotFound, offset, queue)
+	return nil, fmt.Errorf("%w: offset %d in queue %s", ErrNotFound, offset, queue)
 }

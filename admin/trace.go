@@ -73,10 +73,10 @@ func (a *Admin) Trace(ctx context.Context, idOrKey string, options ...Option) ([
 		return nil, nil
 	}
 	var steps []traceStep
-	for i := range carriers {
+	for _, carrier := range carriers {
 		// Keys repeat across namespaces. Only this SDK says which one a record is from.
-		if ns := carriers[i].SystemProperty(protocol.PropInstanceID); a.ns == "" || ns == "" || ns == string(a.ns) {
-			steps = appendSteps(steps, &carriers[i], idOrKey)
+		if ns := carrier.SystemProperty(protocol.PropInstanceID); a.ns == "" || ns == "" || ns == string(a.ns) {
+			steps = appendSteps(steps, carrier, idOrKey)
 		}
 	}
 	return a.traceEvents(steps), err

@@ -29,7 +29,7 @@ func TestAdminAgreesWithMQAdmin(t *testing.T) {
 		for i := range 10 {
 			o.send(p, rocketmq.Message{Topic: topic, Tag: "t", Keys: []string{fmt.Sprint("k", i%2)}, Body: []byte("body")})
 		}
-		var found []rocketmq.Delivery
+		var found []*rocketmq.Delivery
 		bed.Eventually(t, "the index", func() bool {
 			found, _ = adm.FindByKey(ctx, topic, "k1")
 			return len(found) == 5
@@ -102,7 +102,7 @@ func TestAdminLooksAfterForeignConsumers(t *testing.T) {
 
 		first, err := adm.FindByOffset(ctx, rocketmq.Queue{Topic: topic, Broker: info.Queues[0].Queue.Broker}, 0)
 		require.NoError(t, err)
-		result, err := adm.ConsumeDirectly(ctx, group, id, &first)
+		result, err := adm.ConsumeDirectly(ctx, group, id, first)
 		require.NoError(t, err)
 		assert.True(t, result.OK)
 

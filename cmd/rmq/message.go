@@ -46,7 +46,7 @@ func newMessageKeyCommand() *cobra.Command {
 			return err
 		}
 		return errors.Join(err, c.printMessages(0, func(yield func(*rocketmq.Delivery, error) bool) {
-			for i := 0; i < len(found) && yield(&found[i], nil); i++ {
+			for i := 0; i < len(found) && yield(found[i], nil); i++ {
 				continue
 			}
 		}))
@@ -128,7 +128,7 @@ func newMessageDeliverCommand() *cobra.Command {
 		if err := c.confirm(nil, "%s will run its handler on %s, even if it has before.", clientID, args[1]); err != nil {
 			return err
 		}
-		result, err := c.admin.ConsumeDirectly(ctx, args[2], clientID, &copies[0])
+		result, err := c.admin.ConsumeDirectly(ctx, args[2], clientID, copies[0])
 		if err == nil && !result.OK {
 			return fmt.Errorf("the handler failed after %v: %s", result.Elapsed, result.Remark)
 		}
@@ -136,10 +136,10 @@ func newMessageDeliverCommand() *cobra.Command {
 	})
 }
 
-func (c *clientCommand) printInFull(messages ...rocketmq.Delivery) error {
+func (c *clientCommand) printInFull(messages ...*rocketmq.Delivery) error {
 	for i, d := range messages {
 		if c.json {
-			if err := terminal.WriteJSON(c.OutOrStdout(), messagejson.Of(&d), false); err != nil {
+			if err := terminal.WriteJSON(c.OutOrStdout(), messagejson.Of(d), false); err != nil {
 				return err
 			}
 			continue

@@ -64,14 +64,14 @@ func (s *session) redrive(ctx context.Context, r redriveRequest) (int, error) {
 	if r.Group == "" || len(r.Letters) == 0 || len(r.Letters) > pageSize {
 		return 0, badRequestf("a redrive needs a group and 1 to %d dead letters", pageSize)
 	}
-	found, err := inParallel(r.Letters, func(p place) (rocketmq.Delivery, error) { return s.admin.FindByOffset(ctx, p.Queue, p.Offset) })
+	found, err := inParallel(r.Letters, func(p place) (*rocketmq.Delivery, error) { return s.admin.FindByOffset(ctx, p.Queue, p.Offset) })
 	if err != nil {
 		return 0, fmt.Errorf("nothing was redriven: %w", err)
 	}
 	var letters []*rocketmq.Delivery
-	for i, letter := range found {
+	for _, letter := range found {
 		if !slices.ContainsFunc(letters, func(d *rocketmq.Delivery) bool { return d.ID == letter.ID }) {
-			letters = append(letters, &found[i])
+			letters = append(letters, letter)
 		}
 	}
 	sent, err := s.admin.Redrive(ctx, r.Group, letters...)

@@ -23,14 +23,14 @@ type place struct {
 	Offset int64          `json:"offset"`
 }
 
-func (s *session) message(ctx context.Context, query url.Values) (rocketmq.Delivery, error) {
+func (s *session) message(ctx context.Context, query url.Values) (*rocketmq.Delivery, error) {
 	var queue rocketmq.Queue
 	if err := queue.UnmarshalText([]byte(query.Get("queue"))); err != nil {
-		return rocketmq.Delivery{}, badRequest{err}
+		return nil, badRequest{err}
 	}
 	offset, err := strconv.ParseUint(query.Get("offset"), 10, 62)
 	if err != nil {
-		return rocketmq.Delivery{}, badRequestf("%q is not an offset", query.Get("offset"))
+		return nil, badRequestf("%q is not an offset", query.Get("offset"))
 	}
 	return s.admin.FindByOffset(ctx, queue, int64(offset))
 }
@@ -45,9 +45,12 @@ type messageView struct {
 
 func (s *session) showMessage(ctx context.Context, query url.Values) (messageView, error) {
 	d, err := s.message(ctx, query)
+	if err != nil {
+		return messageView{}, err
+	}
 	size := len(d.Body)
 	d.Body = cutBody(d.Body, maxShownBody)
-	return messageView{messagejson.Of(&d), size, s.firstTopic(&d)}, err
+	return messageView{messagejson.Of(d), size, s.firstTopic(d)}, nil
 }
 
 func (s *session) firstTopic(d *rocketmq.Delivery) string {

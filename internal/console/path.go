@@ -67,7 +67,7 @@ func (s *session) showPath(ctx context.Context, query url.Values) (v pathView, _
 	if err != nil {
 		return v, err
 	}
-	topic := s.firstTopic(&d)
+	topic := s.firstTopic(d)
 	if topic != d.Queue.Topic { // a retry or a dead letter: begin with the message itself, if that is still kept
 		if found, _ := s.admin.FindByID(ctx, topic, d.ID); len(found) > 0 {
 			d = found[0]
@@ -78,13 +78,13 @@ func (s *session) showPath(ctx context.Context, query url.Values) (v pathView, _
 		topicErr = nil
 	}
 	v.MoreGroups = max(len(detail.Groups)-maxPathGroups, 0)
-	v.Groups, err = inParallel(first(detail.Groups, maxPathGroups), func(group string) (groupStanding, error) { return s.standingOf(ctx, group, &d) })
+	v.Groups, err = inParallel(first(detail.Groups, maxPathGroups), func(group string) (groupStanding, error) { return s.standingOf(ctx, group, d) })
 
 	events, traceErr := s.admin.Trace(ctx, d.ID, admin.InTraceTopic(s.config.TraceTopic))
 	if v.Traced = len(events) > 0; traceErr != nil {
 		v.TraceError = explain(traceErr)
 	}
-	v.Steps = stepsOf(&d, events, v.Groups)
+	v.Steps = stepsOf(d, events, v.Groups)
 	return v, gravest(topicErr, err)
 }
 
@@ -128,12 +128,12 @@ func (s *session) standingOf(ctx context.Context, group string, d *rocketmq.Deli
 	}
 	// Most messages have no such copies, and many groups no such topics, so a failure here says nothing.
 	retries, _ := s.admin.FindByID(ctx, protocol.RetryTopic(group), d.ID, broker)
-	for i := range retries {
-		g.copies = append(g.copies, storedStep(stepRetry, group, &retries[i]))
+	for _, retry := range retries {
+		g.copies = append(g.copies, storedStep(stepRetry, group, retry))
 	}
 	letters, _ := s.admin.FindByID(ctx, protocol.DeadLetterTopic(group), d.ID, broker)
-	for i := range letters {
-		g.copies, g.Standing = append(g.copies, storedStep(stepDeadLetter, group, &letters[i])), standingDead
+	for _, letter := range letters {
+		g.copies, g.Standing = append(g.copies, storedStep(stepDeadLetter, group, letter)), standingDead
 	}
 	return g, err
 }

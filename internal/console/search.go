@@ -76,8 +76,8 @@ func (s *session) search(ctx context.Context, query url.Values) (l listing, err 
 	if errors.Is(err, admin.ErrNotFound) {
 		return l, nil
 	}
-	for i := range found {
-		l.add(&found[i])
+	for _, d := range found {
+		l.add(d)
 	}
 	return l, err
 }
@@ -152,7 +152,7 @@ func (s *session) newest(ctx context.Context, topic string) (l listing, _ error)
 			}
 			continue
 		}
-		t.message, t.LastStoredAt = &d, d.StoredAt
+		t.message, t.LastStoredAt = d, d.StoredAt
 	}
 	return l, failed
 }

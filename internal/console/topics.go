@@ -71,7 +71,10 @@ func (s *session) estimateUsage(ctx context.Context, query url.Values) (diskUse,
 	}
 	sizes, sampleErr := inParallel(first(filled, sampledQueues), func(q admin.QueueRange) (int64, error) {
 		d, err := s.admin.FindByOffset(ctx, q.Queue, q.MaxOffset-1)
-		return storedSize(&d), err
+		if err != nil {
+			return 0, err
+		}
+		return storedSize(d), nil
 	})
 	var sampled int64
 	for _, size := range sizes {

@@ -56,7 +56,7 @@ func TestLookingIntoARunningConsumer(t *testing.T) {
 	for i, ok := range map[int]bool{0: true, 2: false} {
 		message, err := f.FindByOffset(f.ctx, sent[i].Queue, sent[i].Offset)
 		require.NoError(t, err)
-		result, err := f.ConsumeDirectly(f.ctx, group, m.id, &message)
+		result, err := f.ConsumeDirectly(f.ctx, group, m.id, message)
 		require.NoError(t, err)
 		assert.Equal(t, ok, result.OK)
 		assert.Equal(t, !ok, strings.Contains(result.Remark, "no stock"))

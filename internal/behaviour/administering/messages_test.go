@@ -72,7 +72,7 @@ func TestFindMessages(t *testing.T) {
 	moment := f.sendAcrossAMoment(topic, early, late)
 	sent := f.send(topic, "wanted")[0]
 
-	var found []rocketmq.Delivery
+	var found []*rocketmq.Delivery
 	f.bed.Eventually(t, "the index", func() bool {
 		found, _ = f.FindByKey(f.ctx, topic, "wanted")
 		return len(found) == 1
