@@ -18,11 +18,15 @@ import (
 const EventTraceDropped EventKind = tracelog.EventDropped
 
 // TraceOption changes what [WithMessageTrace] does.
-type TraceOption struct{ apply func(*tracer) }
+type TraceOption interface{ applyTrace(*tracer) }
+
+type traceTopic string
+
+func (name traceTopic) applyTrace(t *tracer) { t.topic = string(name) }
 
 // TraceTopic names the topic for the records. As in Java, it gets no namespace.
 // The default is RMQ_SYS_TRACE_TOPIC, which brokers with traceTopicEnable have.
-func TraceTopic(name string) TraceOption { return TraceOption{func(t *tracer) { t.topic = name }} }
+func TraceTopic(name string) TraceOption { return traceTopic(name) }
 
 // WithMessageTrace has the client's producers and consumers record each send,
 // transaction and delivery in Apache's trace format, for admin.Trace, the
@@ -35,8 +39,8 @@ func WithMessageTrace(options ...TraceOption) Option {
 	return option(func(s *settings) {
 		s.tracer = &tracer{topic: protocol.TraceTopic}
 		for _, o := range options {
-			if o.apply != nil {
-				o.apply(s.tracer)
+			if o != nil {
+				o.applyTrace(s.tracer)
 			}
 		}
 		err := protocol.CheckTopic(s.tracer.topic)

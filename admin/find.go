@@ -101,8 +101,8 @@ func compareStored(a, b *rocketmq.Delivery) int {
 }
 
 // FindByOffset returns the message at an offset of a queue, or fails with [ErrNotFound].
-func (a *Admin) FindByOffset(ctx context.Context, queue rocketmq.Queue, offset int64) (*rocketmq.Delivery, error) {
-	b, err := a.holder(ctx, queue.Broker, replicaGroups.readers)
+func (a *Admin) FindByOffset(ctx context.Context, queue rocketmq.Queue, offset int64, options ...Option) (*rocketmq.Delivery, error) {
+	b, err := a.holder(ctx, queue.Broker, replicaGroups.readers, options...)
 	if err != nil {
 		return nil, err
 	}

@@ -119,7 +119,7 @@ func (a *Admin) ResetOffsets(ctx context.Context, group, topic string, to Positi
 //
 // Running members follow: on 5.x with their next pull, which a long poll can hold back for 15 s; on 4.9 when the broker
 // tells them, which also restarts the topic's other queues on that broker from their committed offsets.
-func (a *Admin) SetOffsets(ctx context.Context, group string, changes []OffsetChange) ([]OffsetChange, error) {
+func (a *Admin) SetOffsets(ctx context.Context, group string, changes []OffsetChange, options ...Option) ([]OffsetChange, error) {
 	if len(changes) == 0 {
 		return nil, nil
 	}
@@ -130,7 +130,7 @@ func (a *Admin) SetOffsets(ctx context.Context, group string, changes []OffsetCh
 		}
 		byBroker[change.Queue.Broker] = append(byBroker[change.Queue.Broker], change)
 	}
-	brokers, err := a.cluster(ctx, []Option{OnBrokers(slices.Collect(maps.Keys(byBroker))...)})
+	brokers, err := a.named(ctx, options, slices.Collect(maps.Keys(byBroker))...)
 	if err != nil {
 		return nil, err
 	}

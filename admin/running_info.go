@@ -149,8 +149,8 @@ type DirectResult struct {
 
 // ConsumeDirectly has one member of a group run its handler once on a stored message, as one of the Find calls returned it.
 // Nothing is committed or retried.
-func (a *Admin) ConsumeDirectly(ctx context.Context, group, clientID string, message *rocketmq.Delivery) (DirectResult, error) {
-	b, err := a.holder(ctx, message.Queue.Broker, replicaGroups.readers)
+func (a *Admin) ConsumeDirectly(ctx context.Context, group, clientID string, message *rocketmq.Delivery, options ...Option) (DirectResult, error) {
+	b, err := a.holder(ctx, message.Queue.Broker, replicaGroups.readers, options...)
 	if err != nil {
 		return DirectResult{}, err
 	}

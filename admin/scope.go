@@ -14,7 +14,11 @@ import (
 var errNoMaster = fmt.Errorf("%w: the broker has no master", rocketmq.ErrQueueUnavailable)
 
 // Option narrows a call. By default a call covers every broker that the NameServer knows.
-type Option struct{ apply func(*scope) }
+type Option interface{ apply(*scope) }
+
+type option func(*scope)
+
+func (o option) apply(s *scope) { o(s) }
 
 type scope struct {
 	cluster    string
@@ -22,18 +26,18 @@ type scope struct {
 	traceTopic string
 }
 
-// InCluster keeps a call to the brokers of one cluster. The empty name means any.
-func InCluster(name string) Option { return Option{func(s *scope) { s.cluster = name }} }
+// InCluster keeps a call to the brokers of one cluster. The default, and the empty name, is any.
+func InCluster(name string) Option { return option(func(s *scope) { s.cluster = name }) }
 
-// OnBrokers keeps a call to the brokers with these names. No name means any; an unknown one is an error.
+// OnBrokers keeps a call to the brokers with these names. The default, and no name, is any. An unknown one is an error.
 func OnBrokers(names ...string) Option {
-	return Option{func(s *scope) { s.brokers = append(s.brokers, names...) }}
+	return option(func(s *scope) { s.brokers = append(s.brokers, names...) })
 }
 
 func scopeOf(options []Option) (s scope) {
-	for _, option := range options {
-		if option.apply != nil {
-			option.apply(&s)
+	for _, o := range options {
+		if o != nil {
+			o.apply(&s)
 		}
 	}
 	return s
@@ -114,9 +118,18 @@ func (a *Admin) route(ctx context.Context, wireTopic string, options []Option) (
 	return groups, route.Queues, err
 }
 
+// named returns the replica groups of those names. It fails if the options leave one out.
+func (a *Admin) named(ctx context.Context, options []Option, names ...string) (replicaGroups, error) {
+	groups, err := a.cluster(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	return narrow(groups, []Option{OnBrokers(names...)})
+}
+
 // holder returns the broker of that name in the role that pick chooses.
-func (a *Admin) holder(ctx context.Context, name string, pick func(replicaGroups) []Broker) (Broker, error) {
-	groups, err := a.cluster(ctx, []Option{OnBrokers(name)})
+func (a *Admin) holder(ctx context.Context, name string, pick func(replicaGroups) []Broker, options ...Option) (Broker, error) {
+	groups, err := a.named(ctx, options, name)
 	if err != nil {
 		return Broker{}, err
 	}

@@ -58,7 +58,7 @@ type TraceEvent struct {
 
 // InTraceTopic has [Admin.Trace] read that topic, which gets no namespace. The default, and the empty name,
 // is RMQ_SYS_TRACE_TOPIC. Other calls ignore it.
-func InTraceTopic(name string) Option { return Option{func(s *scope) { s.traceTopic = name }} }
+func InTraceTopic(name string) Option { return option(func(s *scope) { s.traceTopic = name }) }
 
 // Trace returns what clients have reported of the message with an id, or of those with a key, oldest first.
 // Only clients with tracing on report, whether by [rocketmq.WithMessageTrace] or in Java, and they take

@@ -27,14 +27,16 @@ type DedupStore interface {
 }
 
 // DedupOption configures [Deduplicate].
-type DedupOption func(*deduplicator)
+type DedupOption interface{ applyDedup(*deduplicator) }
+
+type dedupKey func(*rocketmq.Delivery) string
+
+func (key dedupKey) applyDedup(d *deduplicator) { d.key = key }
 
 // WithDedupKey sets what makes two messages of a topic the same, such as an
 // order number. A message whose key is empty is always handled. The default
 // is the message's ID together with a checksum of its body.
-func WithDedupKey(key func(*rocketmq.Delivery) string) DedupOption {
-	return func(d *deduplicator) { d.key = key }
-}
+func WithDedupKey(key func(*rocketmq.Delivery) string) DedupOption { return dedupKey(key) }
 
 // Deduplicate returns middleware that acknowledges, without calling the handler,
 // a message that the group has already handled.
@@ -46,7 +48,7 @@ func WithDedupKey(key func(*rocketmq.Delivery) string) DedupOption {
 func Deduplicate(store DedupStore, options ...DedupOption) Middleware {
 	d := &deduplicator{store: store, key: idAndChecksum, running: make(map[string]chan struct{})}
 	for _, o := range options {
-		o(d)
+		o.applyDedup(d)
 	}
 	if store == nil || d.key == nil {
 		return func(Handler) Handler { return nil } // Subscribe refuses this.

@@ -104,13 +104,10 @@ func (p *Poller) Poll(ctx context.Context, limit int, options ...ReadOption) ([]
 	return nil, p.member.explain(err)
 }
 
-// Deliveries is a sequence of messages that ends after its first error.
-type Deliveries = iter.Seq2[*rocketmq.Delivery, error]
-
 // Messages polls one message at a time, until ctx ends or the poller is closed,
 // which it yields as an error. A message is finished once the loop goes on to
 // the next; after a break, call Commit if the last one is finished too.
-func (p *Poller) Messages(ctx context.Context) Deliveries {
+func (p *Poller) Messages(ctx context.Context) iter.Seq2[*rocketmq.Delivery, error] {
 	return func(yield func(*rocketmq.Delivery, error) bool) {
 		var one [1]*rocketmq.Delivery
 		for {

@@ -64,7 +64,11 @@ func WithInvisibleTime(d time.Duration) PopOption {
 }
 
 // ReadOption changes one call of Pull, PullBlocking, Poll or Receive.
-type ReadOption func(*readSettings)
+type ReadOption interface{ applyRead(*readSettings) }
+
+type waitLimit time.Duration
+
+func (d waitLimit) applyRead(s *readSettings) { s.wait, s.limited = time.Duration(d), true }
 
 type readSettings struct {
 	wait    time.Duration
@@ -74,9 +78,7 @@ type readSettings struct {
 // WaitAtMost ends the wait for a message after d, with an empty result instead
 // of an error. By default Pull does not wait, and the other calls wait until
 // their context ends.
-func WaitAtMost(d time.Duration) ReadOption {
-	return func(s *readSettings) { s.wait, s.limited = d, true }
-}
+func WaitAtMost(d time.Duration) ReadOption { return waitLimit(d) }
 
 var errWaitOver = errors.New("consumer: no message within the time allowed")
 
@@ -84,7 +86,7 @@ var errWaitOver = errors.New("consumer: no message within the time allowed")
 func newRead(limit int, options []ReadOption) (s readSettings, err error) {
 	for _, o := range options {
 		if o != nil {
-			o(&s)
+			o.applyRead(&s)
 		}
 	}
 	switch {

@@ -23,22 +23,26 @@ type Store struct {
 var _ consumer.DedupStore = (*Store)(nil)
 
 // Option changes a setting of a [Store].
-type Option func(*Store)
+type Option interface{ apply(*Store) }
+
+type option func(*Store)
+
+func (o option) apply(s *Store) { o(s) }
 
 // WithPrefix sets the text in front of every Redis key. The default is
 // "rocketmq:seen:". Clusters that share a Redis and have groups
 // of the same name each need their own.
-func WithPrefix(prefix string) Option { return func(s *Store) { s.prefix = prefix } }
+func WithPrefix(prefix string) Option { return option(func(s *Store) { s.prefix = prefix }) }
 
 // WithTTL sets how long a message is remembered. The default is 24 hours.
-func WithTTL(ttl time.Duration) Option { return func(s *Store) { s.ttl = ttl } }
+func WithTTL(ttl time.Duration) Option { return option(func(s *Store) { s.ttl = ttl }) }
 
 // New returns a store on a client of any kind: single node, sentinel or cluster.
 // It does no I/O, and the caller closes the client.
 func New(client redis.Cmdable, options ...Option) (*Store, error) {
 	s := &Store{client: client, prefix: "rocketmq:seen:", ttl: 24 * time.Hour}
-	for _, option := range options {
-		option(s)
+	for _, o := range options {
+		o.apply(s)
 	}
 	if client == nil {
 		return nil, errors.New("redisdedup: the client is nil")
