@@ -39,21 +39,26 @@ const (
 
 // TraceEvent is one step of a message's life, as the client that took it reported it.
 type TraceEvent struct {
-	Kind      TraceKind
-	Status    TraceStatus
-	MessageID string
+	// Kind is the step, and Status how it ended.
+	Kind   TraceKind   `json:"kind"`
+	Status TraceStatus `json:"status"`
+	// MessageID and Keys are those of the message.
+	MessageID string   `json:"messageId"`
+	Keys      []string `json:"keys,omitempty"`
 	// Time is when the step began, by that client's clock, and Elapsed is in whole milliseconds.
-	Time    time.Time
-	Elapsed time.Duration
+	Time    time.Time     `json:"time"`
+	Elapsed time.Duration `json:"elapsed"`
 	// Group is the producer or consumer group, and ClientHost the client's IP address as the broker saw it.
-	Group, ClientHost string
+	Group      string `json:"group"`
+	ClientHost string `json:"clientHost"`
 	// Attempt counts a group's deliveries from 1. It is 0 for other kinds, and if the record of the start is lost.
-	Attempt int
-	Keys    []string
+	Attempt int `json:"attempt,omitempty"`
 	// Topic, Tag and BrokerAddress are empty for a delivery.
-	Topic, Tag, BrokerAddress string
+	Topic         string `json:"topic,omitempty"`
+	Tag           string `json:"tag,omitempty"`
+	BrokerAddress string `json:"brokerAddress,omitempty"`
 	// FromCheck is true if a transaction's outcome answered the broker's check.
-	FromCheck bool
+	FromCheck bool `json:"fromCheck,omitempty"`
 }
 
 // InTraceTopic has [Admin.Trace] read that topic, which gets no namespace. The default, and the empty name,
