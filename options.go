@@ -16,6 +16,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/logging"
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
 )
 
@@ -63,7 +64,7 @@ func (s *settings) complete(nameServers string) (instance.Config, error) {
 		s.ClientID = fmt.Sprintf("%s@%d#%.13s", cmp.Or(host, "localhost"), os.Getpid(), uuid.NewString())
 	}
 	if s.logger == nil {
-		s.logger = defaultLogger()
+		s.logger = logging.Default()
 	}
 	s.Log = s.logger.WithField("client", s.ClientID)
 	s.Transport.DialTimeout = s.RequestTimeout
@@ -100,6 +101,7 @@ func WithCredentials(accessKey, secretKey string) Option {
 // WithCredentialsProvider signs every request with what provide returns at
 // that moment, for keys that rotate or have a security token. It is called
 // once per request, from many goroutines, so it should answer from memory.
+// The default is not to sign.
 func WithCredentialsProvider(provide func(context.Context) (Credentials, error)) Option {
 	return option(func(s *settings) {
 		s.require(provide != nil, "WithCredentialsProvider needs a function")
@@ -142,7 +144,7 @@ func WithSocketBuffers(read, write int) Option {
 }
 
 // WithResolver finds the NameServers with resolve. The list given to
-// [NewClient] must then be empty.
+// [NewClient] must then be empty. The default is that list, or else [EnvResolver].
 func WithResolver(resolve Resolver) Option {
 	return option(func(s *settings) {
 		s.require(resolve != nil, "WithResolver needs a function")
@@ -203,10 +205,8 @@ func WithLogger(logger logrus.FieldLogger) Option {
 	return option(func(s *settings) { s.logger = logger })
 }
 
-// WithSlog logs to a [slog.Logger] instead. Nil means [slog.Default].
-func WithSlog(logger *slog.Logger) Option {
-	return option(func(s *settings) { s.logger = loggerFor(cmp.Or(logger, slog.Default())) })
-}
+// WithSlog is [WithLogger] for a [slog.Logger]. Nil means [slog.Default].
+func WithSlog(logger *slog.Logger) Option { return WithLogger(logging.ToSlog(logger)) }
 
 // WithHooks adds hooks. It can be given many times: Before hooks then run in
 // that order, and After hooks in reverse. The default is none.
@@ -214,5 +214,5 @@ func WithHooks(hooks Hooks) Option {
 	return option(func(s *settings) { s.hooks = append(s.hooks, hooks) })
 }
 
-// WithEventHandler is [WithHooks] with only [Hooks.OnEvent].
+// WithEventHandler is [WithHooks] with only [Hooks.OnEvent]. By default events are only logged.
 func WithEventHandler(handle func(Event)) Option { return WithHooks(Hooks{OnEvent: handle}) }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"path/filepath"
 	"strconv"
@@ -13,6 +14,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/broker"
 	"github.com/rocketmqgo/rocketmq-go/internal/broker/acl"
 	"github.com/rocketmqgo/rocketmq-go/internal/brokerconf"
+	"github.com/rocketmqgo/rocketmq-go/internal/logging"
 )
 
 // Option configures the servers. Options apply in order, so a setting given
@@ -36,11 +38,9 @@ type settings struct {
 }
 
 func newSettings(withNameServer, withBroker bool, options []Option) (*settings, error) {
-	log := logrus.New()
-	log.SetLevel(logrus.WarnLevel)
 	s := &settings{
 		withNameServer: withNameServer, withBroker: withBroker,
-		config: broker.DefaultConfig(), nameServerListen: "127.0.0.1:0", log: log,
+		config: broker.DefaultConfig(), nameServerListen: "127.0.0.1:0", log: logging.Default(),
 	}
 	s.config.ListenPort = 0
 	var errs []error
@@ -157,3 +157,6 @@ func WithLogger(logger logrus.FieldLogger) Option {
 		return nil
 	})
 }
+
+// WithSlog is [WithLogger] for a [slog.Logger]. Nil means [slog.Default].
+func WithSlog(logger *slog.Logger) Option { return WithLogger(logging.ToSlog(logger)) }

@@ -4,12 +4,14 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/sirupsen/logrus"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/broker"
 	"github.com/rocketmqgo/rocketmq-go/internal/broker/acl"
+	"github.com/rocketmqgo/rocketmq-go/internal/logging"
 )
 
 // Option configures a cluster.
@@ -157,3 +159,6 @@ func WithLogger(logger logrus.FieldLogger) Option {
 		return nil
 	})
 }
+
+// WithSlog is [WithLogger] for a [slog.Logger]. Nil means [slog.Default].
+func WithSlog(logger *slog.Logger) Option { return WithLogger(logging.ToSlog(logger)) }

@@ -1,6 +1,8 @@
-package rocketmq
+// Package logging makes the loggers that the logging options of the public packages stand for.
+package logging
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"log/slog"
@@ -10,7 +12,8 @@ import (
 	"github.com/sirupsen/logrus"
 )
 
-func defaultLogger() *logrus.Logger {
+// Default returns a new logger that writes warnings to standard error.
+func Default() *logrus.Logger {
 	logger := logrus.New()
 	logger.SetLevel(logrus.WarnLevel)
 	return logger
@@ -19,8 +22,9 @@ func defaultLogger() *logrus.Logger {
 // slogBridge is a logrus hook and formatter that hands every entry to slog.
 type slogBridge struct{ handler slog.Handler }
 
-func loggerFor(target *slog.Logger) *logrus.Logger {
-	bridge := slogBridge{target.Handler()}
+// ToSlog returns a logger that writes to target, or to slog's default if that is nil.
+func ToSlog(target *slog.Logger) *logrus.Logger {
+	bridge := slogBridge{cmp.Or(target, slog.Default()).Handler()}
 	logger := logrus.New()
 	logger.SetOutput(io.Discard)
 	logger.SetFormatter(bridge)
