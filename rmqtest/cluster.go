@@ -3,6 +3,7 @@ package rmqtest
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -101,6 +102,18 @@ func (c *Cluster) AdvanceUntil(step time.Duration, done func() bool) {
 		}
 		c.Advance(step)
 		return fmt.Errorf("it was still false with the clock moved by %v", c.Now().Sub(start).Round(time.Second))
+	})
+}
+
+// WaitUntil waits until done returns true, for effects outside the cluster such as a row in a database.
+// what names the condition in the failure. It does not move the clock.
+func (c *Cluster) WaitUntil(what string, done func() bool) {
+	c.t.Helper()
+	c.await(what, func() error {
+		if done() {
+			return nil
+		}
+		return errors.New("it was still false")
 	})
 }
 
