@@ -27,6 +27,7 @@ func TestExamples(t *testing.T) {
 		"transaction":     `received "in stock"`,
 		"request-reply":   "HELLO",
 		"client-hooks":    "handling request r-17",
+		"message-trace":   "delivery by demo: ok",
 	}
 	program, names := buildAll(t)
 	for name := range want {

@@ -103,10 +103,7 @@ func (w *Writer) run() {
 	var due, quiet <-chan time.Time
 	for {
 		select {
-		case <-w.wake:
-			if due == nil {
-				due = time.After(linger)
-			}
+		case <-w.wake: // Its batch may have gone already, so only the count below sets due.
 		case <-due:
 			due = nil
 			_ = w.sendOne(false) // A failure is counted.

@@ -1,0 +1,2 @@
+// Package tracing checks message trace through the public API.
+package tracing
