@@ -45,6 +45,7 @@ func newBrokerCommand() *cobra.Command {
 	c.setting("namesrv", "n", cmp.Or(os.Getenv("NAMESRV_ADDR"), defaultNameServerAddr), "`addresses` of the NameServers, separated by ; or ,",
 		func(list string) devserver.Option { return devserver.WithSetting("namesrvAddr", list) })
 	c.brokerSettings()
+	addBrokerMetrics(c)
 	c.Example = "  rmq broker --config broker.conf\n  rmq broker -n 'ns1:9876;ns2:9876' --data /var/lib/rmq"
 	return c.Command
 }
