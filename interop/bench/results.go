@@ -96,7 +96,9 @@ func (r *Results) spread(k key) string {
 func (r *Results) summary(k key) string {
 	text := r.spread(k) + "/s"
 	for _, m := range []metric{p99(), clientCPU(), brokerCPU()} {
-		text += fmt.Sprintf(", %s %s%s", m.name, figure(r.median(k, m)), m.unit)
+		if value := r.median(k, m); value > 0 {
+			text += fmt.Sprintf(", %s %s%s", m.name, figure(value), m.unit)
+		}
 	}
 	return text
 }

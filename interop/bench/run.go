@@ -62,13 +62,13 @@ func Run(ctx context.Context, config Config) (*Results, error) {
 	if err := r.build(ctx); err != nil {
 		return nil, err
 	}
+	r.attempt(ctx, "starting servers", func() error { return r.timeStarts(ctx) })
 	r.attempt(ctx, "apache", func() error { return r.onApache(ctx, false) })
 	r.onOurs(ctx)
 	r.attempt(ctx, "apache with sync flush", func() error { return r.onApache(ctx, true) })
 	if r.java != nil {
 		r.java.Kill()
 	}
-	r.attempt(ctx, "starting servers", func() error { return r.timeStarts(ctx) })
 	return r.results, errors.Join(append(r.failures, ctx.Err())...)
 }
 

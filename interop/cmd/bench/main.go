@@ -27,9 +27,9 @@ func run() (err error) {
 	out := flag.String("out", "", "keep the tables so far in this `file`")
 	limit := flag.Duration("limit", 14*time.Minute, "stop after this long, and print what was measured")
 	flag.IntVar(&config.Rounds, "rounds", 3, "rounds to take the median of")
-	flag.DurationVar(&config.Round, "round", 2*time.Second, "length of a round of sending")
+	flag.DurationVar(&config.Round, "round", 1500*time.Millisecond, "length of a round of sending")
 	flag.DurationVar(&config.WarmUp, "warm-up", time.Minute, "load for each new JVM before it is measured")
-	flag.IntVar(&config.Backlog, "backlog", 250_000, "messages in the usual backlog")
+	flag.IntVar(&config.Backlog, "backlog", 200_000, "messages in the usual backlog")
 	flag.BoolVar(&config.Small, "small", false, "give Apache small files and a quick start; its figures then mean nothing")
 	flag.Parse()
 	if config.Only, err = regexp.Compile(*only); err != nil {
