@@ -26,7 +26,11 @@ import (
 const scopeName = "github.com/rocketmqgo/rocketmq-go/contrib/otelrmq"
 
 // Option changes what [Instrument] does. An option given nil keeps its default.
-type Option struct{ apply func(*settings) }
+type Option interface{ apply(*settings) }
+
+type option func(*settings)
+
+func (o option) apply(s *settings) { o(s) }
 
 type settings struct {
 	tracers    trace.TracerProvider
@@ -36,27 +40,27 @@ type settings struct {
 
 // WithTracerProvider sets where spans go. The default is the global provider.
 func WithTracerProvider(p trace.TracerProvider) Option {
-	return Option{func(s *settings) { s.tracers = p }}
+	return option(func(s *settings) { s.tracers = p })
 }
 
 // WithMeterProvider sets where metrics go. The default is the global provider.
 func WithMeterProvider(p metric.MeterProvider) Option {
-	return Option{func(s *settings) { s.meters = p }}
+	return option(func(s *settings) { s.meters = p })
 }
 
 // WithPropagator sets how context is written to message properties and read from them. The default is
 // W3C trace context and baggage, and not the global propagator, which does nothing until it is set.
 func WithPropagator(p propagation.TextMapPropagator) Option {
-	return Option{func(s *settings) { s.propagator = p }}
+	return option(func(s *settings) { s.propagator = p })
 }
 
 // Instrument returns the client option that turns on spans and metrics for all of its producers and consumers.
 // Failures of the instrumentation itself go to [otel.Handle].
 func Instrument(options ...Option) rocketmq.Option {
 	var s settings
-	for _, option := range options {
-		if option.apply != nil {
-			option.apply(&s)
+	for _, o := range options {
+		if o != nil {
+			o.apply(&s)
 		}
 	}
 	if s.tracers == nil {

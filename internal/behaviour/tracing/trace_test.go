@@ -73,9 +73,9 @@ func TestTraceFollowsAMessageAcrossARetry(t *testing.T) {
 		}
 		return nil
 	})
-	awaitTrace(t, bed, id, admin.Option{}, "send 0 ok", "delivery 1 failed", "delivery 2 unfinished")
+	awaitTrace(t, bed, id, nil, "send 0 ok", "delivery 1 failed", "delivery 2 unfinished")
 	close(release)
-	events := awaitTrace(t, bed, key, admin.Option{}, "send 0 ok", "delivery 1 failed", "delivery 2 ok")
+	events := awaitTrace(t, bed, key, nil, "send 0 ok", "delivery 1 failed", "delivery 2 ok")
 	assert.Equal(t, []string{id, topic, "paid", group}, []string{events[0].MessageID, events[0].Topic, events[0].Tag, events[2].Group})
 	assert.Contains(t, bed.Masters(t), events[0].BrokerAddress)
 }
@@ -89,7 +89,7 @@ func TestHandlerThatOutlastsItsTimeoutIsTracedSo(t *testing.T) {
 		<-ctx.Done()
 		return ctx.Err()
 	}, consumer.WithHandlerTimeout(50*time.Millisecond), consumer.WithMaxRetries(0))
-	awaitTrace(t, bed, id, admin.Option{}, "send 0 ok", "delivery 1 timed-out")
+	awaitTrace(t, bed, id, nil, "send 0 ok", "delivery 1 timed-out")
 }
 
 func TestTransactionIsTracedThroughItsCheck(t *testing.T) {
@@ -102,7 +102,7 @@ func TestTransactionIsTracedThroughItsCheck(t *testing.T) {
 	result, err := tx.Send(bed.Context(t), &rocketmq.Message{Topic: topic, Body: []byte("x")},
 		func(context.Context, producer.Result) (producer.State, error) { return producer.Unknown, nil })
 	require.NoError(t, err)
-	events := awaitTrace(t, bed, result.ID, admin.Option{}, "send 0 ok", "transaction 0 undecided", "transaction 0 rolled-back")
+	events := awaitTrace(t, bed, result.ID, nil, "send 0 ok", "transaction 0 undecided", "transaction 0 rolled-back")
 	assert.Equal(t, []bool{false, true}, []bool{events[1].FromCheck, events[2].FromCheck})
 }
 
@@ -132,7 +132,7 @@ func TestFetchedMessagesAreTracedToACustomTopicByClose(t *testing.T) {
 	}
 	require.NoError(t, client.Close(ctx))
 	awaitTrace(t, bed, sent.ID, admin.InTraceTopic(traces), want...)
-	awaitTrace(t, bed, sent.ID, admin.Option{})
+	awaitTrace(t, bed, sent.ID, nil)
 	awaitTrace(t, bed, sent.ID, admin.InTraceTopic(testbed.Name(t)))
 }
 
