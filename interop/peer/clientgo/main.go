@@ -95,8 +95,7 @@ func credentials(c peer.Connection) primitive.Credentials {
 }
 
 func traceConfig(c peer.Connection, group string) *primitive.TraceConfig {
-	// The process has one trace client per unit name, and panics if two clusters ask for the same one.
-	return &primitive.TraceConfig{UnitName: c.NameServer, GroupName: group, Resolver: resolver(c), Credentials: credentials(c)}
+	return &primitive.TraceConfig{GroupName: group, Resolver: resolver(c), Credentials: credentials(c)}
 }
 
 func queueOf(q *primitive.MessageQueue) peer.Queue {
