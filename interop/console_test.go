@@ -45,12 +45,12 @@ func TestConsole(t *testing.T) {
 			bed := start(t)
 			tab, _ := openConsole(t, bed.NameServer)
 			v := visit{Tab: tab, t: t, bed: bed, topic: testbed.Name(t)}
-			v.manageTopic()
-			v.readHostileMessage()
 			v.followAndRedriveAFailure()
 			v.findStuckWorkers()
 			v.findConflict()
 			v.resetOffsets()
+			v.manageTopic()
+			v.readHostileMessage()
 		})
 	}
 }
@@ -116,7 +116,9 @@ func (v visit) readHostileMessage() {
 	v.Screenshot("topic")
 	v.Press("Topics")
 	v.Sees("Create topic")
-	v.Keys("/" + v.topic)
+	v.Keys("/")
+	v.Until(`document.activeElement.type === 'search'`)
+	v.Type("Filter topics", v.topic)
 	v.Until(`document.querySelectorAll('tbody tr').length === 1`)
 	v.Screenshot("topics")
 }
@@ -181,8 +183,9 @@ func (v visit) findStuckWorkers() {
 
 func (v visit) findConflict() {
 	group := v.bed.Group(v.t)
-	defer oursOn(v.t, v.bed).join(group, v.topic, nil).stop()
-	defer oursOn(v.t, v.bed).join(group, v.bed.Topic(v.t, 2), nil).stop()
+	for range 2 {
+		defer oursOn(v.t, v.bed).join(group, v.bed.Topic(v.t, 2), nil).stop()
+	}
 	v.Go("/#/groups/" + group)
 	v.Sees("Conflicting subscriptions", "* Conflict")
 	v.Screenshot("conflict")
@@ -192,8 +195,9 @@ func (v visit) findConflict() {
 }
 
 func (v visit) resetOffsets() {
-	o, group := oursOn(v.t, v.bed), v.bed.Group(v.t)
-	m := o.join(group, v.topic, nil)
+	o, topic, group := oursOn(v.t, v.bed), v.bed.Topic(v.t, 2), v.bed.Group(v.t)
+	o.send(o.producer(), rocketmq.Message{Topic: topic, Body: []byte("again")})
+	m := o.join(group, topic, nil)
 	o.await(m, 1)
 	m.stop()
 	v.Go("/#/groups/" + group)
@@ -202,10 +206,10 @@ func (v visit) resetOffsets() {
 	v.Press("Preview")
 	v.Sees("This repeats 1 message and skips 0.")
 	v.Screenshot("reset")
-	assert.EqualValues(v.t, 1, v.bed.Committed(v.t, group, v.topic), "a preview changes nothing")
+	assert.EqualValues(v.t, 1, v.bed.Committed(v.t, group, topic), "a preview changes nothing")
 	v.Press("Move 2 queues")
 	v.Sees("Moved " + group)
-	o.await(o.join(group, v.topic, nil), 1)
+	o.await(o.join(group, topic, nil), 1)
 }
 
 func TestConsoleShowsAJavaConsumersWorkers(t *testing.T) {

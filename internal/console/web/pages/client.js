@@ -53,18 +53,21 @@ function stack({ frames, threads, calls }, index) {
   const longest = calls?.[0].busy;
   return h('details.stack', { open: index === 0 },
     h('summary',
-      h('b', format.count(threads.length, 'worker')),
-      calls && badge(`busy for ${format.nanos(longest)}`, longest >= blockedCall ? 'bad' : longest >= slowCall ? 'warning' : 'good'),
-      h('code.muted', frames?.find(isApplication) ?? frames?.[0])),
+      h('b', format.count(threads.length, 'worker')), ' ',
+      calls && badge(`busy for ${format.nanos(longest)}`, longest >= blockedCall ? 'bad' : longest >= slowCall ? 'warning' : 'good'), ' ',
+      h('code.muted', splitFrame(frames?.find(isApplication) ?? frames?.[0] ?? '')[0].split('/').at(-1))),
     calls ? h('ul.calls',
       calls.slice(0, shownCalls).map(call => h('li',
         h('code', messageLink(call.messageId, call)), muted(`${call.queue}, offset ${call.offset}`), muted(call.name), h('b', format.nanos(call.busy)))),
       calls.length > shownCalls && h('li', muted(`and ${calls.length - shownCalls} more`)))
       : h('p.muted', someOf(threads, 3, name => name)),
-    h('ol.frames', frames?.map(frame => {
-      const at = frame.lastIndexOf('(');
-      return h('li', at > 0 ? [frame.slice(0, at), ' ', muted(frame.slice(at + 1, -1))] : frame);
-    })));
+    h('ol.frames', frames?.map(splitFrame).map(([name, file]) => h('li', name, ' ', h('span.muted', { title: file }, file.split('/').at(-1))))));
+}
+
+// splitFrame reads "function(file:line)".
+function splitFrame(frame) {
+  const at = frame.lastIndexOf('(');
+  return at > 0 ? [frame.slice(0, at), frame.slice(at + 1, -1)] : [frame, ''];
 }
 
 // The top of a stack is usually the runtime waiting, which says less than who called it.

@@ -22,7 +22,7 @@ export function topic(page, name) {
         ['Last message', since(newest), newest > 0 && format.dateTime(newest)]),
       h('div.columns',
         card('Queues', queueTable(queues, [
-          { title: 'Queue', sort: q => q.queue, cell: q => h('span.row', `${q.broker} / ${q.id}`, q.id >= t.brokers[q.broker].writeQueues && badge('Draining', 'warning')) },
+          { title: 'Queue', class: 'tight', sort: q => q.queue, cell: q => h('span.row', `${q.broker} / ${q.id}`, q.id >= t.brokers[q.broker].writeQueues && badge('Draining', 'warning')) },
           figure('First offset', q => q.minOffset),
           figure('Next offset', q => q.maxOffset),
           figure('Messages', q => q.held, held => meter(held / fullest, format.number(held))),
