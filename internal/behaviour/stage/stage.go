@@ -237,6 +237,10 @@ func (s *Stage) DeadLetters(n int) (result consumer.PullResult) {
 	pull, err := consumer.NewPull(s.NewClient(), testbed.Name(s.T))
 	require.NoError(s.T, err)
 	q := rocketmq.Queue{Topic: protocol.DeadLetterTopic(s.Group), Broker: "broker-a"}
+	if s.IsApache() {
+		// A topic that the broker makes while others are being created can stay out of the routes.
+		s.CreateTopic(s.T, q.Topic, 1)
+	}
 	s.Until("the dead letters", func() bool {
 		result, err = pull.Pull(s.Context(s.T), q, rocketmq.All(), 0, 32)
 		return err == nil && result.NextOffset >= int64(n)
