@@ -25,6 +25,7 @@ func TestExamples(t *testing.T) {
 		"send-idempotent": "offset: 0",
 		"send-priority":   "priority 3 -> jobs/broker-a/3",
 		"transaction":     `received "in stock"`,
+		"orderservice":    `o-1: \[placed paid shipped\]\no-2: \[placed cancelled\]\nrevenue: 1200`,
 		"request-reply":   "HELLO",
 		"client-hooks":    "handling request r-17",
 		"message-trace":   "delivery by demo: ok",
