@@ -136,6 +136,7 @@ type MemberInfo struct {
 // Backlog is the work that waits in one queue. A pop consumer holds no queue:
 // it has an entry for each topic and broker, with the id -1 and no lag.
 type Backlog struct {
+	// Queue is where the work waits.
 	Queue Queue
 	// Lag counts the messages from the oldest unfinished one to the queue's end, as last seen.
 	Lag int64

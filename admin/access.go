@@ -16,9 +16,11 @@ const userSubject = "User:"
 // User is an account on the brokers of Apache RocketMQ 5.3 or later. Its name and password are a client's access key and secret key.
 // 4.9 and the bundled broker keep their accounts in plain_acl.yml, and fail these calls with [rocketmq.ErrUnsupported].
 type User struct {
+	// Name is also the access key.
 	Name string `json:"name"`
 	// Admin may do everything, whatever the rules say.
-	Admin    bool `json:"admin"`
+	Admin bool `json:"admin"`
+	// Disabled keeps the account and refuses its requests.
 	Disabled bool `json:"disabled"`
 }
 
@@ -75,6 +77,7 @@ func (a *Admin) DeleteUser(ctx context.Context, name string, options ...Option) 
 
 // Rule allows or denies a user some actions on a resource. A user has at most one rule per resource.
 type Rule struct {
+	// User is the name of the account.
 	User string `json:"user"`
 	// Resource is, for instance, "Topic:orders", "Group:billing-*" or "Cluster:*". No namespace is applied.
 	Resource string `json:"resource"`
@@ -82,7 +85,8 @@ type Rule struct {
 	Actions []string `json:"actions"`
 	// SourceIPs, if any, are the addresses or CIDR ranges from which the rule applies.
 	SourceIPs []string `json:"sourceIps,omitempty"`
-	Deny      bool     `json:"deny"`
+	// Deny makes the rule forbid the actions instead.
+	Deny bool `json:"deny"`
 }
 
 // Rules lists the access rules of all brokers, by user and resource.

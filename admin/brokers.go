@@ -17,6 +17,7 @@ import (
 
 // Broker is one broker process.
 type Broker struct {
+	// Cluster is its brokerClusterName.
 	Cluster string `json:"cluster"`
 	// Name is shared by a master and its replicas.
 	Name string `json:"name"`
@@ -34,6 +35,7 @@ func (a *Admin) Brokers(ctx context.Context, options ...Option) ([]Broker, error
 
 // BrokerStats is a broker's own account of its work.
 type BrokerStats struct {
+	// Broker is the one that answered.
 	Broker Broker `json:"broker"`
 	// Version is the release, such as "V5_5_0".
 	Version string `json:"version"`
@@ -112,6 +114,7 @@ func firstNumber(list string) float64 {
 
 // BrokerConfig is the configuration that a broker runs with.
 type BrokerConfig struct {
+	// Broker is the one that answered.
 	Broker Broker `json:"broker"`
 	// Settings has the keys of broker.conf.
 	Settings map[string]string `json:"settings"`

@@ -13,7 +13,8 @@ import (
 // Connection is a client as brokers see it.
 type Connection struct {
 	// Group is the producer or consumer group.
-	Group    string `json:"group"`
+	Group string `json:"group"`
+	// ClientID is what [rocketmq.Client.ID] returns there.
 	ClientID string `json:"clientId"`
 	// Address is the client's end of its connection to one of the brokers.
 	Address string `json:"address"`
@@ -24,10 +25,12 @@ type Connection struct {
 
 // Subscription is a filter on a topic.
 type Subscription struct {
+	// Topic is the topic subscribed to.
 	Topic string `json:"topic"`
 	// Expression is "*", tags joined by "||", or SQL92.
 	Expression string `json:"expression"`
-	SQL        bool   `json:"sql"`
+	// SQL is true if Expression is SQL92.
+	SQL bool `json:"sql"`
 }
 
 // ConsumerType is how a group's members get their messages.
@@ -52,7 +55,9 @@ func consumerTypeOf(wire string) ConsumerType {
 
 // Members describes the running members of a consumer group. It is zero for a group that is offline.
 type Members struct {
-	Connections  []Connection `json:"connections"`
+	// Connections has an entry per member.
+	Connections []Connection `json:"connections"`
+	// Type and Broadcasting are as the members declare them.
 	Type         ConsumerType `json:"type,omitempty"`
 	Broadcasting bool         `json:"broadcasting"`
 	// Subscriptions are those that the brokers apply. A broker keeps one per topic, whatever each member asked for.

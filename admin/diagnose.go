@@ -33,9 +33,11 @@ const (
 
 // Finding is one problem. Fields that do not apply are zero.
 type Finding struct {
+	// Kind says what is wrong.
 	Kind FindingKind `json:"kind"`
 	// Serious is true where messages are being lost or held up, and false for a warning.
-	Serious  bool           `json:"serious"`
+	Serious bool `json:"serious"`
+	// Broker, Group, ClientID and Queue say where.
 	Broker   string         `json:"broker,omitempty"`
 	Group    string         `json:"group,omitempty"`
 	ClientID string         `json:"clientId,omitempty"`

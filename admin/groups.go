@@ -35,6 +35,7 @@ func groupConfigOf(wire protocol.GroupConfig) GroupConfig {
 
 // Group is a consumer group with its settings.
 type Group struct {
+	// Name has no namespace.
 	Name string `json:"name"`
 	// System is true for the groups that brokers create for themselves and their tools.
 	System bool `json:"system"`

@@ -16,12 +16,14 @@ type Lag struct {
 	// Total is the sum over the queues.
 	Total int64 `json:"total"`
 	// Rate is the messages per second that the group has recently fetched.
-	Rate   float64    `json:"rate"`
+	Rate float64 `json:"rate"`
+	// Queues has the position in each queue.
 	Queues []QueueLag `json:"queues"`
 }
 
 // QueueLag is a group's position in one queue.
 type QueueLag struct {
+	// Queue may belong to the retry topic.
 	Queue rocketmq.Queue `json:"queue"`
 	// Offset is the next that the group will read, and MaxOffset the next to be written.
 	Offset    int64 `json:"offset"`

@@ -40,6 +40,7 @@ func AtOffset(offset int64) Position { return Position{set: true, offset: offset
 
 // OffsetChange moves a group in one queue.
 type OffsetChange struct {
+	// Queue is where the group moves.
 	Queue rocketmq.Queue `json:"queue"`
 	// From is the committed offset, or -1 if there is none. To is the next offset that the group will read.
 	From int64 `json:"from"`

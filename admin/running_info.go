@@ -15,8 +15,9 @@ import (
 // RunningInfo is a consumer's own account of its work.
 type RunningInfo struct {
 	// Settings has the names that the client's library uses.
-	Settings      map[string]string `json:"settings"`
-	Subscriptions []Subscription    `json:"subscriptions"`
+	Settings map[string]string `json:"settings"`
+	// Subscriptions are the member's own, which may differ from the group's.
+	Subscriptions []Subscription `json:"subscriptions"`
 	// Queues are those that the client holds.
 	Queues []HeldQueue `json:"queues"`
 	// Rates is keyed by topic.
@@ -34,8 +35,10 @@ type HeldQueue struct {
 	// Offset is the next to commit. Pop consumers have none.
 	Offset int64 `json:"offset"`
 	// Buffered counts the messages fetched and not yet finished.
-	Buffered       int       `json:"buffered"`
-	Locked         bool      `json:"locked"`
+	Buffered int `json:"buffered"`
+	// Locked is true while the client holds the queue's lock.
+	Locked bool `json:"locked"`
+	// LastFetchedAt and LastConsumedAt are by the client's clock.
 	LastFetchedAt  time.Time `json:"lastFetchedAt,omitzero"`
 	LastConsumedAt time.Time `json:"lastConsumedAt,omitzero"`
 	// Stalled says why the queue is not moving, if it is not. Only this SDK reports it.
@@ -44,8 +47,10 @@ type HeldQueue struct {
 
 // Rates are means over the last minute. Rates are messages per second.
 type Rates struct {
-	PullTime    time.Duration `json:"pullTime"`
-	PullRate    float64       `json:"pullRate"`
+	// PullTime is the time of a pull, and PullRate counts the messages pulled.
+	PullTime time.Duration `json:"pullTime"`
+	PullRate float64       `json:"pullRate"`
+	// HandlerTime is the time of a handler call. SuccessRate and FailureRate count its messages.
 	HandlerTime time.Duration `json:"handlerTime"`
 	SuccessRate float64       `json:"successRate"`
 	FailureRate float64       `json:"failureRate"`
@@ -55,11 +60,14 @@ type Rates struct {
 
 // Worker is a handler call in progress.
 type Worker struct {
-	Name      string         `json:"name"`
+	// Name is ConsumeMessageThread_<group>_<n>.
+	Name string `json:"name"`
+	// Queue, Offset and MessageID are those of the call's first message.
 	Queue     rocketmq.Queue `json:"queue"`
 	Offset    int64          `json:"offset"`
 	MessageID string         `json:"messageId"`
-	Busy      time.Duration  `json:"busy"`
+	// Busy is the time since the call began.
+	Busy time.Duration `json:"busy"`
 }
 
 // RunningInfo asks one member of a group, through a broker, what it is doing. The answer includes its stacks.
@@ -141,9 +149,11 @@ func (a *Admin) runningInfoOf(wire *protocol.RunningInfo) RunningInfo {
 
 // DirectResult is how a handler did with a message that was handed to it directly.
 type DirectResult struct {
+	// OK is true if the handler succeeded.
 	OK bool `json:"ok"`
 	// Remark is the handler's error or panic, if the client reports it.
-	Remark  string        `json:"remark,omitempty"`
+	Remark string `json:"remark,omitempty"`
+	// Elapsed is how long it ran, in whole milliseconds.
 	Elapsed time.Duration `json:"elapsed"`
 }
 

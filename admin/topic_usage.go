@@ -11,8 +11,10 @@ import (
 
 // TopicUsage is what a topic holds, counted once however many replicas keep it.
 type TopicUsage struct {
-	Topic    string `json:"topic"`
-	Messages int64  `json:"messages"`
+	// Topic has no namespace.
+	Topic string `json:"topic"`
+	// Messages counts those that the brokers still keep.
+	Messages int64 `json:"messages"`
 	// Bytes is the messages' share of the commit logs. Indexes, and delayed messages that are not yet due, are not in it.
 	Bytes int64 `json:"bytes"`
 }

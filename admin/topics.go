@@ -15,6 +15,7 @@ import (
 
 // Topic is a topic with its settings.
 type Topic struct {
+	// Name has no namespace.
 	Name string `json:"name"`
 	// System is true for the brokers' own topics, and for retry and dead-letter topics.
 	System bool `json:"system"`
@@ -85,6 +86,7 @@ func (a *Admin) Routes(ctx context.Context, topic string, options ...Option) ([]
 // TopicDetail is a topic with the state of its queues.
 type TopicDetail struct {
 	Topic
+	// Queues has the offsets of each queue.
 	Queues []QueueRange `json:"queues"`
 	// Groups are the consumer groups that read the topic or have offsets in it.
 	Groups []string `json:"groups"`
@@ -92,6 +94,7 @@ type TopicDetail struct {
 
 // QueueRange says which offsets a queue holds.
 type QueueRange struct {
+	// Queue is the queue described.
 	Queue rocketmq.Queue `json:"queue"`
 	// MinOffset is the oldest message's, and MaxOffset the next to be written.
 	MinOffset int64 `json:"minOffset"`

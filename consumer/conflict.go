@@ -25,6 +25,7 @@ const (
 // Conflict is a topic on which two members of a group subscribe differently.
 // Each then skips, or never reads, messages that the other wants.
 type Conflict struct {
+	// Topic has no namespace.
 	Topic string
 	// Member is the other's client id. It is empty if only the broker's record of the group could be read.
 	Member string

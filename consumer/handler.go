@@ -28,8 +28,11 @@ type Middleware func(next Handler) Handler
 
 // Subscriber is a consumer that calls handlers: a [PushConsumer] or a [PopConsumer].
 type Subscriber interface {
+	// Subscribe is [PushConsumer.Subscribe].
 	Subscribe(topic string, filter rocketmq.Filter, handler Handler) error
+	// Unsubscribe is [PushConsumer.Unsubscribe].
 	Unsubscribe(ctx context.Context, topic string) error
+	// Run is [PushConsumer.Run].
 	Run(ctx context.Context) error
 }
 

@@ -22,9 +22,13 @@ var (
 
 // Receiver leases messages and settles them. [PopConsumer] implements it.
 type Receiver interface {
+	// Receive is [PopConsumer.Receive].
 	Receive(ctx context.Context, topic string, filter rocketmq.Filter, limit int, options ...ReadOption) ([]*rocketmq.Delivery, error)
+	// Ack is [PopConsumer.Ack].
 	Ack(ctx context.Context, deliveries ...*rocketmq.Delivery) error
+	// Nack is [PopConsumer.Nack].
 	Nack(ctx context.Context, d *rocketmq.Delivery, delay time.Duration) error
+	// Extend is [PopConsumer.Extend].
 	Extend(ctx context.Context, d *rocketmq.Delivery, invisible time.Duration) error
 }
 

@@ -20,6 +20,7 @@ const fruitlessPause = 200 * time.Millisecond
 
 // Puller reads a queue at an offset. [PullConsumer] implements it.
 type Puller interface {
+	// Pull is [PullConsumer.Pull].
 	Pull(ctx context.Context, q rocketmq.Queue, filter rocketmq.Filter, offset int64, limit int, options ...ReadOption) (PullResult, error)
 }
 
@@ -56,6 +57,7 @@ func (s PullStatus) String() string {
 
 // PullResult is the answer to a pull.
 type PullResult struct {
+	// Status says whether anything was found, and if not, why.
 	Status PullStatus
 	// Messages is in offset order. It can be shorter than asked for while the queue has more.
 	Messages []*rocketmq.Delivery

@@ -74,9 +74,11 @@ const (
 
 // QueueStatus describes one queue that this member holds.
 type QueueStatus struct {
+	// Queue has the id -1 for a pop consumer.
 	Queue rocketmq.Queue
 	Owner string // this member's client id
 
+	// State says whether the queue moves.
 	State State
 	Since time.Time // when State began, or when the offset last moved
 	Err   error     // the failure behind State, if there is one
@@ -122,7 +124,8 @@ func (q QueueStatus) String() string {
 type WorkerStatus struct {
 	Name string // ConsumeMessageThread_<group>_<n>
 	// Messages counts those in the current call. The fields below describe the first.
-	Messages  int
+	Messages int
+	// MessageID, Queue, Offset and Attempt are those of its delivery.
 	MessageID string
 	Queue     rocketmq.Queue
 	Offset    int64
@@ -141,6 +144,7 @@ func (w WorkerStatus) String() string {
 
 // Assignment is this member's share of one topic.
 type Assignment struct {
+	// Topic has no namespace.
 	Topic  string
 	Queues []rocketmq.Queue // in order; empty if the others have them all
 }

@@ -58,13 +58,17 @@ type Command struct {
 	// Flag holds FlagResponse and FlagOneway. A Conn sets it.
 	Flag int32
 	// Version is the sender's release number, on which some of a peer's behaviour depends.
-	Version  int16
+	Version int16
+	// Language is the sender's implementation.
 	Language Language
+	// Encoding is the format of the header.
 	Encoding Encoding
 	// Remark is free text, normally the reason for a failure.
 	Remark string
+	// Fields are the arguments or the results.
 	Fields Fields
-	Body   []byte
+	// Body is the payload, if there is one.
+	Body []byte
 }
 
 // IsResponse reports whether c answers a request.

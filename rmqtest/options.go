@@ -110,8 +110,10 @@ func WithTLS() Option {
 
 // Account is an identity for [WithACL]. It may use only what it lists, unless it is an admin.
 type Account struct {
+	// AccessKey and SecretKey are for [rocketmq.WithCredentials].
 	AccessKey, SecretKey string
-	Admin                bool
+	// Admin may do everything.
+	Admin bool
 	// Publish and Subscribe list topics. Groups lists consumer groups.
 	Publish, Subscribe, Groups []string
 }
