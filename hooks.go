@@ -10,6 +10,8 @@ import (
 // metrics. Any field may be nil, and an unset hook costs nothing. Hooks are
 // called from many goroutines at once and must return quickly.
 type Hooks struct {
+	_ struct{} // Literals must name their fields, so that more can be added.
+
 	// BeforeSend is called once per valid message, however many attempts it
 	// takes. AfterSend gets the context that it returns.
 	BeforeSend func(ctx context.Context, send *SendInfo) context.Context

@@ -15,6 +15,8 @@ const PriorityLowest = -1
 // Message is what a producer sends. Topic and Body are required. Sending never
 // changes a Message, so one can be sent many times and from many goroutines.
 type Message struct {
+	_ struct{} // Literals must name their fields, so that more can be added.
+
 	// Topic is the topic's name, without a namespace.
 	Topic string
 	// Tag is a label that consumers can filter on with [Tags].

@@ -74,6 +74,8 @@ func (s *settings) complete(nameServers string) (instance.Config, error) {
 // Credentials identify a client to brokers that check access. On RocketMQ 5
 // the keys are a user's name and password.
 type Credentials struct {
+	_ struct{} // Literals must name their fields, so that more can be added.
+
 	// AccessKey names the account. If it is empty, requests are not signed.
 	AccessKey string
 	// SecretKey signs requests and is never sent.
@@ -107,7 +109,7 @@ func WithCredentialsProvider(provide func(context.Context) (Credentials, error))
 		s.require(provide != nil, "WithCredentialsProvider needs a function")
 		s.Credentials = func(ctx context.Context) (instance.Credentials, error) {
 			credentials, err := provide(ctx)
-			return instance.Credentials(credentials), err
+			return instance.Credentials{AccessKey: credentials.AccessKey, SecretKey: credentials.SecretKey, SecurityToken: credentials.SecurityToken}, err
 		}
 	})
 }

@@ -16,6 +16,8 @@ const userSubject = "User:"
 // User is an account on the brokers of Apache RocketMQ 5.3 or later. Its name and password are a client's access key and secret key.
 // 4.9 and the bundled broker keep their accounts in plain_acl.yml, and fail these calls with [rocketmq.ErrUnsupported].
 type User struct {
+	_ struct{} // Literals must name their fields, so that more can be added.
+
 	// Name is also the access key.
 	Name string `json:"name"`
 	// Admin may do everything, whatever the rules say.
@@ -77,6 +79,8 @@ func (a *Admin) DeleteUser(ctx context.Context, name string, options ...Option) 
 
 // Rule allows or denies a user some actions on a resource. A user has at most one rule per resource.
 type Rule struct {
+	_ struct{} // Literals must name their fields, so that more can be added.
+
 	// User is the name of the account.
 	User string `json:"user"`
 	// Resource is, for instance, "Topic:orders", "Group:billing-*" or "Cluster:*". No namespace is applied.

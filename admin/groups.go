@@ -16,6 +16,8 @@ import (
 
 // GroupConfig is a consumer group's settings on one broker. The zero value is a broker's default.
 type GroupConfig struct {
+	_ struct{} // Literals must name their fields, so that more can be added.
+
 	// MaxRetries applies to members that name no limit of their own. 0 means 16, and a negative number none.
 	MaxRetries int `json:"maxRetries"`
 	// DenyConsuming makes the broker refuse the group's pulls and pops.

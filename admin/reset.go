@@ -40,6 +40,8 @@ func AtOffset(offset int64) Position { return Position{set: true, offset: offset
 
 // OffsetChange moves a group in one queue.
 type OffsetChange struct {
+	_ struct{} // Literals must name their fields, so that more can be added.
+
 	// Queue is where the group moves.
 	Queue rocketmq.Queue `json:"queue"`
 	// From is the committed offset, or -1 if there is none. To is the next offset that the group will read.

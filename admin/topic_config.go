@@ -17,6 +17,8 @@ const (
 
 // TopicConfig is a topic's settings on one broker.
 type TopicConfig struct {
+	_ struct{} // Literals must name their fields, so that more can be added.
+
 	// WriteQueues is how many queues producers use. In CreateTopic, 0 means 8.
 	WriteQueues int `json:"writeQueues"`
 	// ReadQueues is how many queues consumers read. It cannot be below WriteQueues, or messages would go unread.

@@ -117,6 +117,8 @@ func ringPosition(key string) uint32 {
 // Rooms tells [AllocateNearby] where brokers and members run. Both functions
 // must know every broker and every member, not only the local ones.
 type Rooms struct {
+	_ struct{} // Literals must name their fields, so that more can be added.
+
 	// OfBroker returns the room of the broker with that name.
 	OfBroker func(broker string) string
 	// OfMember returns the room of the member with that client id.

@@ -14,6 +14,8 @@ const (
 
 // Config sets up connections. The zero value is usable.
 type Config struct {
+	_ struct{} // Literals must name their fields, so that more can be added.
+
 	// Dial opens the socket for a "host:port" address. The default is a net.Dialer, which resolves names each time.
 	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
 	// DialTimeout bounds dialing and the TLS handshake together. The default is 3 s.

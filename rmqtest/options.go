@@ -110,6 +110,8 @@ func WithTLS() Option {
 
 // Account is an identity for [WithACL]. It may use only what it lists, unless it is an admin.
 type Account struct {
+	_ struct{} // Literals must name their fields, so that more can be added.
+
 	// AccessKey and SecretKey are for [rocketmq.WithCredentials].
 	AccessKey, SecretKey string
 	// Admin may do everything.

@@ -106,7 +106,7 @@ func (c *connection) credentials() (rocketmq.Credentials, error) {
 	if file.AccessKey == "" || file.SecretKey == "" {
 		return rocketmq.Credentials{}, fmt.Errorf(`%s needs the lines "accessKey: ..." and "secretKey: ..."`, c.credentialsFile)
 	}
-	return rocketmq.Credentials(file), nil
+	return rocketmq.Credentials{AccessKey: file.AccessKey, SecretKey: file.SecretKey, SecurityToken: file.SecurityToken}, nil
 }
 
 func (c *connection) tlsConfig() (*tls.Config, error) {
