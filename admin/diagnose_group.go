@@ -10,6 +10,7 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/parallel"
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
 )
 
@@ -53,7 +54,7 @@ func (a *Admin) diagnoseGroup(ctx context.Context, brokers []Broker, group strin
 func (a *Admin) viewGroup(ctx context.Context, brokers []Broker, group string) (groupView, error) {
 	members, err := a.members(ctx, brokers, group)
 	view := groupView{name: group, at: time.Now(), shared: members.Broadcasting || members.Type == PopConsumer}
-	view.members, _ = inParallel(members.Connections, func(c Connection) (memberView, error) {
+	view.members, _ = parallel.Map(maxParallel, members.Connections, func(c Connection) (memberView, error) {
 		info, err := a.runningInfo(ctx, brokers, &protocol.RunningInfoRequest{Group: a.ns.Wrap(group), ClientID: c.ClientID})
 		return memberView{id: c.ClientID, info: info, err: err}, nil
 	})

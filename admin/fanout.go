@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
+	"github.com/rocketmqgo/rocketmq-go/internal/parallel"
 )
 
 // maxParallel bounds the calls that one step makes at once.
@@ -71,24 +71,9 @@ func merge(errs ...error) error {
 	return &merged
 }
 
-// inParallel returns the results of work in the order of the items.
-func inParallel[In, Out any](items []In, work func(In) (Out, error)) ([]Out, []error) {
-	results, errs := make([]Out, len(items)), make([]error, len(items))
-	var group errgroup.Group
-	group.SetLimit(maxParallel)
-	for i, item := range items {
-		group.Go(func() error {
-			results[i], errs[i] = work(item)
-			return nil
-		})
-	}
-	_ = group.Wait() // the errors are in errs
-	return results, errs
-}
-
 // gather asks every server at once and joins what they gave, in order. A server that fails may still have given some.
 func gather[T any](servers []Broker, ask func(Broker) ([]T, error)) ([]T, error) {
-	results, errs := inParallel(servers, func(b Broker) ([]T, error) {
+	results, errs := parallel.Map(maxParallel, servers, func(b Broker) ([]T, error) {
 		if b.Address == "" {
 			return nil, errNoMaster
 		}

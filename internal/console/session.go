@@ -6,10 +6,9 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/admin"
+	"github.com/rocketmqgo/rocketmq-go/internal/parallel"
 	"github.com/rocketmqgo/rocketmq-go/producer"
 )
 
@@ -135,16 +134,7 @@ func (p *sessions) drop(ctx context.Context) error {
 
 // inParallel returns the results in the order of the items, and the gravest of the errors.
 func inParallel[In, Out any](items []In, work func(In) (Out, error)) ([]Out, error) {
-	results, errs := make([]Out, len(items)), make([]error, len(items))
-	var group errgroup.Group
-	group.SetLimit(maxParallel)
-	for i, item := range items {
-		group.Go(func() error {
-			results[i], errs[i] = work(item)
-			return nil
-		})
-	}
-	_ = group.Wait() // the errors are in errs
+	results, errs := parallel.Map(maxParallel, items, work)
 	return results, gravest(errs...)
 }
 
