@@ -13,6 +13,7 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/admin"
+	"github.com/rocketmqgo/rocketmq-go/internal/instance"
 	"github.com/rocketmqgo/rocketmq-go/internal/terminal"
 )
 
@@ -114,7 +115,9 @@ func (c *clientCommand) connected(ctx context.Context, log io.Writer, work func(
 		return err
 	}
 	c.admin = admin.New(c.client)
-	err = work()
+	if err = work(); errors.Is(err, instance.ErrNoNameServer) {
+		err = fmt.Errorf("%w\nName a NameServer with -n or $NAMESRV_ADDR, or start one with \"rmq dev\"", err)
+	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
 	defer cancel()
 	return errors.Join(err, c.client.Close(ctx))

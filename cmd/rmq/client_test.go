@@ -213,6 +213,12 @@ func TestMistakesAreExplained(t *testing.T) {
 	assert.Contains(t, s.ok("topic list"), "orders")
 }
 
+func TestAMissingNameServerSaysWhatToDo(t *testing.T) {
+	s := newShell(t)
+	s.NameServerAt(0).On(rmqtest.Any).Disconnect()
+	assert.Contains(t, s.fails("topic list"), `start one with "rmq dev"`)
+}
+
 func TestAPartialResultIsPrintedAndFails(t *testing.T) {
 	s := newShell(t, rmqtest.WithBrokers(2))
 	s.Broker(1).On(rmqtest.Any).Refuse(2)

@@ -18,6 +18,9 @@ var (
 	ErrUnsupported      = fmt.Errorf("rocketmq: %w", errors.ErrUnsupported)
 )
 
+// ErrNoNameServer wraps the failure of each NameServer that was asked.
+var ErrNoNameServer = errors.New("rocketmq: no NameServer answered")
+
 // Refusal returns nil for a success. Otherwise it returns a *remoting.ResponseError,
 // wrapped in one of this package's errors if the code has one.
 func (in *Instance) Refusal(addr string, response *remoting.Command) error {

@@ -159,7 +159,7 @@ func (in *Instance) CallNameServer(ctx context.Context, request *remoting.Comman
 		return nil, notFound
 	}
 	in.resolveIfOlder(resolveRetryInterval)
-	return nil, fmt.Errorf("rocketmq: no NameServer answered: %w", failures)
+	return nil, fmt.Errorf("%w: %w", ErrNoNameServer, failures)
 }
 
 func isBusy(code int32) bool {
