@@ -216,7 +216,10 @@ func TestConsoleShowsAJavaConsumersWorkers(t *testing.T) {
 	t.Parallel()
 	f := foreignOn(t, apacheBed(t, apache.V5), apache.V5)
 	topic, group := f.bed.Topic(t, 1), f.bed.Group(t)
-	f.send(messagesOf(topic, "a", "b")...)
+	o := oursOn(t, f.bed)
+	for _, body := range []string{"a", "b"} {
+		o.send(o.producer(), rocketmq.Message{Topic: topic, Body: []byte(body)})
+	}
 	f.await(f.consumer(peer.ConsumerConfig{Topic: topic, Group: group}), 2)
 
 	tab, _ := openConsole(t, f.bed.NameServer)

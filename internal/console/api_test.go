@@ -197,7 +197,7 @@ func testManyGroups(t *testing.T, topics, groups int) {
 	assert.Len(t, survey.Data, groups)
 	require.Len(t, survey.Problems, 1)
 	assert.Equal(t, cluster.Broker(1).Name(), survey.Problems[0].Broker)
-	assert.Less(t, hung.Hits(), 5)
+	assert.Less(t, hung.Hits(), groups/2, "heartbeats count too, but it is not asked about each group")
 }
 
 func TestAnIdleConsoleLetsGoOfTheCluster(t *testing.T) {

@@ -58,7 +58,7 @@ function stack({ frames, threads, calls }, index) {
       h('code.muted', splitFrame(frames?.find(isApplication) ?? frames?.[0] ?? '')[0].split('/').at(-1))),
     calls ? h('ul.calls',
       calls.slice(0, shownCalls).map(call => h('li',
-        h('code', messageLink(call.messageId, call)), muted(`${call.queue}, offset ${call.offset}`), muted(call.name), h('b', format.nanos(call.busy)))),
+        h('code', messageLink(call.messageId, call)), muted(`${call.queue}, offset ${call.offset}`), muted(`worker ${call.name.split('_').at(-1)}`), h('b', format.nanos(call.busy)))),
       calls.length > shownCalls && h('li', muted(`and ${calls.length - shownCalls} more`)))
       : h('p.muted', someOf(threads, 3, name => name)),
     h('ol.frames', frames?.map(splitFrame).map(([name, file]) => h('li', name, ' ', h('span.muted', { title: file }, file.split('/').at(-1))))));

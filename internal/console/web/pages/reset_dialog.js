@@ -31,7 +31,7 @@ export function resetOffsets(page, group) {
       h('div.pair',
         field('Move to', h('select', { name: 'position' },
           h('option', { value: 'time' }, 'A time'), h('option', { value: 'first' }, 'The oldest message'), h('option', { value: 'last' }, 'The end'))),
-        position === 'time' && field('Time', h('input', { name: 'time', required: true, value: '1h' }), '90m, 2d, or 2026-01-31T14:00:00Z')),
+        position === 'time' && field('Time', h('input', { name: 'time', required: true, value: '1h ago' }), '90m ago, or 2026-01-31T14:00:00Z')),
       plan && showPlan(),
     ],
     label: () => plan ? `Move ${count(plan.length, 'queue')}` : 'Preview',
