@@ -30,10 +30,10 @@ func documentedCodes(t *testing.T, heading string) (codes []int32) {
 	return codes
 }
 
-// answeredCodes sends an empty request of every code in the ranges that Apache uses.
+// answeredCodes sends an empty request of every code in the ranges that Apache and this broker use.
 func answeredCodes(p *peer) (codes []int32) {
 	responses := make(map[int32]<-chan *remoting.Command)
-	for _, span := range [][2]int32{{0, 5100}, {200000, 200200}} {
+	for _, span := range [][2]int32{{0, 5100}, {protocol.ReqTopicUsage, protocol.ReqTopicUsage + 100}, {200000, 200200}} {
 		for code := span[0]; code < span[1]; code++ {
 			responses[code] = p.begin(protocol.NewRequest(code, nil, nil))
 		}
