@@ -1,0 +1,96 @@
+package cluster
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/interop/apache"
+	"github.com/rocketmqgo/rocketmq-go/interop/guarantees/history"
+)
+
+// reqSyncState asks a controller which replicas are in sync.
+const reqSyncState = 1006
+
+type apacheCluster struct{ *apache.Cluster }
+
+// StartApache starts two NameServers and two masters, or with replication one of each and a replica.
+func StartApache(ctx context.Context, version apache.Version, replication apache.Replication) (Cluster, error) {
+	count := 1
+	if replication == apache.Alone {
+		count = 2
+	}
+	c, err := apache.Start(ctx, apache.Config{
+		Version: version, NameServers: count, Masters: count, Replication: replication,
+		BrokerSettings: apache.Settings{
+			"registerNameServerPeriod":    "10000", // the least that it takes
+			"flushConsumerOffsetInterval": "1000",
+			"transactionCheckMax":         "100000",
+			"timerFlushIntervalMs":        "1000",
+		},
+		BrokerProperties: apache.Settings{"rocketmq.broker.rebalance.lockMaxLiveTime": strconv.FormatInt(lease.Milliseconds(), 10)},
+	})
+	if err != nil {
+		return nil, err
+	}
+	return apacheCluster{c}, nil
+}
+
+func (c apacheCluster) Nodes() (nodes []Node) {
+	for i, s := range c.Servers() {
+		node := Node{Process: s, Addr: s.Addr}
+		if i >= len(c.NameServers) {
+			node.Broker = s.Name
+		}
+		nodes = append(nodes, node)
+	}
+	return nodes
+}
+
+func (c apacheCluster) Traits() Traits {
+	// A broker first writes offsets 10 s after its start, and a slave copies them every 10 s.
+	return Traits{Rules: history.Rules{Lease: lease, OffsetLag: 15 * time.Second, RepeatsCommits: true}, Version5: c.Version.Major5()}
+}
+
+func (c apacheCluster) Replicated(ctx context.Context, topic string) error {
+	if err := allRouted(ctx, c, topic); err != nil {
+		return err
+	}
+	for _, replica := range c.Replicas {
+		topics, err := call(ctx, replica.Addr, protocol.NewRequest(protocol.ReqAllTopicConfigs, nil, nil))
+		if err != nil {
+			return err
+		}
+		if !bytes.Contains(topics, []byte(strconv.Quote(topic))) {
+			return fmt.Errorf("%s has not copied topic %s", replica.Addr, topic)
+		}
+		if c.Controller != "" {
+			if err := c.inSync(ctx, replica.Name); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (c apacheCluster) inSync(ctx context.Context, broker string) error {
+	body, err := call(ctx, c.Controller, protocol.NewRequest(reqSyncState, nil, protocol.EncodeBody([]string{broker})))
+	if err != nil {
+		return err
+	}
+	var state struct {
+		Brokers map[string]struct {
+			InSync []struct{} `json:"inSyncReplicas"`
+		} `json:"replicasInfoTable"`
+	}
+	if err := protocol.DecodeBody(body, &state); err != nil {
+		return err
+	}
+	if len(state.Brokers[broker].InSync) < 2 {
+		return fmt.Errorf("the replica of %s is not in sync: %s", broker, body)
+	}
+	return nil
+}

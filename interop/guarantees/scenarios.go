@@ -1,0 +1,69 @@
+package guarantees
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/rocketmqgo/rocketmq-go/interop/apache"
+	"github.com/rocketmqgo/rocketmq-go/interop/guarantees/check"
+	"github.com/rocketmqgo/rocketmq-go/interop/guarantees/cluster"
+	"github.com/rocketmqgo/rocketmq-go/interop/guarantees/history"
+)
+
+// Scenario is a cluster with the faults that suit it. Its Config is a short round with each kind of fault once.
+type Scenario struct {
+	Config
+	start func(ctx context.Context, dir string) (cluster.Cluster, error)
+}
+
+// Scenarios returns all of them by name.
+func Scenarios() map[string]Scenario {
+	failovers := []history.FaultKind{history.KillLeader, history.FreezeLeader, history.IsolateLeader}
+	all := map[string]Scenario{
+		"bundled":            onBundled(cluster.Bundled{}, CommonFaults()),
+		"bundled-sync":       onBundled(cluster.Bundled{SyncFlush: true}, CommonFaults()),
+		"bundled-failover":   onBundled(cluster.Bundled{Replicas: true}, failovers),
+		"bundled-replicated": onBundled(cluster.Bundled{Replicas: true}, append(CommonFaults(), failovers...)),
+	}
+	for _, v := range apache.Versions() {
+		all["apache-"+string(v)] = onApache(v, apache.Alone, CommonFaults()...)
+		slave := onApache(v, apache.SyncSlave, history.DrainSlave, history.DrainSlaveAfterStart)
+		slave.Steady = 25 * time.Second // so that commits are old enough for a rewind past them to count
+		all["apache-"+string(v)+"-slave"] = slave
+	}
+	controller := onApache(apache.V5, apache.Controller, history.KillLeader)
+	controller.Steady, controller.FailoverLimit = 25*time.Second, time.Second
+	all["apache-"+string(apache.V5)+"-controller"] = controller
+	return all
+}
+
+func shortRound(rate int, kinds []history.FaultKind) Config {
+	return Config{Seed: 1, Kinds: kinds, Faults: len(kinds), Rate: rate, Steady: 4 * time.Second}
+}
+
+func onBundled(config cluster.Bundled, kinds []history.FaultKind) Scenario {
+	return Scenario{shortRound(2000, kinds), func(ctx context.Context, dir string) (cluster.Cluster, error) {
+		config.Dir = dir
+		return cluster.StartBundled(ctx, config)
+	}}
+}
+
+func onApache(v apache.Version, replication apache.Replication, kinds ...history.FaultKind) Scenario {
+	return Scenario{shortRound(300, kinds), func(ctx context.Context, _ string) (cluster.Cluster, error) {
+		return cluster.StartApache(ctx, v, replication)
+	}}
+}
+
+// Check starts the cluster, runs the scenario and judges it. A report may come with an error, as Run's history does.
+func (s Scenario) Check(ctx context.Context) (*check.Report, error) {
+	c, err := s.start(ctx, s.Dir)
+	if err != nil {
+		return nil, err
+	}
+	h, err := Run(ctx, c, s.Config)
+	if err = errors.Join(err, c.Close()); h == nil {
+		return nil, err
+	}
+	return check.History(h), err
+}

@@ -1,0 +1,196 @@
+package workload
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"strconv"
+	"sync"
+	"time"
+
+	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/interop/guarantees/history"
+	"github.com/rocketmqgo/rocketmq-go/producer"
+)
+
+// AttemptTimeout is short enough for faults to leave outcomes unknown.
+const AttemptTimeout = time.Second
+
+const (
+	keys = 16
+	// beat is the time between a sender's calls.
+	beat = 100 * time.Millisecond
+)
+
+// Producers send in every way that the SDK has, and keep a ledger of it.
+type Producers struct {
+	Env
+	Ledger       *Ledger
+	plain        *producer.DefaultProducer
+	transactions *producer.TransactionalProducer
+}
+
+func NewProducers(env Env, client *rocketmq.Client) (p *Producers, err error) {
+	p = &Producers{Env: env, Ledger: &Ledger{clock: env.Clock}}
+	options := []producer.Option{producer.WithTimeout(2 * AttemptTimeout), producer.WithAttemptTimeout(AttemptTimeout)}
+	if p.plain, err = producer.New(client, options...); err != nil {
+		return nil, err
+	}
+	p.transactions, err = producer.NewTransactional(client, "checking-transactions", []string{Topic(history.Push)}, p.check, options...)
+	return p, err
+}
+
+// AnswerChecks answers the brokers' questions about open transactions until ctx ends.
+func (p *Producers) AnswerChecks(ctx context.Context) error { return p.transactions.Run(ctx) }
+
+// Send offers about rate messages a second until ctx ends, and then waits for their outcomes.
+func (p *Producers) Send(ctx context.Context, seed uint64, rate int) {
+	var senders sync.WaitGroup
+	var count uint64
+	repeat := func(send func(*rand.Rand)) {
+		count++
+		random := rand.New(rand.NewPCG(seed, count))
+		senders.Go(func() {
+			for next := time.Now(); Sleep(ctx, time.Until(next)) && ctx.Err() == nil; {
+				next = time.Now().Add(beat)
+				send(random)
+			}
+		})
+	}
+	for _, stream := range p.Streams {
+		size := max(1, int(float64(rate)*share(stream)*beat.Seconds()))
+		repeat(func(random *rand.Rand) { p.sendBatch(random, stream, size) })
+		if stream == history.Push || stream == history.Pop {
+			repeat(func(random *rand.Rand) { p.sendSingles(random, stream) })
+		}
+	}
+	repeat(p.sendTransaction)
+	senders.Wait()
+	_ = p.plain.Flush(context.Background()) // what it does not wait for stays unknown
+}
+
+// share is a stream's part of the load. Pops cost the brokers most.
+func share(stream history.Stream) float64 {
+	switch stream {
+	case history.OrderedPop:
+		return 0.02
+	case history.Pop:
+		return 0.08
+	case history.Ordered:
+		return 0.15
+	}
+	return 0.25
+}
+
+// Probe sends one message to q.
+func (p *Producers) Probe(ctx context.Context, q history.Queue) error {
+	v, message := p.Ledger.begin(history.Send{Queue: q}, succeed)
+	result, err := p.plain.Send(ctx, message, producer.ToQueue(SDKQueue(q)))
+	p.Ledger.end(v, result, err)
+	return err
+}
+
+// pickTask gives, for each beat of a stream, a failure or a slow call now and then.
+func pickTask(random *rand.Rand, stream history.Stream) task {
+	switch n := random.IntN(20); {
+	case n < 2:
+		return dawdle
+	case n < 5 && stream.Retries():
+		return failOnce
+	case n < 6 && stream.Retries():
+		return failAlways
+	}
+	return succeed
+}
+
+func (p *Producers) sendBatch(random *rand.Rand, stream history.Stream, size int) {
+	values, messages := make([]history.Value, size), make([]*rocketmq.Message, size)
+	special := random.IntN(size)
+	for i := range size {
+		send, task := history.Send{Queue: history.Queue{Stream: stream}}, succeed
+		if i == special {
+			task = pickTask(random, stream)
+		}
+		if stream.IsOrdered() {
+			send.Key = uint8(1 + random.IntN(keys))
+		}
+		if values[i], messages[i] = p.Ledger.begin(send, task); send.Key != 0 {
+			messages[i].ShardingKey = strconv.Itoa(int(send.Key))
+		}
+	}
+	results, err := p.plain.SendBatch(context.Background(), messages)
+	var failures *producer.BatchError
+	errors.As(err, &failures)
+	for i, v := range values {
+		switch {
+		case failures != nil:
+			p.Ledger.end(v, results[i], failures.Errors[i])
+		case err != nil:
+			p.Ledger.end(v, producer.Result{}, err)
+		default:
+			p.Ledger.end(v, results[i], nil)
+		}
+	}
+}
+
+// sendSingles sends one message in the background, and one with a timer.
+func (p *Producers) sendSingles(random *rand.Rand, stream history.Stream) {
+	queue := history.Queue{Stream: stream}
+	async, message := p.Ledger.begin(history.Send{Queue: queue}, succeed)
+	done := func(result producer.Result, err error) { p.Ledger.end(async, result, err) }
+	if err := p.plain.SendAsync(context.Background(), message, done); err != nil {
+		done(producer.Result{}, err)
+	}
+
+	byLevel, delay := !p.Version5 || random.IntN(3) == 0, time.Second
+	if !byLevel {
+		delay = time.Duration(200+random.IntN(3000)) * time.Millisecond
+	}
+	due := (p.Clock.Now() + delay).Truncate(time.Millisecond)
+	timer, message := p.Ledger.begin(history.Send{Queue: queue, Kind: history.Timer, Due: due}, succeed)
+	if byLevel {
+		message.DelayLevel = 1
+	} else {
+		message.DeliverAt = p.Clock.At(due)
+	}
+	result, err := p.plain.Send(context.Background(), message)
+	p.Ledger.end(timer, result, err)
+}
+
+func (p *Producers) sendTransaction(random *rand.Rand) {
+	send := history.Send{Queue: history.Queue{Stream: history.Push}, Kind: history.Transaction}
+	if random.IntN(3) == 0 {
+		send.Kind = history.OpenTransaction
+	}
+	decision := history.Acknowledged
+	if random.IntN(3) == 0 {
+		decision = history.RolledBack
+	}
+	v, message := p.Ledger.begin(send, succeed)
+	decided := false
+	_, _ = p.transactions.Send(context.Background(), message, func(_ context.Context, half producer.Result) (producer.State, error) {
+		decided = true
+		p.Ledger.settle(v, half, decision)
+		if send.Kind == history.OpenTransaction {
+			return producer.Unknown, nil
+		}
+		return stateOf(decision), nil
+	})
+	if !decided {
+		p.Ledger.settle(v, producer.Result{}, history.Refused) // a half message that did get stored is rolled back
+	}
+}
+
+func (p *Producers) check(_ context.Context, half *rocketmq.Delivery) (producer.State, error) {
+	return stateOf(p.Ledger.check(ValueOf(half))), nil
+}
+
+func stateOf(outcome history.Outcome) producer.State {
+	switch outcome {
+	case history.Unknown:
+		return producer.Unknown
+	case history.Acknowledged:
+		return producer.Commit
+	}
+	return producer.Rollback
+}
