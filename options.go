@@ -184,7 +184,8 @@ func WithSilenceTimeout(timeout time.Duration) Option {
 
 // WithRouteInterval sets how often healthy routes are refreshed, and so how
 // soon new queues and brokers are seen. After a failure they are refreshed at
-// once, whatever the interval. The default is 30 s.
+// once, and those that consumers read every 2 s, even if the interval is
+// longer. The default is 30 s.
 func WithRouteInterval(interval time.Duration) Option {
 	return option(func(s *settings) {
 		s.require(interval > 0, "WithRouteInterval needs a positive duration")

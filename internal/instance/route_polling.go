@@ -14,6 +14,11 @@ const (
 	// pollCost stretches quick polls when many topics need them, to 200 requests a second in all.
 	pollCost = 5 * time.Millisecond
 
+	// A watched route is polled this often even when healthy, because nothing tells a consumer of new queues, or
+	// of a broker that was away when it started. watchedCost stretches that to 10 requests a second in all.
+	watchedPoll = 2 * time.Second
+	watchedCost = 100 * time.Millisecond
+
 	// hurryFor is how long a failure keeps polls quick, and awaitBrokerFor how long a broker that left the route does.
 	hurryFor       = 5 * time.Second
 	awaitBrokerFor = 10 * time.Minute
@@ -23,6 +28,7 @@ const (
 
 type pollState struct {
 	timer  *time.Timer
+	dueAt  time.Time
 	urgent bool
 	failed bool // the last fetch found nothing
 	usedAt time.Time
@@ -80,6 +86,9 @@ func (in *Instance) schedulePoll(e *routeEntry) {
 	}
 	now, s := time.Now(), &e.poll
 	wait := in.config.RouteInterval
+	if len(e.watchers) > 0 {
+		wait = min(wait, in.routes.watchedInterval())
+	}
 	hurried := now.Before(s.hurriedUntil)
 	in.routes.setUrgent(s, hurried || now.Before(s.awaitUntil) || in.isDegraded(e))
 	if s.urgent {
@@ -89,11 +98,16 @@ func (in *Instance) schedulePoll(e *routeEntry) {
 		}
 		wait = min(wait, max(quick, time.Duration(in.routes.urgent)*pollCost))
 	}
+	s.dueAt = now.Add(wait)
 	if s.timer == nil {
 		s.timer = time.AfterFunc(wait, func() { in.pollDue(e) })
 	} else {
 		s.timer.Reset(wait)
 	}
+}
+
+func (t *routeTable) watchedInterval() time.Duration {
+	return max(watchedPoll, time.Duration(t.watched)*watchedCost)
 }
 
 func (t *routeTable) setUrgent(s *pollState, urgent bool) {

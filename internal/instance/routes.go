@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/sirupsen/logrus"
 	"go.uber.org/atomic"
@@ -18,8 +19,9 @@ import (
 type routeTable struct {
 	entries sync.Map // topic → *routeEntry; written under mu
 
-	mu     sync.Mutex // guards every entry's plain fields too
-	urgent int        // entries that are being polled quickly
+	mu      sync.Mutex // guards every entry's plain fields too
+	urgent  int        // entries that are being polled quickly
+	watched int        // entries with watchers
 }
 
 type routeEntry struct {
@@ -96,15 +98,21 @@ func (in *Instance) Watch(topic string, changed func()) (stop func()) {
 	in.routes.mu.Lock()
 	defer in.routes.mu.Unlock()
 	e := in.entry(topic)
-	e.watchers[&changed] = struct{}{}
+	if e.watchers[&changed] = struct{}{}; len(e.watchers) == 1 {
+		in.routes.watched++
+	}
 	if e.route.Load() == nil {
 		in.startFetch(e)
+	} else if time.Until(e.poll.dueAt) > in.routes.watchedInterval() {
+		in.schedulePoll(e)
 	}
-	return func() {
+	return sync.OnceFunc(func() {
 		in.routes.mu.Lock()
 		defer in.routes.mu.Unlock()
-		delete(e.watchers, &changed)
-	}
+		if delete(e.watchers, &changed); len(e.watchers) == 0 {
+			in.routes.watched--
+		}
+	})
 }
 
 // Master is Route.Master through the cache.
