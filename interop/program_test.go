@@ -112,12 +112,7 @@ func rmq(t *testing.T, config string, args ...string) *process.Process {
 func rmqProgram(t *testing.T) string {
 	return once(t, "rmq", func(ctx context.Context) (string, error) {
 		program := filepath.Join(shared.dir, "rmq.exe")
-		build := exec.CommandContext(ctx, "go", "build", "-o", program, "./cmd/rmq")
-		build.Dir = ".."
-		if out, err := build.CombinedOutput(); err != nil {
-			return "", fmt.Errorf("build rmq: %w\n%s", err, out)
-		}
-		return program, nil
+		return program, process.BuildRmq(ctx, program)
 	})
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/rocketmqgo/rocketmq-go/internal/broker/stats"
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/store"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
 
@@ -97,8 +98,11 @@ func TestShrinkingDropsOnlyDrainedQueues(t *testing.T) {
 	r.createTopic("orders", 1)
 	r.commit("slow", "orders", 2, 0)
 	r.createTopic("orders", 4)
-	require.Equal(t, []int64{1, 1, 0}, []int64{r.maxOffset("orders", 1), r.maxOffset("orders", 2), r.maxOffset("orders", 3)})
-	require.Equal(t, []int64{1, -1}, []int64{r.committed("g", "orders", 2), r.committed("g", "orders", 3)})
+	r.send("orders", 3, "after")
+	bounds := func(id int32) store.Bounds { return r.broker.store.Bounds(store.QueueID{Topic: "orders", ID: id}) }
+	require.Equal(t, []store.Bounds{{Max: 1}, {Max: 1}, {Min: 1, Max: 2}}, []store.Bounds{bounds(1), bounds(2), bounds(3)},
+		"a freed queue goes on from its old end, or a reader that kept its position would skip messages")
+	require.Equal(t, []int64{1, 1}, []int64{r.committed("g", "orders", 2), r.committed("g", "orders", 3)})
 }
 
 func TestCountersAreExact(t *testing.T) {

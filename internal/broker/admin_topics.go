@@ -99,21 +99,23 @@ func parseAttributeEdits(text string) (map[string]string, error) {
 }
 
 // dropDrainedQueues frees the queues that a topic no longer has, as far as nobody needs their messages. The others
-// stay, and are whole if the topic grows again.
+// stay whole. All keep their offsets: if those restarted when the topic grows again, a reader that still has its
+// position would skip the new messages.
 func (b *Broker) dropDrainedQueues(ctx context.Context, name string) {
-	from, found := b.firstDrainedQueue(name)
-	if !found {
-		return
-	}
-	entry := b.dropEntry(name, from)
-	entry.Guard = store.Guard{Key: "drop/" + name, Check: func() error {
-		if again, still := b.firstDrainedQueue(name); !still || again > from {
-			return errors.New("they are in use again")
+	for _, q := range b.removedQueues(name) {
+		if !b.isDrained(q) {
+			continue
 		}
-		return nil
-	}}
-	if _, err := b.store.Commit(ctx, entry); err != nil {
-		b.log.WithError(err).WithField("topic", name).Debug("the removed queues keep their space for now")
+		entry := store.Entry{Drop: &store.Drop{Topic: name, FromQueue: q.ID, Empty: true}}
+		entry.Guard = store.Guard{Key: "drop/" + name, Check: func() error {
+			if !slices.Contains(b.removedQueues(name), q) || !b.isDrained(q) {
+				return errors.New("it is in use again")
+			}
+			return nil
+		}}
+		if _, err := b.store.Commit(ctx, entry); err != nil {
+			b.log.WithError(err).WithField("topic", name).Debug("a removed queue keeps its space for now")
+		}
 	}
 }
 
@@ -131,28 +133,19 @@ func (b *Broker) dropQueuesDrainedSince(shrunk *shrunkTopics) {
 	if version := b.metadata.Version(); version != shrunk.version {
 		*shrunk = shrunkTopics{version, slices.Collect(maps.Keys(b.metadata.Topics()))}
 	}
-	shrunk.names = slices.DeleteFunc(shrunk.names, func(name string) bool {
-		topic, queues := b.topic(name), b.store.Queues(name)
-		return topic == nil || len(queues) == 0 || queues[len(queues)-1].ID < queueCount(topic)
-	})
+	shrunk.names = slices.DeleteFunc(shrunk.names, func(name string) bool { return len(b.removedQueues(name)) == 0 })
 	for _, name := range shrunk.names {
 		b.dropDrainedQueues(b.ctx, name)
 	}
 }
 
-// firstDrainedQueue returns the lowest removed queue that, like all above it, holds nothing unread.
-func (b *Broker) firstDrainedQueue(name string) (id int32, found bool) {
+// removedQueues returns the queues beyond a topic's count that still hold messages.
+func (b *Broker) removedQueues(name string) []store.QueueID {
 	topic := b.topic(name)
-	if topic == nil {
-		return 0, false
-	}
-	for _, q := range slices.Backward(b.store.Queues(name)) {
-		if q.ID < queueCount(topic) || !b.isDrained(q) {
-			break
-		}
-		id, found = q.ID, true
-	}
-	return id, found
+	return slices.DeleteFunc(b.store.Queues(name), func(q store.QueueID) bool {
+		bounds := b.store.Bounds(q)
+		return topic == nil || q.ID < queueCount(topic) || bounds.Min == bounds.Max
+	})
 }
 
 func (b *Broker) isDrained(q store.QueueID) bool {
@@ -161,7 +154,7 @@ func (b *Broker) isDrained(q store.QueueID) bool {
 		offset, _ := b.offsets.Get(offsets.Key{Group: group, Topic: q.Topic, Queue: q.ID})
 		return offset < bounds.Max
 	}
-	return !b.features.holds(q) && (bounds.Min == bounds.Max || len(groups) > 0 && !slices.ContainsFunc(groups, behind))
+	return !b.features.holds(q) && len(groups) > 0 && !slices.ContainsFunc(groups, behind)
 }
 
 // dropEntry deletes a topic's queues from one up, with everything that refers to them.

@@ -191,7 +191,7 @@ func (s *Store) reserve(e rawEntry) int64 {
 		queueOffset = *head
 		*head++
 	}
-	if drop, ok := e.drop(); ok {
+	if drop, ok := e.drop(); ok && !drop.Empty {
 		s.heads.drop(drop)
 	}
 	return queueOffset

@@ -62,7 +62,7 @@ func (c *core) applyChange(id MachineID, applied Applied) error {
 	if id == machineStore {
 		drop, err := decodeDrop(applied.Data)
 		if err == nil {
-			c.index.drop(drop)
+			c.index.drop(drop, applied.Offset)
 		}
 		return err
 	}

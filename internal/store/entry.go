@@ -40,6 +40,9 @@ type Change struct {
 type Drop struct {
 	Topic     string
 	FromQueue int32
+	// Empty instead deletes the messages of queue FromQueue alone. Its offsets
+	// go on where they were, so a reader's position keeps its meaning.
+	Empty bool
 }
 
 // Guard makes something happen once although several writers try it: firing or

@@ -41,10 +41,11 @@ const (
 	flagLost                // the entry fills the place of damaged ones, and means nothing
 )
 
-// machineStore's changes are a Drop: changeDrop (1), first queue (4), topic.
+// machineStore's changes are a Drop: changeDrop or changeEmpty (1), first queue (4), topic.
 const (
 	machineStore MachineID = 0
 	changeDrop   byte      = 1
+	changeEmpty  byte      = 2
 )
 
 func checksum(seed uint32, data []byte) uint32 {
@@ -107,6 +108,9 @@ func appendEntry(buf []byte, e *Entry, flags byte, tagHash int32) []byte {
 	buf = append(buf, e.Record...)
 	if e.Drop != nil {
 		drop := binary.BigEndian.AppendUint32([]byte{changeDrop}, uint32(e.Drop.FromQueue))
+		if e.Drop.Empty {
+			drop[0] = changeEmpty
+		}
 		buf = appendChange(buf, Change{machineStore, append(drop, e.Drop.Topic...)})
 	}
 	for _, change := range e.Changes {
@@ -141,10 +145,10 @@ func eachChange(data []byte, visit func(Change) error) error {
 }
 
 func decodeDrop(data []byte) (Drop, error) {
-	if len(data) < 5 || data[0] != changeDrop {
+	if len(data) < 5 || data[0] != changeDrop && data[0] != changeEmpty {
 		return Drop{}, fmt.Errorf("%w: unknown change to the queues", ErrNewerFormat)
 	}
-	return Drop{Topic: string(data[5:]), FromQueue: int32(readUint32(data[1:]))}, nil
+	return Drop{Topic: string(data[5:]), FromQueue: int32(readUint32(data[1:])), Empty: data[0] == changeEmpty}, nil
 }
 
 // drop returns the Drop of an entry that this version encoded.

@@ -30,8 +30,8 @@ func (s slot) end() int64 { return s.offset + int64(s.size) }
 // stable view that can be read without a lock.
 type queue struct {
 	id QueueID
-	// born is the log offset of its first message. It tells the queue from
-	// deleted ones of the same name, and names its files.
+	// born is the log offset of its first message, or of the Drop that emptied it.
+	// It tells the queue from deleted ones of the same name, and names its files.
 	born     int64
 	min      int64
 	tailAt   int64 // queue offset of tail[0]
@@ -130,10 +130,15 @@ func (x *index) endRefill(saved *state) {
 	}
 }
 
-func (x *index) drop(drop Drop) {
+// drop applies the Drop at a log offset.
+func (x *index) drop(drop Drop, offset int64) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	x.queues.drop(drop)
+	if !drop.Empty {
+		x.queues.drop(drop)
+	} else if q := x.queues[drop.Topic][drop.FromQueue]; q != nil {
+		x.queues.put(q.id, &queue{id: q.id, born: offset, min: q.max(), tailAt: q.max(), lastTime: q.lastTime})
+	}
 }
 
 func (x *index) carry(handle, offset int64) {
