@@ -157,11 +157,11 @@ func (b *Broker) isDrained(q store.QueueID) bool {
 	return !b.features.holds(q) && len(groups) > 0 && !slices.ContainsFunc(groups, behind)
 }
 
-// dropEntry deletes a topic's queues from one up, with everything that refers to them.
-func (b *Broker) dropEntry(topic string, fromQueue int32) store.Entry {
+// dropEntry deletes a topic's queues, with everything that refers to them.
+func (b *Broker) dropEntry(topic string) store.Entry {
 	return store.Entry{
-		Drop:    &store.Drop{Topic: topic, FromQueue: fromQueue},
-		Changes: append(b.features.topicDropped(topic, fromQueue), offsets.DeleteQueues(topic, fromQueue)),
+		Drop:    &store.Drop{Topic: topic},
+		Changes: append(b.features.topicDropped(topic), offsets.DeleteQueues(topic, 0)),
 	}
 }
 
@@ -180,7 +180,7 @@ func (b *Broker) removeTopics(ctx context.Context, names []string) error {
 		return nil
 	}
 	for _, name := range names {
-		entry := b.dropEntry(name, 0)
+		entry := b.dropEntry(name)
 		entry.Changes = append(entry.Changes, metadata.DeleteTopic(name))
 		if _, err := b.store.Commit(ctx, entry); err != nil {
 			return err

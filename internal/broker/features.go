@@ -130,10 +130,7 @@ func (f *features) holds(queue store.QueueID) bool { return f.pops.Holds(queue) 
 
 // The next three return changes that join the administrator's own entry.
 
-func (f *features) topicDropped(topic string, fromQueue int32) []store.Change {
-	if fromQueue > 0 {
-		return nil
-	}
+func (f *features) topicDropped(topic string) []store.Change {
 	return []store.Change{timer.DropTopic(topic), transaction.DropTopic(topic), pop.DropTopic(topic)}
 }
 

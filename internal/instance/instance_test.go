@@ -121,6 +121,16 @@ func TestAWatchedTopicIsFoundWhenItAppears(t *testing.T) {
 	require.Same(t, before, same)
 }
 
+func TestAWatchedRouteGainsABrokerThatWasAwayAtTheStart(t *testing.T) {
+	present, away := scripted.Start(t, scripted.Accept), scripted.Start(t, scripted.Accept)
+	ns := scripted.Start(t, routeTo(present.Addr))
+	in := start(t, nil, ns)
+	mustRoute(t, in, "t")
+	defer in.Watch("t", func() {})()
+	ns.Follow(routeTo(present.Addr, away.Addr))
+	eventually(t, func() bool { return len(in.CachedRoute("t").Brokers) == 2 })
+}
+
 func TestGroupsFollowABrokerThatMovesWhileItsOldAddressHangs(t *testing.T) {
 	old, moved := scripted.Start(t, scripted.Accept), scripted.Start(t, scripted.Accept)
 	ns := scripted.Start(t, routeTo(old.Addr))

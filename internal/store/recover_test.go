@@ -86,7 +86,7 @@ func TestReadStopsAtDamageAndNamesIt(t *testing.T) {
 	check()
 }
 
-// agedRig has index files, a deleted queue, a reused one, and state whose
+// agedRig has index files, a deleted queue, a reused one, emptied ones, and state whose
 // entries retention has dropped.
 func agedRig(t *testing.T) (r *rig, check func()) {
 	r = newRig(t, Options{SegmentSize: 4000, IndexFileSize: 1000, Retention: Retention{MaxBytes: 40_000}})
@@ -99,6 +99,12 @@ func agedRig(t *testing.T) (r *rig, check func()) {
 	r.commit(Entry{Drop: &Drop{Topic: "reused"}})
 	r.commit(Entry{Drop: &Drop{Topic: "deleted"}})
 	r.sendMany(reused, 2)
+	emptied, refilled := QueueID{"reused", 2}, QueueID{"reused", 3}
+	for _, q := range []QueueID{emptied, refilled} {
+		r.sendMany(q, 3)
+		r.commit(Entry{Drop: &Drop{Topic: q.Topic, FromQueue: q.ID, Empty: true}})
+	}
+	r.commit(Entry{Record: message(refilled, "next")})
 	require.NoError(t, r.Retain())
 	r.sendMany(orders, 10)
 	r.commit(parkEntry("recent"))
@@ -110,6 +116,8 @@ func agedRig(t *testing.T) (r *rig, check func()) {
 		assert.Equal(t, numbered(first, 310), r.bodies(orders))
 		assert.Equal(t, numbered(0, 2), r.bodies(reused))
 		assert.Equal(t, Bounds{5, 5}, r.Bounds(expired))
+		assert.Equal(t, []Bounds{{3, 3}, {3, 4}}, []Bounds{r.Bounds(emptied), r.Bounds(refilled)})
+		assert.Equal(t, []string{"next"}, r.bodies(refilled))
 		assert.Equal(t, []string{"expired", "orders", "reused"}, r.Topics())
 		assert.Equal(t, 2, r.parking.Applied)
 		assert.Equal(t, "pinned", r.lookup(handle))

@@ -62,8 +62,8 @@ func (s Scenario) Check(ctx context.Context) (*check.Report, error) {
 		return nil, err
 	}
 	h, err := Run(ctx, c, s.Config)
-	if err = errors.Join(err, c.Close()); h == nil {
-		return nil, err
+	if err = errors.Join(err, c.Close()); h == nil || ctx.Err() != nil {
+		return nil, errors.Join(err, ctx.Err()) // what an interrupted run still owes is not lost
 	}
 	return check.History(h), err
 }
