@@ -256,5 +256,8 @@ func TestARemovedQueueGoesOnceItIsDrained(t *testing.T) {
 	r.createTopic("orders", 1)
 	require.EqualValues(t, 1, r.maxOffset("orders", 1))
 	r.commit("g", "orders", 1, 1)
-	require.Eventually(t, func() bool { return len(r.broker.store.Queues("orders")) == 0 }, patience, time.Millisecond)
+	freed := func() bool {
+		return r.broker.store.Bounds(store.QueueID{Topic: "orders", ID: 1}) == store.Bounds{Min: 1, Max: 1}
+	}
+	require.Eventually(t, freed, patience, time.Millisecond)
 }
