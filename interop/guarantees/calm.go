@@ -56,6 +56,9 @@ func (r *run) readRoute(stream history.Stream, route protocol.Route) (queues []h
 func (r *run) calm(ctx context.Context, limit time.Duration, deposed ...string) error {
 	calm := history.Calm{Limit: limit}
 	for i, stream := range r.env.Streams {
+		if len(deposed) > 0 && stream.IsPopped() && r.cluster.Traits().FailoverForgetsOffsets {
+			continue // it reads its topic again from the start, which the next calm waits for
+		}
 		attempts := 0
 		err := await(ctx, "complete routes", func() error {
 			attempts++
@@ -78,7 +81,7 @@ func (r *run) calm(ctx context.Context, limit time.Duration, deposed ...string) 
 	var probes []func(context.Context)
 	for _, q := range calm.Queues {
 		probes = append(probes, func(ctx context.Context) {
-			for r.producers.Probe(ctx, q) != nil && workload.Sleep(ctx, probePause) { //nolint:revive // the condition does the work
+			for r.producers.Probe(ctx, q) != nil && workload.Sleep(ctx, probePause) {
 			}
 		})
 	}

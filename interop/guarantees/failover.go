@@ -6,15 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/rocketmqgo/rocketmq-go/interop/guarantees/cluster"
 	"github.com/rocketmqgo/rocketmq-go/interop/guarantees/history"
 	"github.com/rocketmqgo/rocketmq-go/interop/guarantees/workload"
 )
 
-// backlogTime is how long messages pile up before a master with a slave is killed.
-const backlogTime = time.Second
+// minBacklog is how many messages pile up before a master with a slave is killed.
+const minBacklog = 200
 
 func (r *run) awaitReplicas(ctx context.Context) error {
 	last := workload.Topic(r.env.Streams[len(r.env.Streams)-1])
@@ -58,12 +57,18 @@ func (in *injection) drainSlave(ctx context.Context) error {
 	if err := in.eachMember(halt); err != nil {
 		return err
 	}
-	workload.Sleep(ctx, backlogTime)
+	// A master acknowledges nothing until its slave has reconnected.
+	err = await(ctx, "a backlog", func() error {
+		if backlog := in.slaveBacklog(); backlog < minBacklog {
+			return fmt.Errorf("only %d messages wait", backlog)
+		}
+		return nil
+	})
+	if err != nil {
+		return errors.Join(err, in.eachMember(release))
+	}
 	return in.failNode(ctx, master, func(ctx context.Context) error {
 		backlog := in.slaveBacklog()
-		if backlog == 0 {
-			return errors.New("there was no backlog to drain")
-		}
 		in.fault.Detail += fmt.Sprintf(", with a backlog of %d", backlog)
 		return errors.Join(in.eachMember(release), await(ctx, "the slave to be drained", func() error {
 			if left := in.slaveBacklog(); left > 0 {

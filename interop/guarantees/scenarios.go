@@ -33,7 +33,7 @@ func Scenarios() map[string]Scenario {
 		all["apache-"+string(v)+"-slave"] = slave
 	}
 	controller := onApache(apache.V5, apache.Controller, history.KillLeader)
-	controller.Steady, controller.FailoverLimit = 25*time.Second, time.Second
+	controller.FailoverLimit = time.Second
 	all["apache-"+string(apache.V5)+"-controller"] = controller
 	return all
 }

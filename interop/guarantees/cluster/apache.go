@@ -52,7 +52,12 @@ func (c apacheCluster) Nodes() (nodes []Node) {
 
 func (c apacheCluster) Traits() Traits {
 	// A broker first writes offsets 10 s after its start, and a slave copies them every 10 s.
-	return Traits{Rules: history.Rules{Lease: lease, OffsetLag: 15 * time.Second, RepeatsCommits: true}, Version5: c.Version.Major5()}
+	traits := Traits{Rules: history.Rules{Lease: lease, OffsetLag: 15 * time.Second, RepeatsCommits: true}, Version5: c.Version.Major5()}
+	if c.Controller != "" {
+		// A 5.5.0 replica cannot parse its master's offsets, and logs "SyncConsumerOffset Exception" at each try.
+		traits.FailoverForgetsOffsets, traits.OffsetLag = true, 24*time.Hour
+	}
+	return traits
 }
 
 func (c apacheCluster) Replicated(ctx context.Context, topic string) error {

@@ -28,6 +28,8 @@ type Cluster interface {
 type Traits struct {
 	history.Rules
 	Version5 bool // has pop and timers
+	// FailoverForgetsOffsets is set where a new master has only the offsets that running consumers commit again.
+	FailoverForgetsOffsets bool
 }
 
 // Process is a server that can be made to fail.
