@@ -34,7 +34,7 @@ type member struct {
 	delegate    memberDelegate
 	runner      *runner // nil for a consumer without handlers
 	rebalancer  *instance.RebalanceService
-	comparison  signal // asks to compare subscriptions with another member
+	comparison  instance.Signal // asks to compare subscriptions with another member
 	lastOutage  atomic.Time
 	// retryRouteDue is when, in Unix nanoseconds, a missing retry topic deserves an event; or 0.
 	retryRouteDue atomic.Int64
@@ -53,7 +53,7 @@ type member struct {
 func newMember(c *core, consumeType string, r *runner, delegate memberDelegate) *member {
 	m := &member{
 		core: c, consumeType: consumeType, runner: r, delegate: delegate,
-		comparison: newSignal(), subs: make(map[string]*subscription),
+		comparison: instance.NewSignal(), subs: make(map[string]*subscription),
 	}
 	m.rebalancer = instance.NewRebalanceService(c.group, c.rebalanceInterval, m.rebalance)
 	return m
@@ -94,7 +94,7 @@ func (m *member) unsubscribe(topic string) (*subscription, error) {
 	if m.membership != nil && !m.left {
 		sub.stopWatch()
 		m.membership.Announce()
-		m.comparison.raise()
+		m.comparison.Raise()
 	}
 	return sub, nil
 }
@@ -248,16 +248,4 @@ func (m *member) watchStalls(ctx context.Context) {
 
 func (m *member) isStalled(q QueueStatus) bool {
 	return q.State != StateRunning && q.State != StatePaused && time.Since(q.Since) >= m.stallThreshold
-}
-
-// signal wakes one goroutine. Raises that it has not yet seen count as one.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/instance"
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
 )
 
@@ -36,8 +37,8 @@ type Poller struct {
 	life       lifetime
 	background sync.WaitGroup
 	committing turnstile
-	handOver   signal // a queue is ready to be announced, or to be let go
-	pollable   signal // Poll may now find messages
+	handOver   instance.Signal // a queue is ready to be announced, or to be let go
+	pollable   instance.Signal // Poll may now find messages
 
 	mu         sync.Mutex
 	mode       pollerMode
@@ -69,7 +70,7 @@ func NewPoller(client *rocketmq.Client, group string, options ...PollerOption) (
 		return nil, err
 	}
 	p := &Poller{
-		core: c, committing: newTurnstile(), handOver: newSignal(), pollable: newSignal(),
+		core: c, committing: newTurnstile(), handOver: instance.NewSignal(), pollable: instance.NewSignal(),
 		wanted: make(map[rocketmq.Queue]*subscription), queues: make(map[rocketmq.Queue]*polledQueue),
 		shared: make(map[*subscription]bool),
 	}
@@ -134,7 +135,7 @@ func (p *Poller) poll(ctx context.Context, into []*rocketmq.Delivery, limit int)
 	defer func() { p.polling, p.lastPolled = false, time.Now() }()
 	p.finishHeld()
 	if p.away = false; p.hooksDue {
-		p.handOver.raise()
+		p.handOver.Raise()
 	}
 	for {
 		switch {
@@ -209,10 +210,10 @@ func (p *Poller) Pause(queues ...rocketmq.Queue) error { return p.setPaused(queu
 func (p *Poller) Resume(queues ...rocketmq.Queue) error { return p.setPaused(queues, false) }
 
 func (p *Poller) setPaused(queues []rocketmq.Queue, paused bool) error {
-	defer p.pollable.raise()
+	defer p.pollable.Raise()
 	return p.change(queues, func(q *polledQueue) {
 		q.paused, q.since = paused, time.Now()
-		q.wake.raise()
+		q.wake.Raise()
 	})
 }
 

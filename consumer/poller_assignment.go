@@ -177,7 +177,7 @@ func (p *Poller) reconcile() {
 	for name, q := range p.queues {
 		if !q.leaving && p.wanted[name] != q.sub {
 			q.leave()
-			p.handOver.raise()
+			p.handOver.Raise()
 		}
 	}
 	p.rotation = slices.DeleteFunc(p.rotation, func(q *polledQueue) bool { return q.leaving })
@@ -228,7 +228,7 @@ func (p *Poller) handOverQueues() {
 		}
 		p.hooksDue = false
 		p.mu.Unlock()
-		p.pollable.raise()
+		p.pollable.Raise()
 	}
 }
 
@@ -259,7 +259,7 @@ func (p *Poller) dueChanges() (lost, gained []*polledQueue) {
 		gained = nil
 	}
 	if p.hooksDue = len(lost)+len(gained) > 0; !p.hooksDue {
-		p.pollable.raise()
+		p.pollable.Raise()
 	}
 	if p.away {
 		return nil, nil

@@ -6,6 +6,7 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/fetch"
+	"github.com/rocketmqgo/rocketmq-go/internal/instance"
 )
 
 // StateNotPolled means that a [Poller] has messages of the queue, and the application has not come for them.
@@ -21,7 +22,7 @@ type polledQueue struct {
 	sub    *subscription
 	ctx    context.Context
 	stop   context.CancelFunc
-	wake   signal
+	wake   instance.Signal
 
 	next      int64
 	buffer    []*rocketmq.Delivery
@@ -52,7 +53,7 @@ type polledQueue struct {
 
 func (p *Poller) newQueue(name rocketmq.Queue, sub *subscription) *polledQueue {
 	q := &polledQueue{
-		poller: p, name: name, sub: sub, wake: newSignal(), interrupt: func() {},
+		poller: p, name: name, sub: sub, wake: instance.NewSignal(), interrupt: func() {},
 		next: noOffset, heldFrom: noOffset, committed: noOffset, since: time.Now(),
 	}
 	q.ctx, q.stop = context.WithCancel(p.life.ctx)
@@ -87,7 +88,7 @@ func (q *polledQueue) handOut(into []*rocketmq.Delivery, limit int) []*rocketmq.
 	q.bytes -= bodyBytes(out)
 	clear(out)
 	if wasFull && !q.full() {
-		q.wake.raise()
+		q.wake.Raise()
 	}
 	return into
 }
@@ -111,9 +112,9 @@ func (q *polledQueue) full() bool {
 func (q *polledQueue) moveTo(offset int64) {
 	q.next, q.buffer, q.bytes = offset, nil, 0
 	q.interrupt()
-	q.wake.raise()
+	q.wake.Raise()
 	if q.awaitsAnnouncement() {
-		q.poller.handOver.raise()
+		q.poller.handOver.Raise()
 	}
 }
 

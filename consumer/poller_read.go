@@ -59,7 +59,7 @@ func (q *polledQueue) request() fetch.Request {
 
 func (q *polledQueue) findStart(ctx context.Context) bool {
 	p := q.poller
-	defer p.handOver.raise()
+	defer p.handOver.Raise()
 	start, err := p.core.findStart(ctx, q.name, p.mode == subscribing && q.sub.appearedLater(q.name))
 	return q.conclude(ctx, err, func() {
 		if q.next, q.maxOffset = start.offset, start.offset; !start.unsaved {
@@ -95,7 +95,7 @@ func (q *polledQueue) pull(ctx context.Context, req fetch.Request) (progressed b
 	switch result.Status {
 	case fetch.Found:
 		q.sub.stats.addPull(began, len(result.Deliveries))
-		p.pollable.raise()
+		p.pollable.Raise()
 	case fetch.Reset:
 		q.commitReset(result.Next)
 	}

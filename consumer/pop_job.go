@@ -45,7 +45,7 @@ func (j *popJob) setState(state popJobState) {
 	}
 	if j.popJobState = state; state.state == StateRetrying {
 		l.resting++
-		l.freed.raise()
+		l.freed.Raise()
 	}
 }
 
@@ -72,7 +72,7 @@ func (j *popJob) end() {
 	}
 	delete(l.jobs, j)
 	l.jobsMu.Unlock()
-	l.freed.raise()
+	l.freed.Raise()
 }
 
 // giveUp hands back whatever the job still holds, without counting an attempt.

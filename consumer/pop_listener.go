@@ -32,7 +32,7 @@ type popListener struct {
 	stopTaking     context.CancelFunc
 	dispatched     chan struct{} // closed when no more jobs will come
 	renewer        sync.WaitGroup
-	freed          signal // a job has ended, or has let go of its worker
+	freed          instance.Signal // a job has ended, or has let go of its worker
 
 	jobsMu      sync.Mutex
 	jobs        map[*popJob]struct{}
@@ -64,7 +64,7 @@ func (p *pace) recent(now time.Time) int {
 }
 
 func startPopListener(handlerCtx context.Context, t *popTopic) *popListener {
-	l := &popListener{popTopic: t, dispatched: make(chan struct{}), freed: newSignal(), jobs: make(map[*popJob]struct{})}
+	l := &popListener{popTopic: t, dispatched: make(chan struct{}), freed: instance.NewSignal(), jobs: make(map[*popJob]struct{})}
 	l.handlers, l.cancelHandlers = context.WithCancelCause(handlerCtx)
 	l.taking, l.stopTaking = context.WithCancel(t.consumer.life.ctx)
 	owner := t.consumer.core.owner

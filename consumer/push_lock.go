@@ -10,6 +10,7 @@ import (
 	"go.uber.org/atomic"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/instance"
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
 )
 
@@ -29,7 +30,7 @@ type queueLock struct {
 	queue    rocketmq.Queue
 	renewed  atomic.Time
 	refused  atomic.Bool // the last answer was that another member has it
-	renewNow signal
+	renewNow instance.Signal
 	// grantor is the master that may have granted the lock, even without an answer.
 	// It is kept because a broker can leave the routes and live on.
 	grantor string

@@ -198,9 +198,9 @@ func (p *puller) answeredBy(addr string) {
 	if p.server = addr; was == "" && same {
 		return
 	}
-	p.recommit.raise()
+	p.recommit.Raise()
 	if p.lock != nil {
-		p.lock.renewNow.raise()
+		p.lock.renewNow.Raise()
 	}
 }
 

@@ -43,14 +43,14 @@ type ownedQueue struct {
 	positioned atomic.Bool
 	expired    atomic.Int64
 	commits    *committer
-	recommit   signal // the broker may have forgotten the offset, or have a newer one
+	recommit   instance.Signal // the broker may have forgotten the offset, or have a newer one
 
 	released   chan struct{}
 	releaseErr error
-	ended      chan struct{} // closed once an ordered queue's last call and unlock are over too
-	superseded signal        // the member has the queue again, and needs its lock
-	reached    int64         // where the last session ended; only own uses it
-	trail      fetch.Trail   // only the current session's pullLoop uses it
+	ended      chan struct{}   // closed once an ordered queue's last call and unlock are over too
+	superseded instance.Signal // the member has the queue again, and needs its lock
+	reached    int64           // where the last session ended; only own uses it
+	trail      fetch.Trail     // only the current session's pullLoop uses it
 
 	mu      sync.Mutex
 	session *session
@@ -79,12 +79,12 @@ func newOwnedQueue(o *ownedQueues, sub *subscription, queue rocketmq.Queue) *own
 	q := &ownedQueue{
 		ownedQueues: o, sub: sub, queue: queue, reached: noOffset, target: noOffset,
 		released: make(chan struct{}), ended: make(chan struct{}),
-		commits: newCommitter(o.core, queue), recommit: newSignal(), superseded: newSignal(),
+		commits: newCommitter(o.core, queue), recommit: instance.NewSignal(), superseded: instance.NewSignal(),
 	}
 	q.owning, q.giveUp = context.WithCancelCause(context.Background())
 	q.waiting.set(StateStarting, nil)
 	if o.ordered && !o.broadcast {
-		q.lock = &queueLock{core: o.core, queue: queue, renewNow: newSignal()}
+		q.lock = &queueLock{core: o.core, queue: queue, renewNow: instance.NewSignal()}
 	}
 	return q
 }
@@ -94,7 +94,7 @@ func (q *ownedQueue) own(predecessors []*ownedQueue) {
 	defer close(q.ended)
 	var last *session
 	for _, p := range predecessors {
-		p.superseded.raise()
+		p.superseded.Raise()
 		q.await(p.ended)
 	}
 	if q.lock == nil && len(q.sub.members()) > 1 {
@@ -218,7 +218,7 @@ func (q *ownedQueue) serve(s *session) error {
 	q.mu.Unlock()
 	q.positioned.Store(true)
 	q.sub.noteBegun(q.queue)
-	q.changed.raise()
+	q.changed.Raise()
 
 	var helpers sync.WaitGroup
 	helpers.Go(s.pullLoop)

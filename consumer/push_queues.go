@@ -31,7 +31,7 @@ type ownedQueues struct {
 	member   *member
 	handlers context.Context // the parent of every handler's context
 	count    atomic.Int64    // of queues, which share the buffer
-	changed  signal          // a share changed or a queue found its position
+	changed  instance.Signal // a share changed or a queue found its position
 	stopped  chan struct{}   // closed when Run returns
 	stopErr  error
 
@@ -49,7 +49,7 @@ type topicShare struct {
 
 func newOwnedQueues(r *runner) *ownedQueues {
 	return &ownedQueues{
-		runner: r, changed: newSignal(), stopped: make(chan struct{}), announced: make(chan struct{}),
+		runner: r, changed: instance.NewSignal(), stopped: make(chan struct{}), announced: make(chan struct{}),
 		wanted: map[rocketmq.Queue]*ownedQueue{}, live: map[*ownedQueue]struct{}{}, shares: map[*subscription]*topicShare{},
 	}
 }
@@ -71,7 +71,7 @@ func (o *ownedQueues) assign(_ context.Context, sub *subscription, queues []rock
 			o.adopt(sub, queue)
 		}
 	}
-	o.changed.raise()
+	o.changed.Raise()
 }
 
 func (o *ownedQueues) adopt(sub *subscription, queue rocketmq.Queue) {
@@ -134,7 +134,7 @@ func (o *ownedQueues) remove(ctx context.Context, sub *subscription) error {
 	o.mu.Lock()
 	delete(o.shares, sub)
 	o.mu.Unlock()
-	o.changed.raise()
+	o.changed.Raise()
 	o.dispatch() // also waits out any worker that is just taking a retried message of sub
 	deadline := time.Now().Add(o.drainTimeout)
 	err := o.releaseWhere(ctx, func(q *ownedQueue) bool { return q.sub == sub })

@@ -9,6 +9,7 @@ import (
 	"go.uber.org/atomic"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/instance"
 	"github.com/rocketmqgo/rocketmq-go/internal/window"
 	"github.com/rocketmqgo/rocketmq-go/internal/workpool"
 )
@@ -28,8 +29,8 @@ type session struct {
 	endCalls  context.CancelCauseFunc
 	idle      chan struct{} // closed when active has ended and running is 0
 	lockLost  atomic.Bool
-	room      signal        // tells a starved pullLoop to go on
-	handBacks chan struct{} // bounds the requests in flight
+	room      instance.Signal // tells a starved pullLoop to go on
+	handBacks chan struct{}   // bounds the requests in flight
 
 	mu      sync.Mutex
 	window  *window.Window
@@ -43,7 +44,7 @@ type session struct {
 func newSession(q *ownedQueue, offset int64) *session {
 	s := &session{
 		ownedQueue: q, window: window.New(offset), idle: make(chan struct{}),
-		room: newSignal(), handBacks: make(chan struct{}, maxHandBacks),
+		room: instance.NewSignal(), handBacks: make(chan struct{}, maxHandBacks),
 	}
 	s.lane = q.pool.NewLane(s.turn)
 	s.active, s.end = context.WithCancelCause(q.owning)
@@ -251,7 +252,7 @@ func (s *session) finish(items ...*window.Item) {
 	s.sample.finished = true
 	if s.pulls.starved && s.pullSize() > 0 {
 		s.pulls.starved = false
-		s.room.raise()
+		s.room.Raise()
 	}
 }
 

@@ -121,7 +121,7 @@ func (m *member) survey(ctx context.Context, sub *subscription) (Allocation, err
 	if !sub.announced {
 		// Where it fails, the member list or the first pull says why.
 		sub.announced = m.heartbeat(ctx) == nil
-		m.comparison.raise()
+		m.comparison.Raise()
 	}
 	if m.sharesQueues() {
 		a.Members, err = m.currentMembers(ctx, sub, route)
@@ -234,7 +234,7 @@ func (m *member) take(ctx context.Context, sub *subscription, a Allocation) erro
 		}
 	}
 	if !slices.Equal(a.Members, sub.members()) {
-		defer m.comparison.raise()
+		defer m.comparison.Raise()
 	}
 	changed := sub.setShare(a, queues)
 	if len(a.Queues) > 0 {

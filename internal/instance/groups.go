@@ -119,7 +119,7 @@ func (in *Instance) RegisterProducer(group string, checker TransactionChecker) (
 // Announce has every broker sent a heartbeat soon.
 func (m *Membership) Announce() {
 	for _, p := range m.in.peers.all() {
-		p.beatNow.raise()
+		p.beatNow.Raise()
 	}
 }
 

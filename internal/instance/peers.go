@@ -40,9 +40,9 @@ type peer struct {
 
 	calls, longPolls atomic.Int32
 	heard            atomic.Bool
-	active           signal // wakes the watch
+	active           Signal // wakes the watch
 
-	beatNow signal
+	beatNow Signal
 	// turn is held during each heartbeat and unregistration. Brokers work on a connection's requests
 	// in parallel, so an older heartbeat could otherwise bring back a group that has left.
 	turn     chan struct{}
@@ -70,7 +70,7 @@ func (in *Instance) replacePeers(old, current *Route) {
 		p := in.peers.get(addr)
 		isNew := p == nil
 		if isNew {
-			p = &peer{in: in, addr: addr, active: newSignal(), beatNow: newSignal(), turn: make(chan struct{}, 1)}
+			p = &peer{in: in, addr: addr, active: NewSignal(), beatNow: NewSignal(), turn: make(chan struct{}, 1)}
 			p.ctx, p.cancel = context.WithCancel(in.ctx)
 			in.peers.byAddr.Store(addr, p)
 		}
@@ -80,12 +80,12 @@ func (in *Instance) replacePeers(old, current *Route) {
 			in.spawn(p.heartbeatLoop)
 			in.spawn(p.watchLoop)
 		} else if returned || isMaster && !wasMaster {
-			p.beatNow.raise()
+			p.beatNow.Raise()
 		}
 	}
 	for _, addr := range old.members() {
 		if p := in.peers.get(addr); p.routes.Dec() == 0 {
-			p.active.raise()
+			p.active.Raise()
 		}
 	}
 }
@@ -99,7 +99,7 @@ func (in *Instance) Unreachable(addr string) bool {
 func (in *Instance) connectionChanged(addr string) {
 	if p := in.peers.get(addr); p != nil {
 		p.version.Store(0)
-		p.beatNow.raise() // Membership belongs to the connection.
+		p.beatNow.Raise() // Membership belongs to the connection.
 	}
 }
 
@@ -110,7 +110,7 @@ func (p *peer) begin(isLongPoll bool) *atomic.Int32 {
 		counter = &p.longPolls
 	}
 	if counter.Inc() == 1 {
-		p.active.raise()
+		p.active.Raise()
 	}
 	return counter
 }
@@ -127,7 +127,7 @@ func (p *peer) heardFrom(response *remoting.Command) {
 func (p *peer) markDown() {
 	if !p.down.Swap(true) {
 		p.in.suspectAddr(p.addr)
-		p.beatNow.raise()
+		p.beatNow.Raise()
 	}
 }
 

@@ -16,17 +16,17 @@ type RebalanceService struct {
 	group     string
 	interval  time.Duration
 	rebalance func(context.Context) (settled bool)
-	wake      signal
+	wake      Signal
 }
 
 // NewRebalanceService returns a service for rebalance, which reports whether
 // the member now holds its whole share.
 func NewRebalanceService(group string, interval time.Duration, rebalance func(context.Context) (settled bool)) *RebalanceService {
-	return &RebalanceService{group: group, interval: interval, rebalance: rebalance, wake: newSignal()}
+	return &RebalanceService{group: group, interval: interval, rebalance: rebalance, wake: NewSignal()}
 }
 
 // Wake asks for a run that starts after this call. It never blocks.
-func (s *RebalanceService) Wake() { s.wake.raise() }
+func (s *RebalanceService) Wake() { s.wake.Raise() }
 
 // Run rebalances at once, then on Wake, at each interval and soon after a run
 // that did not settle, until ctx ends.
@@ -43,33 +43,4 @@ func (s *RebalanceService) Run(ctx context.Context) {
 			s.wake.wait(ctx, wait)
 		}
 	})
-}
-
-// signal wakes one goroutine. Raises that it has not seen yet count as one.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
-// wait returns on a raise, after limit or when ctx ends.
-func (s signal) wait(ctx context.Context, limit time.Duration) {
-	timer := time.NewTimer(limit)
-	defer timer.Stop()
-	select {
-	case <-s:
-	case <-timer.C:
-	case <-ctx.Done():
-	}
-}
-
-// Sleep waits for d, or returns the error of a context that ends first.
-func Sleep(ctx context.Context, d time.Duration) error {
-	signal(nil).wait(ctx, d)
-	return ctx.Err()
 }

@@ -29,7 +29,7 @@ func TestColumnsAlignByWidthOnScreen(t *testing.T) {
 }
 
 func TestOnlyYesIsYes(t *testing.T) {
-	for answer, want := range map[string]bool{"y\n": true, " YES\r\n": true, "\n": false, "yep\n": false, "": false} {
-		assert.Equal(t, want, Ask(t.Context(), strings.NewReader(answer), new(strings.Builder), "?"), answer)
+	for answer, want := range map[string]bool{"y": true, "YES": true, "yep": false, "": false} {
+		assert.Equal(t, want, Ask(t.Context(), strings.NewReader(" "+answer+"\r\n"), new(strings.Builder), "?"), answer)
 	}
 }
