@@ -61,19 +61,26 @@ func putInt64(b []byte, value int64) { binary.BigEndian.PutUint64(b, uint64(valu
 type rawEntry []byte
 
 func (e rawEntry) size() int       { return int(readUint32(e)) }
-func (e rawEntry) queued() bool    { return e[atFlags]&flagQueued != 0 }
-func (e rawEntry) carried() bool   { return e[atFlags]&flagCarried != 0 }
+func (e rawEntry) queued() bool    { return e[atFlags]&(flagQueued|flagLost) == flagQueued }
+func (e rawEntry) carried() bool   { return e[atFlags]&(flagCarried|flagLost) == flagCarried }
 func (e rawEntry) lost() bool      { return e[atFlags]&flagLost != 0 }
 func (e rawEntry) recordSize() int { return int(readUint32(e[atRecordSize:])) }
 func (e rawEntry) tagHash() int32  { return int32(readUint32(e[atTagHash:])) }
 func (e rawEntry) time() int64     { return readInt64(e[atTime:]) }
-func (e rawEntry) changes() []byte { return e[headerSize+e.recordSize():] }
+
+// changes is empty for a lost entry, whose bytes are whatever the damage left. So is its record, and it has no other flag.
+func (e rawEntry) changes() []byte {
+	if e.lost() {
+		return nil
+	}
+	return e[headerSize+e.recordSize():]
+}
 
 // joinsQueue reports whether applying the entry lengthens a queue.
 func (e rawEntry) joinsQueue() bool { return e.queued() && !e.carried() }
 
 func (e rawEntry) record() record {
-	if e.recordSize() == 0 {
+	if e.recordSize() == 0 || e.lost() {
 		return nil
 	}
 	end := headerSize + e.recordSize()
