@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
@@ -88,16 +87,7 @@ func (p *PopConsumer) sendDeadCopy(ctx context.Context, topic string, d *rocketm
 	if err != nil {
 		return err
 	}
-	properties := protocol.AppendPropertiesExcept(nil, stored.Properties,
-		protocol.PropRetryTopic, protocol.PropOriginMessageID, protocol.PropPopReceipt,
-		// The broker would act on these again.
-		protocol.PropDelayLevel, protocol.PropTimerDelaySec, protocol.PropTimerDelayMs, protocol.PropTimerDeliverMs,
-		protocol.PropHalfMessage, protocol.PropPriority)
-	properties = protocol.AppendProperty(properties, protocol.PropRetryTopic, wireTopic)
-	properties = protocol.AppendProperty(properties, protocol.PropOriginMessageID, d.ID)
-	if d.SystemProperty(protocol.PropFirstPopTime) == "" { // By this, a redrive knows that the group pops.
-		properties = protocol.AppendProperty(properties, protocol.PropFirstPopTime, strconv.FormatInt(time.Now().UnixMilli(), 10))
-	}
+	properties := retryProperties(stored.Properties, wireTopic, d.ID)
 	header := protocol.SendRequest{
 		ProducerGroup: []byte(protocol.InnerProducerGroup), Topic: []byte(protocol.RetryTopic(p.core.wireGroup)), Properties: properties,
 		Flag: stored.Flag, BornTime: d.BornAt.UnixMilli(), ReconsumeTimes: int32(d.Attempt), MaxReconsumeTimes: int32(d.Attempt - 1),

@@ -1,12 +1,17 @@
 package consumer
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"math"
 	"slices"
+	"strconv"
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/instance"
 	"github.com/rocketmqgo/rocketmq-go/internal/origin"
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
 )
@@ -14,6 +19,8 @@ import (
 const (
 	levelByBroker   = 0
 	levelDeadLetter = -1
+	// firstRetryLevel is where a broker's own schedule begins. Each retry goes one level up.
+	firstRetryLevel = 3
 )
 
 // standardDelays lists the delays of a broker's levels 1 to 18, unless it is configured otherwise.
@@ -43,15 +50,72 @@ func (c *core) sendBack(ctx context.Context, d *rocketmq.Delivery, v verdict) er
 	case v.delay != defaultDelay:
 		header.DelayLevel = delayLevel(v.delay)
 	}
-	addr, err := c.in.Master(ctx, c.in.Namespace().Wrap(d.Queue.Topic), d.Queue.Broker)
-	if err == nil {
-		_, err = c.in.Do(ctx, addr, protocol.NewRequest(protocol.ReqSendBack, header, nil))
-	}
-	if err != nil {
+	if err := c.handToMaster(ctx, c.in.Namespace().Wrap(d.Queue.Topic), header); err != nil {
 		return fmt.Errorf("hand the message at %v offset %d back: %w", d.Queue, d.Offset, err)
 	}
 	if v.dead {
 		c.emit(messageEvent(EventDeadLettered, d, v.cause, "sent to the dead-letter queue after attempt %d", d.Attempt))
 	}
 	return nil
+}
+
+// handToMaster avoids the send-back request where the master has replicas. Apache confirms that request before a
+// replica has the copy, so a failover would lose the retry. It waits for them on an ordinary send.
+func (c *core) handToMaster(ctx context.Context, wireTopic string, header *protocol.SendBackRequest) error {
+	addr, err := c.in.Master(ctx, wireTopic, header.BrokerName)
+	if err != nil {
+		return err
+	}
+	if hasReplicas(c.in.CachedRoute(wireTopic), header.BrokerName) {
+		// A copy that is refused, for its size or the user's rights, can still go by send-back.
+		err := c.resendStored(ctx, addr, wireTopic, header)
+		if refusal := (*rocketmq.ResponseError)(nil); !errors.As(err, &refusal) && !errors.Is(err, protocol.ErrMalformedRecord) {
+			return err
+		}
+	}
+	_, err = c.in.Do(ctx, addr, protocol.NewRequest(protocol.ReqSendBack, header, nil))
+	return err
+}
+
+func hasReplicas(route *instance.Route, broker string) bool {
+	return route != nil && slices.ContainsFunc(route.Brokers, func(b instance.Broker) bool { return b.Name == broker && len(b.Addrs) > 1 })
+}
+
+// resendStored does a send-back's work from the client. It reads the record again, because a handler may have changed the delivery.
+func (c *core) resendStored(ctx context.Context, addr, wireTopic string, back *protocol.SendBackRequest) error {
+	view := &protocol.ViewMessageRequest{Topic: wireTopic, LogOffset: back.LogOffset}
+	response, err := c.in.Do(ctx, addr, protocol.NewRequest(protocol.ReqViewMessage, view, nil))
+	if err != nil {
+		return err
+	}
+	var stored protocol.Record
+	if _, err := stored.Decode(response.Body); err != nil {
+		return err
+	}
+	if stored.SysFlag&protocol.SysFlagNeedUnwrap != 0 {
+		return fmt.Errorf("%w: an inner batch cannot be sent as it is stored", protocol.ErrMalformedRecord)
+	}
+	header := protocol.SendRequest{
+		ProducerGroup: []byte(protocol.InnerProducerGroup), Topic: []byte(protocol.RetryTopic(back.Group)),
+		Properties: retryProperties(string(stored.Properties), back.OriginTopic, back.OriginMessageID),
+		SysFlag:    stored.SysFlag & (protocol.SysFlagCompressed | protocol.SysFlagCodecMask), Flag: stored.Flag, BornTime: stored.BornTime,
+		ReconsumeTimes: stored.ReconsumeTimes + 1, MaxReconsumeTimes: stored.ReconsumeTimes, // used up: a dead letter
+	}
+	if back.DelayLevel != levelDeadLetter {
+		level := cmp.Or(back.DelayLevel, firstRetryLevel+stored.ReconsumeTimes)
+		header.Properties = protocol.AppendProperty(header.Properties, protocol.PropDelayLevel, strconv.Itoa(int(level)))
+		header.MaxReconsumeTimes = math.MaxInt32
+	}
+	return c.in.SendRaw(ctx, addr, &header, stored.Body)
+}
+
+// retryProperties returns those of a copy that is sent to a retry topic.
+func retryProperties(stored, wireTopic, id string) []byte {
+	properties := protocol.AppendPropertiesExcept(nil, stored,
+		protocol.PropRetryTopic, protocol.PropOriginMessageID, protocol.PropPopReceipt,
+		// The broker would act on these again.
+		protocol.PropDelayLevel, protocol.PropTimerDelaySec, protocol.PropTimerDelayMs, protocol.PropTimerDeliverMs,
+		protocol.PropHalfMessage, protocol.PropPriority, protocol.PropWait)
+	properties = protocol.AppendProperty(properties, protocol.PropRetryTopic, wireTopic)
+	return protocol.AppendProperty(properties, protocol.PropOriginMessageID, id)
 }
