@@ -17,15 +17,6 @@ const EventNotRemembered rocketmq.EventKind = "not-remembered"
 // rememberTimeout bounds DedupStore.Remember, which outlives the handler's context.
 const rememberTimeout = 5 * time.Second
 
-// A DedupStore holds the keys of messages that have been handled. It may forget
-// old ones. Its methods must be safe for concurrent use.
-type DedupStore interface {
-	// Seen reports whether Remember has been called for the key.
-	Seen(ctx context.Context, key string) (bool, error)
-	// Remember records the key.
-	Remember(ctx context.Context, key string) error
-}
-
 // DedupOption configures [Deduplicate].
 type DedupOption interface{ applyDedup(*deduplicator) }
 

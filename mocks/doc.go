@@ -11,4 +11,4 @@ package mocks
 //go:generate go tool mockgen -package mocks -source ../consumer/pop_receive.go -destination receiver.go
 //go:generate go tool mockgen -package mocks -source ../consumer/offset_store.go -destination offset_store.go
 //go:generate go tool mockgen -package mocks -source ../consumer/allocator.go -destination allocator.go
-//go:generate go tool mockgen -package mocks -source ../consumer/dedup.go -destination dedup_store.go
+//go:generate go tool mockgen -package mocks -source ../consumer/dedup_store.go -destination dedup_store.go

@@ -214,6 +214,10 @@ func checkTravelled(offset int64, entries []byte) error {
 		if err == nil && (e.recordSize() > 0 || e.queued() || e.carried()) {
 			_, err = new(protocol.Record).Decode(e.record())
 		}
+		// Every earlier message of a queue took room in the log. Without this, the index would fill any gap.
+		if err == nil && e.queued() && uint64(e.record().queueOffset()) > uint64(offset/headerSize) {
+			err = fmt.Errorf("no queue can have reached offset %d", e.record().queueOffset())
+		}
 		if err != nil && !e.lost() {
 			return fmt.Errorf("%w: at log offset %d, %w", ErrInvalidEntry, offset, err)
 		}
