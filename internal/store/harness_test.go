@@ -39,6 +39,9 @@ type parking struct {
 func (p *parking) Apply(a Applied) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if len(a.Data) == 0 {
+		return errors.New("empty change")
+	}
 	switch name := string(a.Data[1:]); a.Data[0] {
 	case '+':
 		p.Handles[name] = a.Offset
