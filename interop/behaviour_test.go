@@ -38,11 +38,11 @@ func runBehaviour(t *testing.T, flags ...string) {
 	})
 }
 
-// withoutPasses drops the progress lines from the output of go test -v.
+// withoutPasses drops the progress lines and the clients' logs from the output of go test -v.
 func withoutPasses(out string) string {
 	var kept strings.Builder
 	for line := range strings.Lines(out) {
-		if !strings.HasPrefix(line, "=== ") && !strings.Contains(line, "--- PASS") {
+		if !strings.HasPrefix(line, "=== ") && !strings.Contains(line, "--- PASS") && !strings.HasPrefix(line, "time=") {
 			kept.WriteString(line)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"slices"
 	"testing"
 	"time"
 
@@ -65,17 +66,22 @@ func workload(t *testing.T, bed, admin *testbed.Bed, topic string) {
 
 	group := admin.Group(t)
 	concurrent := o.join(group, topic, func(_ context.Context, d *rocketmq.Delivery) error {
-		if bodyOf(d) == "retried" && d.Attempt == 1 {
+		// A hand-back that times out is retried from memory, so fail until one has gone through the broker.
+		if bodyOf(d) == "retried" && d.Queue.Topic == topic {
 			return errors.New("not yet")
 		}
 		return nil
 	})
-	assert.ElementsMatch(t, []string{"retried", "a", "b", "retried"}, mapped(o.await(concurrent, 4), bodyOf))
-	assert.NotEqual(t, topic, concurrent.got()[3].Queue.Topic, "the retry came through the broker")
+	bed.Eventually(t, "a retry through the broker, and the offset to pass all three", func() bool {
+		retried := slices.ContainsFunc(concurrent.got(), func(d *rocketmq.Delivery) bool { return d.Queue.Topic != topic })
+		return retried && admin.Committed(t, group, topic) == 3
+	})
 	concurrent.stop()
+	assert.Equal(t, []string{"a", "b", "retried"}, slices.Compact(slices.Sorted(slices.Values(mapped(concurrent.got(), bodyOf)))))
 
 	o.send(p, rocketmq.Message{Topic: topic, Body: []byte("locked")})
-	assert.Equal(t, []string{"locked"}, mapped(o.await(o.join(group, topic, nil, consumer.WithOrdered()), 1), bodyOf))
+	ordered := o.join(group, topic, nil, consumer.WithOrdered())
+	bed.Eventually(t, "the ordered member's message", func() bool { return slices.Contains(mapped(ordered.got(), bodyOf), "locked") })
 
 	o.pollATransaction(admin.Group(t), topic)
 	if bed.Has(testbed.Pop) {

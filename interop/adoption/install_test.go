@@ -1,6 +1,7 @@
 package adoption
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -55,6 +56,10 @@ func publish(t *testing.T, proxy string, m module.Version, dir string, manifest 
 	require.NoError(t, os.MkdirAll(filepath.Dir(base), 0o755))
 	require.NoError(t, os.WriteFile(base+".mod", manifest, 0o644))
 	require.NoError(t, os.WriteFile(base+".info", fmt.Appendf(nil, `{"Version":%q}`, m.Version), 0o644))
+	list, err := os.OpenFile(filepath.Join(filepath.Dir(base), "list"), os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o644)
+	require.NoError(t, err)
+	_, err = fmt.Fprintln(list, m.Version)
+	require.NoError(t, errors.Join(err, list.Close()))
 	archive, err := os.Create(base + ".zip")
 	require.NoError(t, err)
 	require.NoError(t, zip.CreateFromDir(archive, m, dir))

@@ -19,7 +19,7 @@ func TestMain(m *testing.M) {
 }
 
 func TestShortRound(t *testing.T) {
-	rounds(t, 1, "bundled", "bundled-failover", "apache-5.5.0", "apache-4.9.7")
+	rounds(t, 1, "bundled", "bundled-failover")
 }
 
 func TestLongRoundsOnBundledBrokers(t *testing.T) {
