@@ -110,6 +110,10 @@ func (l *Lease) GiveBack() {
 	l.client.Go(func(ctx context.Context) { _ = l.change(ctx, 0, returned, true) })
 }
 
+// receiptGap puts a change in a later millisecond than the receipt that it replaces. Apache tells the two deliveries
+// apart by that time alone, so otherwise its ack of the old one would end the new one too, and the message with it.
+const receiptGap = 2 * time.Millisecond
+
 func (l *Lease) change(ctx context.Context, d time.Duration, next state, uncounted bool) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -117,6 +121,7 @@ func (l *Lease) change(ctx context.Context, d time.Duration, next state, uncount
 		return ErrSettled
 	}
 	defer l.updateHold()
+	time.Sleep(receiptGap)
 	c, r := l.client, l.receipt
 	request := protocol.ChangeInvisibleRequest{
 		Group: c.group, Topic: r.Source.Topic(c.group, l.master.wireTopic), QueueID: r.QueueID, Offset: r.Offset,

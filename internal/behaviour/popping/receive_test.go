@@ -83,6 +83,23 @@ func TestOnlyUnacknowledgedMessagesReturn(t *testing.T) {
 	nothingReturnsWithin(s, pop, lease)
 }
 
+func TestAMessageNackedTheMomentItArrivesReturns(t *testing.T) {
+	s := stage.New(t, 1, testbed.Pop)
+	names := stage.Names("m", 100)
+	s.Send(names...)
+	pop := newPop(s)
+	var again []*rocketmq.Delivery
+	for nacked := 0; nacked < len(names); {
+		if d := receive(s, pop, 1)[0]; d.Attempt > 1 {
+			again = append(again, d)
+		} else {
+			require.NoError(t, pop.Nack(s.Context(t), d, lease))
+			nacked++
+		}
+	}
+	assert.ElementsMatch(t, names, stage.Bodies(append(again, receive(s, pop, len(names)-len(again))...)))
+}
+
 func TestAckAfterTwoExtensionsUsesTheNewestReceipt(t *testing.T) {
 	s := stage.New(t, 1, testbed.Pop)
 	s.SendTo(s.Queue(0), "acked at once", "extended")
