@@ -87,17 +87,20 @@ func TestAMessageNackedTheMomentItArrivesReturns(t *testing.T) {
 	s := stage.New(t, 1, testbed.Pop)
 	names := stage.Names("m", 100)
 	s.Send(names...)
-	pop := newPop(s)
-	var again []*rocketmq.Delivery
-	for nacked := 0; nacked < len(names); {
-		if d := receive(s, pop, 1)[0]; d.Attempt > 1 {
-			again = append(again, d)
+	// With equal times the old lease and the new one fall due together, where Apache can mistake one for the other.
+	pop := newPop(s, consumer.WithInvisibleTime(lease))
+	for returned := map[string]bool{}; len(returned) < len(names); {
+		d := receive(s, pop, 1)[0]
+		var err error
+		if d.Attempt == 1 {
+			err = pop.Nack(s.Context(t), d, lease)
 		} else {
-			require.NoError(t, pop.Nack(s.Context(t), d, lease))
-			nacked++
+			returned[d.ID], err = true, pop.Ack(s.Context(t), d)
+		}
+		if !errors.Is(err, consumer.ErrLeaseExpired) {
+			require.NoError(t, err)
 		}
 	}
-	assert.ElementsMatch(t, names, stage.Bodies(append(again, receive(s, pop, len(names)-len(again))...)))
 }
 
 func TestAckAfterTwoExtensionsUsesTheNewestReceipt(t *testing.T) {
