@@ -198,6 +198,7 @@ func namespace(t *testing.T, f foreign) {
 }
 
 func trace(t *testing.T, f foreign) {
+	f = f.forTracing()
 	topic := f.bed.Topic(t, 1)
 	f.consumer(peer.ConsumerConfig{Topic: topic, Trace: true})
 	receipt := f.sendWith(f.producer(peer.ProducerConfig{Trace: true}), peer.Send{Mode: peer.Sync, Messages: messagesOf(topic, "traced")})[0]

@@ -60,6 +60,14 @@ func onApache(t *testing.T, v apache.Version) *testbed.Bed {
 
 func (f foreign) isJava() bool { return f.version != "" }
 
+// forTracing gives rocketmq-client-go a process for this test alone, because it panics if one traces to two clusters.
+func (f foreign) forTracing() foreign {
+	if !f.isJava() {
+		f.Peer = once(f.t, "client-go for "+f.t.Name(), peer.StartClientGo)
+	}
+	return f
+}
+
 // only skips the test unless the client has the feature.
 func (f foreign) only(has bool, feature string) {
 	f.t.Helper()

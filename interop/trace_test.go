@@ -42,9 +42,7 @@ func awaitTrace(t *testing.T, bed *testbed.Bed, id string, want ...string) {
 
 func TestWeReadForeignTraces(t *testing.T) {
 	eachPairing(t, func(t *testing.T, f foreign) {
-		if !f.isJava() { // That client panics if one process traces to two clusters.
-			f.Peer = once(t, "client-go for "+t.Name(), peer.StartClientGo)
-		}
+		f = f.forTracing()
 		topic, group := f.bed.Topic(t, 1), f.bed.Group(t)
 		f.consumer(peer.ConsumerConfig{Topic: topic, Group: group, Trace: true, Failures: 1})
 		p := f.producer(peer.ProducerConfig{Group: group, Trace: true})
