@@ -16,21 +16,26 @@ const timeLimit = time.Minute
 
 // Run calls example with a client of an embedded broker, and exits if it fails or takes over a minute.
 func Run(example func(ctx context.Context, client *rocketmq.Client) error, options ...devserver.Option) {
-	if err := run(example, options); err != nil {
+	RunWith(example, nil, options...)
+}
+
+// RunWith is Run for an example whose client has options.
+func RunWith(example func(ctx context.Context, client *rocketmq.Client) error, options []rocketmq.Option, serverOptions ...devserver.Option) {
+	if err := run(example, options, serverOptions); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(example func(context.Context, *rocketmq.Client) error, options []devserver.Option) (err error) {
+func run(example func(context.Context, *rocketmq.Client) error, options []rocketmq.Option, serverOptions []devserver.Option) (err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), timeLimit)
 	defer cancel()
-	server, err := devserver.Start(ctx, options...)
+	server, err := devserver.Start(ctx, serverOptions...)
 	if err != nil {
 		return err
 	}
 	// Closing gets a context of its own, because the example's may have ended.
 	defer func() { err = errors.Join(err, server.Close(context.Background())) }()
-	client, err := rocketmq.NewClient(server.NameServer())
+	client, err := rocketmq.NewClient(server.NameServer(), options...)
 	if err != nil {
 		return err
 	}
