@@ -49,11 +49,10 @@ func (c *connection) addFlags(flags *pflag.FlagSet) {
 }
 
 func (c *connection) newClient(stderr io.Writer, more ...rocketmq.Option) (*rocketmq.Client, error) {
-	log := logrus.New()
-	log.SetOutput(stderr)
-	log.SetLevel(logrus.WarnLevel)
-	// On a terminal the default formatter would print a message's control characters as they are.
-	log.SetFormatter(&logrus.TextFormatter{DisableColors: true, DisableTimestamp: true})
+	if c.timeout <= 0 {
+		return nil, errors.New("--timeout must be positive")
+	}
+	log := newLogger(stderr, logrus.WarnLevel, false)
 	options := []rocketmq.Option{rocketmq.WithRequestTimeout(c.timeout), rocketmq.WithLogger(log)}
 	if c.namespace != "" {
 		options = append(options, rocketmq.WithNamespace(c.namespace))

@@ -112,11 +112,7 @@ func (c *serverCommand) options() ([]devserver.Option, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--log-level is debug, info, warning or error, not %q", c.logLevel)
 	}
-	log := logrus.New()
-	log.SetOutput(c.ErrOrStderr())
-	log.SetLevel(level)
-	log.SetFormatter(&logrus.TextFormatter{FullTimestamp: true})
-
+	log := newLogger(c.ErrOrStderr(), level, true)
 	options := []devserver.Option{devserver.WithLogger(log)}
 	var given []devserver.Option
 	for _, s := range c.settings {
