@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 
@@ -18,13 +19,19 @@ func show[T any](c *clientCommand, result T, err error, tables ...*terminal.Tabl
 	if c.json {
 		return errors.Join(err, terminal.WriteJSON(c.OutOrStdout(), result, true))
 	}
+	return errors.Join(err, writeTables(c.OutOrStdout(), tables...))
+}
+
+func writeTables(out io.Writer, tables ...*terminal.Table) error {
 	for i, table := range tables {
 		if i > 0 {
-			fmt.Fprintln(c.OutOrStdout())
+			fmt.Fprintln(out)
 		}
-		err = errors.Join(err, table.Write(c.OutOrStdout()))
+		if err := table.Write(out); err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
 func isPartial(err error) bool { return errors.As(err, new(*admin.PartialError)) }

@@ -1,28 +1,19 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"strconv"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/store"
+	"github.com/rocketmqgo/rocketmq-go/internal/terminal"
 )
 
 func newStoreCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "store",
-		Short:   "Measure, check or salvage the data directory of a bundled broker",
-		Example: "  rmq store du\n  rmq store verify /var/lib/rmq",
-		Args:    cobra.NoArgs,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(newStoreUsageCommand(), newStoreVerifyCommand(), newStoreSalvageCommand())
-	return cmd
+	return newParentCommand("store", "Measure, check or salvage the data directory of a bundled broker",
+		newStoreUsageCommand(), newStoreVerifyCommand(), newStoreSalvageCommand())
 }
 
 // withDataDir completes a command that works on one data directory, given as
@@ -56,27 +47,25 @@ func newStoreUsageCommand() *cobra.Command {
 			return err
 		}
 		if *asJSON {
-			return json.NewEncoder(cmd.OutOrStdout()).Encode(usage)
+			return terminal.WriteJSON(cmd.OutOrStdout(), usage, true)
 		}
 		return printStoreUsage(cmd.OutOrStdout(), usage)
 	})
 }
 
 func printStoreUsage(out io.Writer, usage store.Usage) error {
-	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	var total store.PartUsage
-	fmt.Fprintln(w, "PART\tFILES\tSIZE\tDIRECTORY")
+	parts := terminal.NewTable("PART", "FILES", "SIZE", "DIRECTORY")
 	for _, part := range usage.Parts {
-		fmt.Fprintf(w, "%s\t%d\t%s\t%s\n", part.Part, part.Files, diskSize(part.Bytes), part.Dir)
+		parts.Add(part.Part, part.Files, diskSize(part.Bytes), part.Dir)
 		total.Files, total.Bytes = total.Files+part.Files, total.Bytes+part.Bytes
 	}
-	fmt.Fprintf(w, "total\t%d\t%s\n\n", total.Files, diskSize(total.Bytes))
-	fmt.Fprintln(w, "TOPIC\tQUEUES\tMESSAGES\tLOG\tINDEX")
+	parts.Add("total", total.Files, diskSize(total.Bytes))
+	topics := terminal.NewTable("TOPIC", "QUEUES", "MESSAGES", "LOG", "INDEX")
 	for _, topic := range usage.Topics {
-		quoted := strconv.Quote(topic.Topic)
-		fmt.Fprintf(w, "%s\t%d\t%d\t%s\t%s\n", quoted[1:len(quoted)-1], topic.Queues, topic.Messages, diskSize(topic.LogBytes), diskSize(topic.IndexBytes))
+		topics.Add(topic.Topic, topic.Queues, topic.Messages, diskSize(topic.LogBytes), diskSize(topic.IndexBytes))
 	}
-	return w.Flush()
+	return writeTables(out, parts, topics)
 }
 
 func diskSize(bytes int64) string {
@@ -103,11 +92,11 @@ func newStoreVerifyCommand() *cobra.Command {
 			return err
 		}
 		if *asJSON {
-			err = json.NewEncoder(cmd.OutOrStdout()).Encode(struct {
+			err = terminal.WriteJSON(cmd.OutOrStdout(), struct {
 				store.Report
 				Damage      []string `json:"damage"`
 				Rebuildable []string `json:"rebuildable"`
-			}{report, findingTexts(report.Damage), findingTexts(report.Rebuildable)})
+			}{report, findingTexts(report.Damage), findingTexts(report.Rebuildable)}, true)
 		} else {
 			printStoreReport(cmd.OutOrStdout(), report)
 		}
@@ -154,7 +143,7 @@ consumers can pass them. Their messages and state changes are lost for good, so
 copy the directory first. Without --yes, only show the damage.`,
 		Example: "  rmq store salvage /var/lib/rmq --yes",
 	}
-	yes := cmd.Flags().Bool("yes", false, "really overwrite the damaged entries")
+	yes := cmd.Flags().BoolP("yes", "y", false, "really overwrite the damaged entries")
 	return withDataDir(cmd, func(opts store.Options) error {
 		out := cmd.OutOrStdout()
 		if !*yes {

@@ -37,7 +37,7 @@ func TestStoreCommands(t *testing.T) {
 		require.NoError(t, err)
 	}
 	expect(0, `(?s)commit log +1 +2\.4 KiB.*orders +1 +3 +2\.4 KiB`, "du", dir)
-	expect(0, `"topic":"orders","queues":1,"messages":3`, "du", "--data", dir, "--json")
+	expect(0, `"topic": "orders",\s+"queues": 1,\s+"messages": 3`, "du", "--data", dir, "--json")
 	expect(1, "in use by another process", "verify", dir)
 	require.NoError(t, s.Close())
 	expect(0, "queued messages: 3.*\nThe store is intact", "verify", dir)
@@ -47,8 +47,8 @@ func TestStoreCommands(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(segment, bytes.Replace(data, []byte("second"), []byte("SECOND"), 1), 0o600))
 	expect(1, `0\.log is damaged at offset 166`, "verify", dir)
-	expect(1, `"messages":2,.*"damage":\[".*offset 166`, "verify", dir, "--json")
+	expect(1, `(?s)"messages": 2,.*"damage": \[\s+".*offset 166`, "verify", dir, "--json")
 	expect(1, "add --yes", "salvage", dir)
-	expect(0, "Gave up 151 B at offset 166", "salvage", dir, "--yes")
+	expect(0, "Gave up 151 B at offset 166", "salvage", dir, "-y")
 	expect(0, "queued messages: 2.*\nThe store is intact", "verify", dir)
 }
