@@ -3,14 +3,11 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
-	"io"
 
 	"github.com/spf13/cobra"
 
 	"github.com/rocketmqgo/rocketmq-go/admin"
 	"github.com/rocketmqgo/rocketmq-go/internal/terminal"
-	"github.com/rocketmqgo/rocketmq-go/internal/textlines"
 )
 
 func newAccessCommand() *cobra.Command {
@@ -23,7 +20,7 @@ func newAccessListCommand() *cobra.Command {
 	return c.runs(func(ctx context.Context, _ []string) error {
 		users, usersErr := c.admin.Users(ctx, c.scope()...)
 		rules, rulesErr := c.admin.Rules(ctx, c.scope()...)
-		usersTable, rulesTable := terminal.NewTable("USER", "FLAGS"), terminal.NewTable("USER", "RESOURCE", "DECISION", "ACTIONS", "FROM")
+		usersTable, rulesTable := terminal.NewTable("USER", "FLAGS"), terminal.NewTable("USER", "RESOURCE", "DECISION", "ACTIONS", "SOURCES")
 		for _, u := range users {
 			usersTable.Add(u.Name, words(map[string]bool{"admin": u.Admin, "disabled": u.Disabled}))
 		}
@@ -42,23 +39,16 @@ func newUserPutCommand() *cobra.Command {
 	var user admin.User
 	c.Flags().BoolVar(&user.Admin, "admin", false, "allow everything")
 	c.Flags().BoolVar(&user.Disabled, "disabled", false, "refuse everything")
-	readPassword := c.Flags().Bool("password-stdin", false, "set the password to the first line of standard input")
+	fromStdin := c.Flags().Bool("password-stdin", false, "set the password to the first line of standard input")
 	return c.runs(func(ctx context.Context, args []string) (err error) {
 		var password string
-		if user.Name = args[0]; *readPassword {
-			if password, err = firstLine(c.InOrStdin()); err != nil {
+		if user.Name = args[0]; *fromStdin {
+			if password, err = readPassword(c.InOrStdin(), "standard input"); err != nil {
 				return err
 			}
 		}
 		return c.done(c.admin.PutUser(ctx, user, password, c.scope()...), "Stored %s.", user.Name)
 	})
-}
-
-func firstLine(r io.Reader) (string, error) {
-	for line, err := range textlines.Read(r) {
-		return string(line.Text), err
-	}
-	return "", errors.New("standard input is empty")
 }
 
 func newUserDeleteCommand() *cobra.Command {
@@ -74,7 +64,7 @@ func newUserDeleteCommand() *cobra.Command {
 func newRuleCommand(verb string, deny bool) *cobra.Command {
 	c := newClientCommand(verb+" USER RESOURCE ACTION...", "Set a user's rule for a resource to "+verb+" some actions",
 		"rmq acl "+verb+" billing Topic:orders Pub Sub").scoped()
-	sources := c.Flags().StringSlice("from", nil, "apply only to these `addresses` or CIDR ranges")
+	sources := c.Flags().StringSlice("source", nil, "apply only to clients at these `addresses` or CIDR ranges")
 	return c.runs(func(ctx context.Context, args []string) error {
 		rule := admin.Rule{User: args[0], Resource: args[1], Actions: args[2:], SourceIPs: *sources, Deny: deny}
 		return c.done(c.admin.PutRule(ctx, rule, c.scope()...), "Stored the rule of %s for %s.", args[0], args[1])

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -38,10 +37,12 @@ func (f *consoleFlags) config() (console.Config, error) {
 	if f.passwordFile == "" {
 		return config, nil
 	}
-	text, err := os.ReadFile(f.passwordFile)
-	if config.Password = strings.Trim(string(text), "\ufeff\r\n"); err == nil && config.Password == "" {
-		err = fmt.Errorf("%s holds no password", f.passwordFile)
+	file, err := os.Open(f.passwordFile)
+	if err != nil {
+		return config, err
 	}
+	defer file.Close()
+	config.Password, err = readPassword(file, f.passwordFile)
 	return config, err
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding/unicode"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/testcert"
 )
@@ -42,7 +43,9 @@ func TestBothConsolesShowTheCluster(t *testing.T) {
 	assert.Regexp(t, "(?s)^200.*rocketmq_", dev.visit("/metrics", "", ""))
 	assert.Equal(t, "200 ok\n", dev.visit("/healthz", "", ""))
 
-	password := writeBeside(t, t.TempDir(), "password", "open sesame\r\n")
+	asPowerShellWritesIt, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String("open sesame\r\n")
+	require.NoError(t, err)
+	password := writeBeside(t, t.TempDir(), "password", asPowerShellWritesIt)
 	alone := spawn(t, "console", "-n", dev.printed["NameServer"], "--listen", "127.0.0.1:0", "--password-file", password, "--read-only").ready()
 	assert.Regexp(t, "^401", alone.visit("/api/topics", "", ""))
 	assert.Regexp(t, `^200.*"orders"`, alone.visit("/api/topics", "open sesame", ""))
