@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -29,6 +30,12 @@ func newBenchCommand() *cobra.Command {
 		if load.Messages < 1 || load.Messages > loadgen.MaxMessages || load.Size < loadgen.MinSize || load.Size > protocol.DefaultMaxBodySize {
 			return fmt.Errorf("--count is 1 to %d, and --size %d to %d", loadgen.MaxMessages, loadgen.MinSize, protocol.DefaultMaxBodySize)
 		}
+		if slices.Min(*callers) < 1 || slices.Max(*callers) > maxBenchCallers {
+			return fmt.Errorf("--callers is 1 to %d", maxBenchCallers)
+		}
+		if *queues < 1 {
+			return errNoQueues
+		}
 		var options []producer.Option
 		if *batching {
 			options = append(options, producer.WithAutoBatching())
@@ -40,9 +47,6 @@ func newBenchCommand() *cobra.Command {
 		var runs []benchRun
 		table := terminal.NewTable("CALLERS", "SENT/S", "P50", "P99", "CONSUMED/S")
 		for _, load.Callers = range *callers {
-			if load.Callers < 1 || load.Callers > maxBenchCallers {
-				return fmt.Errorf("--callers is 1 to %d", maxBenchCallers)
-			}
 			run, err := c.bench(ctx, sender, load, *queues)
 			if err != nil {
 				return err

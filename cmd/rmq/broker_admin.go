@@ -18,9 +18,9 @@ func brokerAdminCommands() []*cobra.Command {
 }
 
 func newBrokerStatusCommand() *cobra.Command {
-	c := newClientCommand("status [BROKER...]", "Show every figure that brokers report", "rmq broker status broker-a")
+	c := newClientCommand("status [BROKER...]", "Show every figure that brokers report", "rmq broker status broker-a").scoped()
 	return c.runs(func(ctx context.Context, args []string) error {
-		stats, err := c.admin.BrokerStats(ctx, admin.OnBrokers(args...))
+		stats, err := c.admin.BrokerStats(ctx, append(c.scope(), admin.OnBrokers(args...))...)
 		var tables []*terminal.Table
 		for _, s := range stats {
 			tables = append(tables, brokerHeading(s.Broker), settingsTable(s.Figures))
@@ -30,9 +30,9 @@ func newBrokerStatusCommand() *cobra.Command {
 }
 
 func newBrokerConfigCommand() *cobra.Command {
-	c := newClientCommand("config [BROKER...]", "Show the configuration that brokers run with", "rmq broker config broker-a")
+	c := newClientCommand("config [BROKER...]", "Show the configuration that brokers run with", "rmq broker config broker-a").scoped()
 	return c.runs(func(ctx context.Context, args []string) error {
-		configs, err := c.admin.BrokerConfigs(ctx, admin.OnBrokers(args...))
+		configs, err := c.admin.BrokerConfigs(ctx, append(c.scope(), admin.OnBrokers(args...))...)
 		var tables []*terminal.Table
 		for _, config := range configs {
 			tables = append(tables, brokerHeading(config.Broker), settingsTable(config.Settings))

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/iotest"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -193,20 +194,32 @@ func TestManagingResources(t *testing.T) {
 
 func TestMistakesAreExplained(t *testing.T) {
 	s := newShell(t)
+	s.ok("group create g")
 	for line, cause := range map[string]string{
-		"topic describe":                      "TOPIC is missing",
-		"topic describe a b":                  `"b" is one argument too many`,
-		"topic describe nope":                 `topic not found: "nope"`,
-		"topic create orders":                 "already exists",
-		"topic delete orders":                 "add --yes",
-		"group lag nope":                      `not found: group "nope"`,
-		"dlq list nope":                       `not found: group "nope"`,
-		"doctor nope":                         `not found: group "nope"`,
-		"group reset g orders --to yesterday": "is not a time",
-		"consume orders --sql a>":             "position",
-		"broker set nope=1 -y":                `setting "nope"`,
-		"cluster --broker nope":               `broker "nope"`,
-		"acl list":                            "unsupported",
+		"topic describe":                              "TOPIC is missing",
+		"topic describe a b":                          `"b" is one argument too many`,
+		"topic describe nope":                         `topic not found: "nope"`,
+		"topic create orders":                         "already exists",
+		"topic delete orders":                         "add --yes",
+		"group lag nope":                              `not found: group "nope"`,
+		"dlq list nope":                               `not found: group "nope"`,
+		"doctor nope":                                 `not found: group "nope"`,
+		"group reset g orders --to yesterday":         "is not a time",
+		"consume orders --sql a>":                     "position",
+		"broker set nope=1 -y":                        `setting "nope"`,
+		"cluster --broker nope":                       `broker "nope"`,
+		"group reset nope orders --to first":          `not found: group "nope"`,
+		"group delete nope":                           `not found: group "nope"`,
+		"group reset g orders --to first --queue 0,7": "orders has no queue 7",
+		"group update g":                              "at least one of the flags",
+		"topic update orders":                         "at least one of the flags",
+		"bench -c 1 --queues 0":                       "--queues must be at least 1",
+		"broker status --broker nope":                 `broker "nope"`,
+		"broker config --cluster nope":                `cluster "nope"`,
+		"consume a.b":                                 "use only letters",
+		"topic list --timeout 0":                      "--timeout must be positive",
+		"message list orders --since 1h --until 2h":   "--until is earlier than --since",
+		"acl list":                                    "unsupported",
 	} {
 		assert.Contains(t, s.fails(line), cause, line)
 	}
@@ -267,4 +280,35 @@ func TestCredentialsComeFromAFile(t *testing.T) {
 	stderr := s.fails("topic list --credentials", file)
 	assert.Contains(t, stderr, "accessKey: ...")
 	assert.NotContains(t, stderr, "hunter2")
+}
+
+func TestConsumeLeavesItsGroupAStartInEveryQueue(t *testing.T) {
+	s := newShell(t, rmqtest.WithBrokers(2))
+	s.Seed("orders", "a", "b", "c", "d")
+	s.Broker(1).On(rmqtest.FetchOffset).Times(1).Delay(500 * time.Millisecond)
+	s.ok("consume orders --from first -c 1 -g audit")
+	plan := s.fails("group reset audit orders --to first")
+	assert.Regexp(t, `orders/broker-b/0 +0 +0`, plan)
+}
+
+func TestALineCutShortByAReadErrorIsNotSent(t *testing.T) {
+	s := newShell(t)
+	stdin := io.MultiReader(strings.NewReader("whole\ncut sh"), iotest.ErrReader(errors.New("input/output error")))
+	var stderr lockedBuffer
+	assert.Equal(t, 1, run(t.Context(), []string{"send", "orders", "-n", s.NameServer()}, stdin, io.Discard, &stderr))
+	assert.Contains(t, stderr.String(), "line 2: input/output error (sent 1 message before it)")
+	assert.Len(t, s.Messages("orders"), 1)
+}
+
+func TestInterruptingTheWaitForATopicIsNoFailure(t *testing.T) {
+	s := newShell(t)
+	lookups := s.On(rmqtest.Route).Topic("absent").Count()
+	ctx, interrupt := context.WithCancel(t.Context())
+	status := make(chan int, 1)
+	go func() {
+		status <- run(ctx, []string{"consume", "absent", "-n", s.NameServer()}, nil, io.Discard, io.Discard)
+	}()
+	lookups.Wait(2)
+	interrupt()
+	assert.Zero(t, <-status)
 }

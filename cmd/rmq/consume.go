@@ -26,7 +26,7 @@ func newConsumeCommand() *cobra.Command {
 	c := newClientCommand("consume TOPIC", "Print a topic's messages as they arrive", "rmq consume orders", "rmq consume orders --from first --count 10 --json",
 		`rmq consume orders --group audit --sql "region = 'eu'"`)
 	c.Long = c.Short + ".\n\nIt prints one body per line, with control characters escaped; --json gives every field and the exact bytes.\n" +
-		"Without --group it joins no group and commits nothing. With one, a stored offset wins over --from."
+		"Without --group it reads the queues that the topic has at the start, and commits nothing.\nWith a group, a stored offset wins over --from."
 	from := c.Flags().String("from", "last", "first, last, or a `time`: "+timespec.Forms)
 	limit := c.Flags().UintP("count", "c", 0, "stop after this many (default: run until interrupted)")
 	group := c.Flags().StringP("group", "g", "", "join this consumer `group`, and commit what is printed")
@@ -38,6 +38,9 @@ func newConsumeCommand() *cobra.Command {
 		if err != nil {
 			return fmt.Errorf("--from: %w", err)
 		}
+		if err := protocol.CheckTopic(args[0]); err != nil {
+			return err // or it would wait for a topic that cannot exist
+		}
 		filter := rocketmq.Tags(*tags...)
 		if *sql != "" {
 			filter = rocketmq.SQL(*sql)
@@ -46,11 +49,29 @@ func newConsumeCommand() *cobra.Command {
 			return err
 		}
 		poller, err := c.openPoller(ctx, args[0], *group, filter, start)
-		if err != nil {
+		if errors.Is(err, context.Canceled) {
+			return nil // Ctrl-C is the usual end
+		} else if err != nil {
 			return err
 		}
-		return c.printPolled(ctx, poller, int(min(cmp.Or(*limit, math.MaxInt), math.MaxInt)))
+		if err := c.printPolled(ctx, poller, int(min(cmp.Or(*limit, math.MaxInt), math.MaxInt))); err != nil {
+			return err
+		}
+		if *group != "" && ctx.Err() == nil {
+			c.awaitStarts(ctx, poller)
+		}
+		return nil
 	})
+}
+
+// awaitStarts lets the poller store its start in the queues that had no turn before the count was reached.
+// Otherwise the group's next run would choose a later start there, and skip what came between.
+func (c *clientCommand) awaitStarts(ctx context.Context, poller *consumer.Poller) {
+	ctx, cancel := context.WithTimeout(ctx, c.connection.timeout)
+	defer cancel()
+	if err := poller.WaitReady(ctx); err != nil {
+		fmt.Fprintln(c.ErrOrStderr(), "rmq: the group may lack an offset in some queues:", terminal.Safe(err.Error()))
+	}
 }
 
 func (c *clientCommand) openPoller(ctx context.Context, topic, group string, filter rocketmq.Filter, start consumer.Start) (*consumer.Poller, error) {

@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/admin"
 	"github.com/rocketmqgo/rocketmq-go/internal/terminal"
 )
 
@@ -45,10 +44,10 @@ func newDeadLetterExportCommand() *cobra.Command {
 // selectsDeadLetters adds the flags of a time range, and returns what reads a group's letters in it: all, or those with the ids.
 func (c *clientCommand) selectsDeadLetters() func(ctx context.Context, group string, ids []string) iter.Seq2[*rocketmq.Delivery, error] {
 	var within timeRange
-	within.addFlags(c.Flags())
+	within.addFlags(c.Command)
 	return func(ctx context.Context, group string, ids []string) iter.Seq2[*rocketmq.Delivery, error] {
 		return func(yield func(*rocketmq.Delivery, error) bool) {
-			if _, err := c.admin.DescribeGroup(ctx, group, c.scope()...); errors.Is(err, admin.ErrNotFound) {
+			if err := c.requireGroup(ctx, group); err != nil {
 				yield(nil, err)
 				return
 			}

@@ -18,7 +18,7 @@ func newDoctorCommand() *cobra.Command {
 		var findings []admin.Finding
 		if len(args) == 0 {
 			findings, err = c.admin.Diagnose(ctx, c.scope()...)
-		} else if _, err = c.admin.DescribeGroup(ctx, args[0], c.scope()...); err == nil || isPartial(err) {
+		} else if err = c.requireGroup(ctx, args[0]); err == nil {
 			findings, err = c.admin.DiagnoseGroup(ctx, args[0], c.scope()...)
 		}
 		table, serious := terminal.NewTable("LEVEL", "KIND", "WHERE", "DETAIL"), 0

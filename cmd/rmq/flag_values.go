@@ -1,11 +1,13 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"strings"
 	"time"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/timespec"
@@ -21,9 +23,15 @@ func timeFlag(flags *pflag.FlagSet, t *time.Time, name, usage string) {
 // timeRange is the pair of flags that bounds a search.
 type timeRange struct{ from, to time.Time }
 
-func (r *timeRange) addFlags(flags *pflag.FlagSet) {
-	timeFlag(flags, &r.from, "since", "keep to messages stored from this")
-	timeFlag(flags, &r.to, "until", "keep to messages stored before this")
+func (r *timeRange) addFlags(cmd *cobra.Command) {
+	timeFlag(cmd.Flags(), &r.from, "since", "keep to messages stored from this")
+	timeFlag(cmd.Flags(), &r.to, "until", "keep to messages stored before this")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if !r.to.IsZero() && r.to.Before(r.from) {
+			return errors.New("--until is earlier than --since")
+		}
+		return nil
+	}
 }
 
 // keyValues is a repeatable KEY=VALUE flag. Unlike pflag's own, it leaves commas and quotes in a value alone.

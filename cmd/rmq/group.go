@@ -20,6 +20,15 @@ func newGroupCommand() *cobra.Command {
 		newGroupClientCommand(), newGroupResetCommand(), newGroupCreateCommand(), newGroupUpdateCommand(), newGroupModeCommand(), newGroupDeleteCommand())
 }
 
+// requireGroup keeps a mistyped name from looking like a group with nothing to show.
+// Brokers that do not answer are left for the command's own work to report.
+func (c *clientCommand) requireGroup(ctx context.Context, group string) error {
+	if _, err := c.admin.DescribeGroup(ctx, group, c.scope()...); !isPartial(err) {
+		return err
+	}
+	return nil
+}
+
 func newGroupListCommand() *cobra.Command {
 	c := newClientCommand("list", "List the consumer groups", "rmq group list").scoped()
 	all := c.Flags().BoolP("all", "a", false, "include system groups")
@@ -73,8 +82,7 @@ func newGroupLagCommand() *cobra.Command {
 	return c.runs(func(ctx context.Context, args []string) error {
 		lag, err := c.admin.Lag(ctx, args[0], c.scope()...)
 		if err == nil && len(lag.Queues) == 0 {
-			// A mistyped name must not look like a group that has caught up.
-			_, err = c.admin.DescribeGroup(ctx, args[0], c.scope()...)
+			err = c.requireGroup(ctx, args[0])
 		}
 		return show(c, lag, err, lagTable(lag))
 	})

@@ -45,6 +45,7 @@ func newGroupCreateCommand() *cobra.Command {
 func newGroupUpdateCommand() *cobra.Command {
 	c := newClientCommand("update GROUP", "Change a group's settings", "rmq group update billing --deny-consuming").scoped()
 	apply := groupFlags(c.Flags())
+	c.MarkFlagsOneRequired("max-retries", "deny-consuming", "deny-broadcasting", "attribute")
 	return c.runs(func(ctx context.Context, args []string) error {
 		return c.done(c.admin.UpdateGroup(ctx, args[0], apply, c.scope()...), "Updated %s.", args[0])
 	})
@@ -61,6 +62,9 @@ func newGroupModeCommand() *cobra.Command {
 func newGroupDeleteCommand() *cobra.Command {
 	c := newClientCommand("delete GROUP", "Delete a group with its offsets, retries and dead letters", "rmq group delete billing --yes").scoped().destructive()
 	return c.runs(func(ctx context.Context, args []string) error {
+		if err := c.requireGroup(ctx, args[0]); err != nil {
+			return err
+		}
 		lag, err := c.admin.Lag(ctx, args[0], c.scope()...)
 		if err != nil && !isPartial(err) {
 			return err
@@ -87,13 +91,15 @@ func newGroupResetCommand() *cobra.Command {
 				return fmt.Errorf("--to: %w", err)
 			}
 		}
+		if err := c.requireGroup(ctx, args[0]); err != nil {
+			return err
+		}
 		plan, err := c.admin.PlanReset(ctx, args[0], args[1], position, c.scope()...)
 		if err != nil {
 			return err
 		}
-		plan = slices.DeleteFunc(plan, func(o admin.OffsetChange) bool { return *queues != nil && !slices.Contains(*queues, o.Queue.ID) })
-		if len(plan) == 0 {
-			return fmt.Errorf("%s has no queue %v", args[1], *queues)
+		if plan, err = keepQueues(plan, args[1], *queues); err != nil {
+			return err
 		}
 		if err := c.confirm(changesTable(plan), "This moves %s as shown.", args[0]); err != nil {
 			return err
@@ -101,6 +107,16 @@ func newGroupResetCommand() *cobra.Command {
 		done, err := c.admin.SetOffsets(ctx, args[0], plan)
 		return show(c, done, err, sentence(fmt.Sprintf("Moved %s in %s.", args[0], count(len(done), "queue"))))
 	})
+}
+
+// keepQueues narrows a plan to the queues with the ids, if there are any. Each must exist.
+func keepQueues(plan []admin.OffsetChange, topic string, ids []int) ([]admin.OffsetChange, error) {
+	for _, id := range ids {
+		if !slices.ContainsFunc(plan, func(o admin.OffsetChange) bool { return o.Queue.ID == id }) {
+			return nil, fmt.Errorf("%s has no queue %d", topic, id)
+		}
+	}
+	return slices.DeleteFunc(plan, func(o admin.OffsetChange) bool { return len(ids) > 0 && !slices.Contains(ids, o.Queue.ID) }), nil
 }
 
 func changesTable(changes []admin.OffsetChange) *terminal.Table {
@@ -111,6 +127,8 @@ func changesTable(changes []admin.OffsetChange) *terminal.Table {
 			table.Add(o.Queue, "", o.To, "starts here")
 		case o.To < o.From:
 			table.Add(o.Queue, o.From, o.To, "repeats "+count(o.From-o.To, "message"))
+		case o.To == o.From:
+			table.Add(o.Queue, o.From, o.To, "stays")
 		default:
 			table.Add(o.Queue, o.From, o.To, "skips "+count(o.To-o.From, "message"))
 		}

@@ -7,7 +7,6 @@ import (
 	"iter"
 	"strconv"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
@@ -76,7 +75,7 @@ func newMessageListCommand() *cobra.Command {
 	c := newClientCommand("list TOPIC", "List the messages of a time range, oldest first", "rmq message list orders --since 15m",
 		"rmq message list orders --count 0 --json > orders.jsonl").scoped()
 	var within timeRange
-	within.addFlags(c.Flags())
+	within.addFlags(c.Command)
 	limit := c.Flags().UintP("count", "c", 100, "stop after this many; 0 for all")
 	return c.runs(func(ctx context.Context, args []string) error {
 		return c.printMessages(*limit, c.admin.FindByTime(ctx, args[0], within.from, within.to, c.scope()...))
@@ -95,7 +94,7 @@ func newMessageTraceCommand() *cobra.Command {
 		table := terminal.NewTable("TIME", "ID", "STEP", "GROUP", "CLIENT", "STATUS", "TOOK", "DETAIL")
 		for i := range events {
 			e := &events[i]
-			table.Add(e.Time.Format(time.DateTime+".000"), e.MessageID, string(e.Kind), e.Group, e.ClientHost, string(e.Status), e.Elapsed.String(), traceDetail(e))
+			table.Add(e.Time, e.MessageID, string(e.Kind), e.Group, e.ClientHost, string(e.Status), e.Elapsed.String(), traceDetail(e))
 		}
 		return show(c, events, err, table)
 	})
@@ -115,9 +114,9 @@ func traceDetail(e *admin.TraceEvent) string {
 
 func newMessageDeliverCommand() *cobra.Command {
 	c := newClientCommand("deliver TOPIC ID GROUP [CLIENT]", "Have one consumer run its handler on a message",
-		"rmq message deliver orders 7F00000106F24E0E2F2A7DA1D28B0000 billing").destructive()
+		"rmq message deliver orders 7F00000106F24E0E2F2A7DA1D28B0000 billing").scoped().destructive()
 	return c.runs(func(ctx context.Context, args []string) error {
-		copies, err := c.admin.FindByID(ctx, args[0], args[1])
+		copies, err := c.admin.FindByID(ctx, args[0], args[1], c.scope()...)
 		if len(copies) == 0 {
 			return err
 		}
@@ -128,7 +127,7 @@ func newMessageDeliverCommand() *cobra.Command {
 		if err := c.confirm(nil, "%s will run its handler on %s, even if it has before.", clientID, args[1]); err != nil {
 			return err
 		}
-		result, err := c.admin.ConsumeDirectly(ctx, args[2], clientID, copies[0])
+		result, err := c.admin.ConsumeDirectly(ctx, args[2], clientID, copies[0], c.scope()...)
 		if err == nil && !result.OK {
 			return fmt.Errorf("the handler failed after %v: %s", result.Elapsed, result.Remark)
 		}

@@ -29,7 +29,7 @@ func newSendCommand() *cobra.Command {
 	c.Flags().VarP(properties, "property", "p", "a property (repeatable)")
 	c.Flags().IntVar(&template.Priority, "priority", 0, "the priority, on a priority topic")
 	c.Flags().DurationVar(&template.Delay, "delay", 0, "deliver after this long (RocketMQ 5)")
-	c.Flags().IntVar(&template.DelayLevel, "delay-level", 0, "deliver after this delay `level`, 1 to 18")
+	c.Flags().IntVar(&template.DelayLevel, "delay-level", 0, "deliver after this delay `level`; brokers have 1 to 18 by default")
 	jsonLines := c.Flags().Bool("jsonl", false, "read JSON Lines")
 	return c.runs(func(ctx context.Context, args []string) error {
 		sender, err := producer.New(c.client, producer.WithTimeout(c.connection.timeout))

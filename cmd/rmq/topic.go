@@ -15,6 +15,8 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/terminal"
 )
 
+var errNoQueues = errors.New("--queues must be at least 1")
+
 func newTopicCommand() *cobra.Command {
 	return newParentCommand("topic", "List, create, change and delete topics", newTopicListCommand(), newTopicDescribeCommand(),
 		newTopicRouteCommand(), newTopicCreateCommand(), newTopicUpdateCommand(), newTopicResizeCommand(), newTopicDeleteCommand())
@@ -97,7 +99,7 @@ func newTopicCreateCommand() *cobra.Command {
 	queues, apply := c.Flags().IntP("queues", "q", 8, "queues per broker"), topicFlags(c.Flags())
 	return c.runs(func(ctx context.Context, args []string) error {
 		if *queues < 1 {
-			return errors.New("--queues must be at least 1")
+			return errNoQueues
 		}
 		config := admin.TopicConfig{WriteQueues: *queues}
 		apply(&config)
@@ -109,6 +111,7 @@ func newTopicUpdateCommand() *cobra.Command {
 	c := newClientCommand("update TOPIC", "Change a topic's permissions and attributes", "rmq topic update orders --deny-writes",
 		"rmq topic update orders --deny-writes=false").scoped()
 	apply := topicFlags(c.Flags())
+	c.MarkFlagsOneRequired("deny-writes", "deny-reads", "attribute")
 	return c.runs(func(ctx context.Context, args []string) error {
 		return c.done(c.admin.UpdateTopic(ctx, args[0], apply, c.scope()...), "Updated %s.", args[0])
 	})

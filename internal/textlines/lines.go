@@ -23,11 +23,15 @@ type Line struct {
 }
 
 // Read yields the lines that are not blank, without their LF or CRLF. A byte order mark is dropped, and selects UTF-16
-// if it says so; without one the bytes stay as they are. It ends after the first error.
+// if it says so; without one the bytes stay as they are. It ends after the first error, and drops the line that this cut short.
 func Read(r io.Reader) iter.Seq2[Line, error] {
 	return func(yield func(Line, error) bool) {
 		scanner := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
 		scanner.Buffer(nil, MaxLength)
+		scanner.Split(func(data []byte, atEOF bool) (int, []byte, error) {
+			// A scanner takes any error for the end, and would offer the start of a line as a whole one.
+			return bufio.ScanLines(data, atEOF && scanner.Err() == nil)
+		})
 		number := 1
 		for ; scanner.Scan(); number++ {
 			if text := scanner.Bytes(); len(bytes.TrimSpace(text)) > 0 && !yield(Line{number, text}, nil) {

@@ -9,7 +9,7 @@ import (
 )
 
 // Forms describes what Parse takes, for help texts.
-const Forms = "RFC 3339, yyyyMMddHHmmss in local time, epoch milliseconds, or a duration ago such as 90m or 2d"
+const Forms = "RFC 3339 such as 2026-01-31T14:00:00Z, yyyyMMddHHmmss in local time, epoch milliseconds, or a duration ago such as 90m or 2d"
 
 // Parse reads one of Forms. The forms made of digits differ in length: 14 and 13.
 func Parse(text string, now time.Time) (time.Time, error) {
