@@ -62,7 +62,7 @@ func TestPullOutcomes(t *testing.T) {
 	r.refused(protocol.SystemError, "enablePropertyFilter", check("n > 2"))
 }
 
-func TestLongPoll(t *testing.T) {
+func TestHeldPulls(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, "maxParkedRequests=2")
 	r.createTopic("orders", 1)

@@ -82,7 +82,7 @@ func TestConcurrentPopsShareNoMessage(t *testing.T) {
 	require.ElementsMatch(t, want, got)
 }
 
-func TestLongPolling(t *testing.T) {
+func TestPopsWaitForMessages(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, func(c *broker.Config) { c.PopWaitersPerQueue = 1 })
 	r.pops(nil)
