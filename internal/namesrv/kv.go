@@ -45,7 +45,7 @@ func openKV(file string) (*kvTable, error) {
 		state.Format = 0
 		err = json.Unmarshal(data, state)
 	}
-	if err == nil && state.Format != kvFormat {
+	if state.Format > kvFormat || err == nil && state.Format != kvFormat {
 		err = fmt.Errorf("its format is %d, and this version reads %d", state.Format, kvFormat)
 	}
 	if err != nil {

@@ -219,7 +219,7 @@ func TestKVSurvivesARestartAndOrdersTopics(t *testing.T) {
 	require.Equal(t, protocol.QueryNotFound, p.call(protocol.ReqGetKV, entry, nil).Code)
 	require.Equal(t, protocol.QueryNotFound, p.call(protocol.ReqListKV, huge, nil).Code)
 
-	require.NoError(t, os.WriteFile(cfg.KVFile, []byte(`{"format":2}`), 0o600))
+	require.NoError(t, os.WriteFile(cfg.KVFile, []byte(`{"format":2,"namespaces":[]}`), 0o600))
 	ln, err := server.Listen("127.0.0.1:0")
 	require.NoError(t, err)
 	_, err = namesrv.Start(ln, cfg)

@@ -86,6 +86,9 @@ func (s *Store) checkpoint(start int64, base bool) (err error) {
 		signal(s.flushWanted) // which deals with the failure
 		return err
 	}
+	if err := s.markVersion(); err != nil {
+		return err
+	}
 	if err := s.index.spill(st.queues, s.opts.IndexFileSize); err != nil {
 		return err
 	}

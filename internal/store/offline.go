@@ -48,6 +48,9 @@ func (c *offlineStore) load(lock bool) error {
 			return err
 		}
 	}
+	if _, err := c.checkVersion(); err != nil {
+		return err
+	}
 	if c.dirs, err = c.knownLogDirs(); err != nil {
 		return err
 	}

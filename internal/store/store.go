@@ -115,6 +115,9 @@ func (s *Store) load() error {
 		}
 		s.locks = append(s.locks, lock)
 	}
+	if _, err := s.checkVersion(); err != nil {
+		return err
+	}
 	known, err := s.knownLogDirs()
 	if err != nil {
 		return err

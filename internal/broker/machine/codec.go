@@ -101,3 +101,17 @@ func (d *Decoder) End() error {
 	}
 	return d.err
 }
+
+// CheckJSON judges state that is stored as JSON, given the error and the version that decoding it gave.
+// A newer version is reported as such, even if its fields do not decode.
+func CheckJSON(decoding error, got, version int) error {
+	switch {
+	case got > version:
+		return fmt.Errorf("format %d: %w", got, store.ErrNewerFormat)
+	case decoding != nil:
+		return fmt.Errorf("%w: %w", ErrMalformed, decoding)
+	case got != version:
+		return fmt.Errorf("%w: it has no version", ErrMalformed)
+	}
+	return nil
+}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rocketmqgo/rocketmq-go/internal/broker/machine"
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
 	"github.com/rocketmqgo/rocketmq-go/internal/store"
 )
@@ -59,11 +60,9 @@ func (c change) encode() store.Change {
 func decode(data []byte) (change, error) {
 	var c change
 	err := json.Unmarshal(data, &c)
-	switch {
+	switch err = machine.CheckJSON(err, c.Version, formatVersion); {
 	case err != nil:
 		return c, fmt.Errorf("topics and groups: %w", err)
-	case c.Version != formatVersion:
-		return c, fmt.Errorf("topics and groups have format %d: %w", c.Version, store.ErrNewerFormat)
 	case slices.Contains(c.Topics, nil) || slices.Contains(c.Groups, nil):
 		return c, fmt.Errorf("topics and groups: %.80q holds a null", data)
 	}

@@ -37,6 +37,6 @@ func TestFormats(t *testing.T) {
 	require.Equal(t, &protocol.GroupConfig{Name: "g", ConsumeEnabled: true, MaxRetries: 5}, table.Group("g"))
 	require.NoError(t, table.Apply(store.Applied{Data: []byte(`{"v":1,"deleteTopic":"t"}`)}))
 	require.Nil(t, table.Topic("t"))
-	require.ErrorIs(t, table.Apply(store.Applied{Data: []byte(`{"v":2}`)}), store.ErrNewerFormat)
+	require.ErrorIs(t, table.Apply(store.Applied{Data: []byte(`{"v":2,"topics":{}}`)}), store.ErrNewerFormat)
 	require.Error(t, table.Apply(store.Applied{Data: []byte(`{"v":1,"topics":[null]}`)}))
 }

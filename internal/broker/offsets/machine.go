@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"github.com/rocketmqgo/rocketmq-go/internal/broker/machine"
 	"github.com/rocketmqgo/rocketmq-go/internal/store"
 )
 
@@ -36,11 +37,9 @@ func (c change) encode() store.Change {
 
 func decode(data []byte) (change, error) {
 	var c change
-	if err := json.Unmarshal(data, &c); err != nil {
+	err := json.Unmarshal(data, &c)
+	if err = machine.CheckJSON(err, c.Version, formatVersion); err != nil {
 		return c, fmt.Errorf("consumer offsets: %w", err)
-	}
-	if c.Version != formatVersion {
-		return c, fmt.Errorf("consumer offsets have format %d: %w", c.Version, store.ErrNewerFormat)
 	}
 	return c, nil
 }

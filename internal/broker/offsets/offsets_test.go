@@ -70,5 +70,5 @@ func TestFormats(t *testing.T) {
 	require.Equal(t, []string{"g", "h"}, table.Groups("kept"))
 	require.NoError(t, table.Apply(store.Applied{Data: []byte(`{"v":1,"deleteGroup":"g"}`)}))
 	require.Equal(t, []string{"h"}, table.Groups("kept"))
-	require.ErrorIs(t, table.Apply(store.Applied{Data: []byte(`{"v":2}`)}), store.ErrNewerFormat)
+	require.ErrorIs(t, table.Apply(store.Applied{Data: []byte(`{"v":2,"commits":{}}`)}), store.ErrNewerFormat)
 }

@@ -146,7 +146,7 @@ func frameAt(data []byte) []byte {
 
 func (j *journal) replay(file *journalFile, payload []byte, entries []raftpb.Entry) ([]raftpb.Entry, error) {
 	if payload[0] != journalVersion {
-		return nil, store.ErrNewerFormat
+		return nil, fmt.Errorf("%w: the frame has format %d", store.ErrNewerFormat, payload[0])
 	}
 	var start frameStart
 	n, err := binary.Decode(payload, binary.BigEndian, &start)

@@ -9,6 +9,8 @@ import (
 
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/store"
 )
 
 const (
@@ -184,6 +186,9 @@ func encodeProposal(offset int64, entries []byte) []byte {
 }
 
 func decodeProposal(data []byte) (offset int64, entries []byte, err error) {
+	if len(data) > 0 && data[0] > proposalVersion {
+		return 0, nil, fmt.Errorf("%w: a Raft entry has format %d", store.ErrNewerFormat, data[0])
+	}
 	if len(data) < proposalHeader || data[0] != proposalVersion {
 		return 0, nil, errors.New("a Raft entry is of an unknown format")
 	}
