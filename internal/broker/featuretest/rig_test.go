@@ -37,6 +37,13 @@ type rig struct {
 func newRig(t testing.TB, options ...func(*broker.Config)) *rig { return newRigOn(t, nil, options...) }
 
 func newRigOn(t testing.TB, disk vfs.FS, options ...func(*broker.Config)) *rig {
+	r := newBareRig(t, disk, options...)
+	r.createTopic(topic, 4, "")
+	return r
+}
+
+// newBareRig creates no topic.
+func newBareRig(t testing.TB, disk vfs.FS, options ...func(*broker.Config)) *rig {
 	r := &rig{t: t, disk: disk, config: broker.DefaultConfig(), clock: new(clock.Adjustable), checks: make(chan *remoting.Command, 1024)}
 	r.config.ListenPort, r.config.StoreDirs, r.config.MinFreeDiskBytes = 0, []string{t.TempDir()}, 1
 	for _, option := range options {
@@ -44,7 +51,6 @@ func newRigOn(t testing.TB, disk vfs.FS, options ...func(*broker.Config)) *rig {
 	}
 	r.start()
 	t.Cleanup(func() { r.broker.Crash() })
-	r.createTopic(topic, 4, "")
 	return r
 }
 
