@@ -235,9 +235,6 @@ func (b *Broker) storeOptions(cfg *Config, env *Environment) store.Options {
 // Addr returns the address that routes give for this broker. As on Apache's, an IPv6 host has no brackets.
 func (b *Broker) Addr() string { return b.addr }
 
-// Server returns the network side, for tests that inspect or cut connections.
-func (b *Broker) Server() *server.Server { return b.server }
-
 func (b *Broker) isLeader() bool { return b.leader.Load() }
 
 // Announce registers every topic, and waits until the NameServers that answer have them.
@@ -279,6 +276,7 @@ func (b *Broker) keepHouse() {
 		case now := <-sweep.C:
 			b.notifyMembers(b.clients.Expire(now.Add(-b.config().ClientTimeout)))
 			b.locks.Expire(now)
+			b.filters.expire(now)
 			b.stats.Sample(now)
 		case <-flush.C:
 			err := b.flushOffsets(b.ctx)

@@ -4,6 +4,9 @@ import (
 	"context"
 	"strings"
 	"sync"
+	"time"
+
+	"go.uber.org/atomic"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
 	"github.com/rocketmqgo/rocketmq-go/internal/sql92"
@@ -13,13 +16,16 @@ import (
 const (
 	// maxTagExpression bounds a list of tags, in bytes. Package sql92 has its own limits.
 	maxTagExpression = 32 << 10
-	maxCachedFilters = 1024
+	// maxFilterBytes bounds the memory of all filters. Each costs filterOverhead besides its expression.
+	maxFilterBytes = 256 << 20
+	filterOverhead = 1 << 10
 )
 
 // filter is a subscription in the terms of store.ReadRequest. The zero value passes every message.
 type filter struct {
 	tagHashes []int32
 	match     func(record []byte) bool
+	size      int // an estimate, in bytes
 }
 
 type filterKey struct {
@@ -27,10 +33,17 @@ type filterKey struct {
 	expression string
 }
 
-// filterCache spares each pull the compiling of its expression.
+// filterCache spares each pull the compiling of its expression. It keeps a filter for as long as a request can be
+// parked with it, so requests share one copy and its limit bounds what they hold.
 type filterCache struct {
 	mu       sync.RWMutex
-	compiled map[filterKey]filter
+	compiled map[filterKey]*cachedFilter
+	bytes    int
+}
+
+type cachedFilter struct {
+	filter
+	lastUsed atomic.Int64 // Unix nanoseconds
 }
 
 // compileFilter refuses an expression that does not compile, where Apache's pull would deliver everything.
@@ -49,23 +62,52 @@ func (b *Broker) compileFilter(expressionType, expression string) (filter, error
 
 func (c *filterCache) get(key filterKey) (filter, error) {
 	c.mu.RLock()
-	f, found := c.compiled[key]
+	cached := c.compiled[key]
+	if cached != nil {
+		cached.lastUsed.Store(time.Now().UnixNano())
+	}
 	c.mu.RUnlock()
-	if found {
-		return f, nil
+	if cached != nil {
+		return cached.filter, nil
 	}
 	key.expression = strings.Clone(key.expression) // it may be a small part of a large header
 	f, err := key.compile()
 	if err != nil {
 		return f, err
 	}
+	return c.add(key, f)
+}
+
+func (c *filterCache) add(key filterKey, f filter) (filter, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.compiled == nil || len(c.compiled) >= maxCachedFilters {
-		c.compiled = make(map[filterKey]filter)
+	if raced := c.compiled[key]; raced != nil {
+		return raced.filter, nil
 	}
-	c.compiled[key] = f
+	if c.bytes+f.size > maxFilterBytes {
+		return filter{}, refuse(protocol.SystemBusy, "the filters in use take their limit of %d MiB: try again, or use fewer different ones", maxFilterBytes>>20)
+	}
+	if c.compiled == nil {
+		c.compiled = make(map[filterKey]*cachedFilter)
+	}
+	cached := &cachedFilter{filter: f}
+	cached.lastUsed.Store(time.Now().UnixNano())
+	c.compiled[key] = cached
+	c.bytes += f.size
 	return f, nil
+}
+
+// expire forgets the filters that no parked request can still hold.
+func (c *filterCache) expire(now time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	oldest := now.Add(-maxHold).UnixNano()
+	for key, cached := range c.compiled {
+		if cached.lastUsed.Load() < oldest {
+			c.bytes -= cached.size
+			delete(c.compiled, key)
+		}
+	}
 }
 
 func (key filterKey) compile() (f filter, err error) {
@@ -74,7 +116,8 @@ func (key filterKey) compile() (f filter, err error) {
 		if err != nil {
 			return f, refuse(protocol.FilterParseFailed, "%v", err)
 		}
-		return filter{match: func(record []byte) bool { return matchesSQL(expression, record) }}, nil
+		f.match, f.size = func(record []byte) bool { return matchesSQL(expression, record) }, filterOverhead+expression.Size()
+		return f, nil
 	}
 	if len(key.expression) > maxTagExpression {
 		return f, refuse(protocol.FilterParseFailed, "the tags take %d bytes; the limit is %d", len(key.expression), maxTagExpression)
@@ -83,6 +126,7 @@ func (key filterKey) compile() (f filter, err error) {
 	for _, tag := range protocol.ParseTags(key.expression) {
 		f.tagHashes = append(f.tagHashes, protocol.JavaHash(tag))
 	}
+	f.size = filterOverhead + len(key.expression) + 4*cap(f.tagHashes)
 	return f, nil
 }
 

@@ -40,6 +40,7 @@ type Lookup func(name string) (value string, ok bool)
 // Expression is a compiled filter. It is immutable and safe for concurrent use.
 type Expression struct {
 	root    *node
+	size    int
 	needsV5 bool
 }
 
@@ -57,13 +58,17 @@ func Compile(source string) (*Expression, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Expression{root: root, needsV5: p.needsV5}, nil
+	const bytesPerToken = 192 // a token makes up to one and a half nodes
+	return &Expression{root: root, size: 2*len(source) + bytesPerToken*len(tokens), needsV5: p.needsV5}, nil
 }
 
 // Matches reports whether a message passes the filter. It does not allocate.
 func (e *Expression) Matches(property Lookup) bool {
 	return e.root.eval(property).is(true)
 }
+
+// Size estimates the memory that the expression takes, in bytes.
+func (e *Expression) Size() int { return e.size }
 
 // NeedsV5 reports whether the expression uses CONTAINS, STARTSWITH or ENDSWITH.
 // A 4.9 broker accepts those and silently ignores the rest of the expression.
