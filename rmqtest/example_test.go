@@ -1,11 +1,14 @@
 package rmqtest_test
 
 import (
+	"context"
 	"errors"
+	"log"
 	"testing"
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/consumer"
 	"github.com/rocketmqgo/rocketmq-go/producer"
 	"github.com/rocketmqgo/rocketmq-go/rmqtest"
 )
@@ -41,9 +44,62 @@ func ExampleCluster_On() {
 	}
 }
 
+func ExampleCluster_WaitForGroup() {
+	cluster := rmqtest.Start(t)
+	cluster.Seed("orders", "o-1", "o-2")
+
+	billing, err := consumer.NewPush(cluster.Client(), "billing",
+		consumer.WithStart(consumer.FromFirst()), consumer.WithCommitInterval(10*time.Millisecond))
+	if err != nil {
+		t.Fatal(err)
+	}
+	handled := make(chan string, 2)
+	err = billing.Subscribe("orders", rocketmq.All(), func(_ context.Context, d *rocketmq.Delivery) error {
+		handled <- string(d.Body)
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	stopped := make(chan error)
+	go func() { stopped <- billing.Run(t.Context()) }()
+	t.Cleanup(func() { <-stopped })
+
+	cluster.WaitForGroup("billing", "orders")
+	if len(handled) != 2 {
+		t.Fatalf("%d orders were handled", len(handled))
+	}
+}
+
+func ExampleServer_Crash() {
+	cluster := rmqtest.Start(t)
+	cluster.Seed("orders", "o-1")
+
+	cluster.Broker(0).Crash()
+	cluster.Broker(0).Restart()
+	cluster.WaitForMessages("orders", 1)
+}
+
+func ExampleStartShared() {
+	// In TestMain, around m.Run:
+	shared, err := rmqtest.StartShared(rmqtest.WithBrokers(2))
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer shared.Close()
+
+	// In each test, with topics and groups of its own:
+	cluster := shared.For(t)
+	cluster.Seed("orders", "o-1")
+	cluster.WaitForMessages("orders", 1)
+}
+
 func TestExamples(running *testing.T) {
 	t = running
 	ExampleStart()
 	ExampleCluster_Advance()
 	ExampleCluster_On()
+	ExampleCluster_WaitForGroup()
+	ExampleServer_Crash()
+	ExampleStartShared()
 }

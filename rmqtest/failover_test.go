@@ -41,6 +41,15 @@ func ask(t *testing.T, cluster *rmqtest.Cluster, to *rmqtest.Server, code int32,
 	return response, protocol.ResponseErr(response, to.Addr())
 }
 
+// locks asks for the one queue of "orders" in the name of a client.
+func locks(t *testing.T, cluster *rmqtest.Cluster, on *rmqtest.Server, client string) bool {
+	response, err := ask(t, cluster, on, protocol.ReqLockQueues, nil, protocol.EncodeBody(protocol.LockQueues{
+		Group: "billing", ClientID: client, Queues: []protocol.Queue{{Topic: "orders", BrokerName: "broker-a"}},
+	}))
+	var granted protocol.LockedQueues
+	return err == nil && protocol.DecodeBody(response.Body, &granted) == nil && len(granted.Queues) == 1
+}
+
 func TestTopicsGroupsAndOffsetsFollowAFailover(t *testing.T) {
 	t.Parallel()
 	cluster, ctx := startGroup(t), t.Context()
@@ -190,16 +199,9 @@ func TestACutOffLeaderConfirmsAndKeepsNothing(t *testing.T) {
 		_, err := ask(t, cluster, to, protocol.ReqCommitOffset, &protocol.CommitOffsetRequest{Group: "billing", Topic: "orders", Offset: offset}, nil)
 		return err
 	}
-	locks := func(on *rmqtest.Server, client string) bool {
-		response, err := ask(t, cluster, on, protocol.ReqLockQueues, nil, protocol.EncodeBody(protocol.LockQueues{
-			Group: "billing", ClientID: client, Queues: []protocol.Queue{{Topic: "orders", BrokerName: "broker-a"}},
-		}))
-		var granted protocol.LockedQueues
-		return err == nil && protocol.DecodeBody(response.Body, &granted) == nil && len(granted.Queues) == 1
-	}
 	old := cluster.Leader()
 	require.NoError(t, commit(old, 1))
-	require.True(t, locks(old, "first"))
+	require.True(t, locks(t, cluster, old, "first"))
 
 	old.Isolate()
 	require.Error(t, commit(old, 3))
@@ -213,5 +215,5 @@ func TestACutOffLeaderConfirmsAndKeepsNothing(t *testing.T) {
 	offset, _, err := consumer.NewBrokerOffsetStore(cluster.Client()).Load(t.Context(), "billing", queue)
 	require.NoError(t, err)
 	assert.EqualValues(t, 2, offset)
-	assert.True(t, locks(old, "second"))
+	assert.True(t, locks(t, cluster, old, "second"))
 }

@@ -62,7 +62,7 @@ func (c *Cluster) On(kind Request) Rule { return Rule{cluster: c, kind: kind} }
 // On selects every request of a kind to this server.
 func (s *Server) On(kind Request) Rule { return Rule{cluster: s.cluster, kind: kind, node: s.node} }
 
-// Topic keeps the requests whose header names the topic.
+// Topic keeps the requests about a topic. Those of the kinds [Heartbeat] and [Members] are about none.
 func (r Rule) Topic(topic string) Rule {
 	r.topic = topic
 	return r
@@ -110,6 +110,7 @@ func (r Rule) Delay(d time.Duration) *Fault { return r.inject(server.Fault{Delay
 func (r Rule) DropReply() *Fault { return r.inject(server.Fault{DropReply: true}, nil) }
 
 // Hang holds the request, with the connection open, and carries it out after [Fault.Clear].
+// Held requests go on in no particular order. A server holds or delays 1,024, and refuses more as busy.
 func (r Rule) Hang() *Fault {
 	released := make(chan struct{})
 	return r.inject(server.Fault{Until: released}, func() { close(released) })

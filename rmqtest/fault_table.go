@@ -46,7 +46,7 @@ func (t *faultTable) interceptor(n *node) server.Interceptor {
 		for _, f := range t.faults {
 			r := &f.rule
 			if effect != (server.Fault{}) && !f.onlyCounts() || !r.covers(n, req.Code) ||
-				r.caller != nil && r.caller != who || r.topic != "" && r.topic != topicOf(req) {
+				r.caller != nil && r.caller != who || r.topic != "" && !slices.Contains(topicsOf(req), r.topic) {
 				continue
 			}
 			if turn := int(f.seen.Inc()) - r.skip; turn > 0 && (r.times == 0 || turn <= r.times) {
@@ -85,12 +85,32 @@ func kindOf(code int32) Request {
 	return Request(code)
 }
 
-func topicOf(req *server.Request) string {
-	var send protocol.SendRequest
-	if kindOf(req.Code) == Send && send.Decode(&req.Fields) == nil {
-		return string(send.Topic)
+// topicsOf returns the topics that a request is about. A malformed one is about none, and its handler says why.
+func topicsOf(req *server.Request) (topics []string) {
+	switch {
+	case kindOf(req.Code) == Send:
+		var send protocol.SendRequest
+		_ = send.Decode(&req.Fields)
+		return []string{string(send.Topic)}
+	case req.Code == protocol.ReqSendBack:
+		var back protocol.SendBackRequest
+		_ = protocol.DecodeHeader(&req.Command, &back)
+		return []string{back.OriginTopic}
+	case req.Code == protocol.ReqBatchAck:
+		for _, set := range bodyOf[protocol.BatchAck](req).Acks {
+			topics = append(topics, set.Topic)
+		}
+	case req.Code == protocol.ReqLockQueues, req.Code == protocol.ReqUnlockQueues:
+		for _, q := range bodyOf[protocol.LockQueues](req).Queues {
+			topics = append(topics, q.Topic)
+		}
 	}
-	return req.Fields.Get("topic")
+	return append(topics, req.Fields.Get("topic"))
+}
+
+func bodyOf[T any](req *server.Request) (body T) {
+	_ = protocol.DecodeBody(req.Body, &body)
+	return body
 }
 
 // caller is a client whose connections the cluster can tell from others.

@@ -47,6 +47,28 @@ func TestRulesSelectByServerTopicClientAndCount(t *testing.T) {
 	require.Len(t, cluster.Messages("orders"), 10)
 }
 
+func TestTopicSelectsEveryKindThatHasOne(t *testing.T) {
+	t.Parallel()
+	cluster := rmqtest.Start(t)
+	other := cluster.On(rmqtest.Any).Topic("other").Count()
+	cluster.On(rmqtest.Any).Topic("orders").Refuse(rmqtest.CodeBusy)
+	queues := protocol.EncodeBody(protocol.LockQueues{Queues: []protocol.Queue{{Topic: "first"}, {Topic: "orders"}}})
+	for _, request := range []*remoting.Command{
+		protocol.NewRequest(protocol.ReqPull, &protocol.PullRequest{Group: "billing", Topic: "orders"}, nil),
+		protocol.NewRequest(protocol.ReqSendBack, &protocol.SendBackRequest{Group: "billing", OriginTopic: "orders"}, nil),
+		protocol.NewRequest(protocol.ReqBatchAck, nil, protocol.EncodeBody(protocol.BatchAck{
+			Acks: []protocol.AckSet{protocol.NewAckSet("billing", "orders", protocol.Receipt{})},
+		})),
+		protocol.NewRequest(protocol.ReqLockQueues, nil, queues),
+		protocol.NewRequest(protocol.ReqUnlockQueues, nil, queues),
+	} {
+		response, err := convert.Instance(cluster.Client()).Call(t.Context(), cluster.Broker(0).Addr(), request)
+		require.NoError(t, err)
+		require.Equal(t, rmqtest.CodeBusy, response.Code, "request %d: %s", request.Code, response.Remark)
+	}
+	require.Zero(t, other.Hits())
+}
+
 func TestEachEffect(t *testing.T) {
 	t.Parallel()
 	cluster := rmqtest.Start(t, rmqtest.WithTopic("orders", 1))

@@ -66,6 +66,29 @@ func TestTheClockEndsAPopLease(t *testing.T) {
 	cluster.WaitForGroup("billing", "orders")
 }
 
+func TestAPoppingGroupCatchesUpOnlyByAcknowledging(t *testing.T) {
+	t.Parallel()
+	require.Contains(t, failureOf(t, func(failing testing.TB) {
+		cluster := rmqtest.Start(failing, rmqtest.WithTopic("orders", 1), rmqtest.WithWaitTimeout(5*time.Millisecond))
+		cluster.Seed("orders", "done", "in progress")
+		pop, err := consumer.NewPop(cluster.Client(), "billing", consumer.WithStart(consumer.FromFirst()), consumer.WithInvisibleTime(time.Hour))
+		require.NoError(t, err)
+		got, err := pop.Receive(t.Context(), "orders", rocketmq.All(), 2)
+		require.NoError(t, err)
+		require.NoError(t, pop.Ack(t.Context(), got[0]))
+		cluster.WaitForGroup("billing", "orders")
+	}), "orders/broker-a/0: 1 popped and not acknowledged")
+}
+
+func TestTheClockLeavesLocksAlone(t *testing.T) {
+	t.Parallel()
+	cluster := rmqtest.Start(t, rmqtest.WithTopic("orders", 1))
+	require.True(t, locks(t, cluster, cluster.Broker(0), "first"))
+	cluster.Advance(24 * time.Hour)
+	require.False(t, locks(t, cluster, cluster.Broker(0), "second"))
+	require.True(t, locks(t, cluster, cluster.Broker(0), "first"))
+}
+
 func TestALogOffsetGivesNoWayRoundTheRights(t *testing.T) {
 	t.Parallel()
 	cluster, as := startGuarded(t)

@@ -52,7 +52,8 @@ func (c *Cluster) WaitForDeadLetters(group string, n int) []*rocketmq.Delivery {
 }
 
 // WaitForGroup waits until a consumer group has committed everything in a topic. A message
-// that it handed back for a retry counts as done. Broadcasting groups commit nothing here.
+// that it handed back for a retry counts as done, and a popped one once it is acknowledged or its lease has
+// ended: see [Cluster.Advance]. Broadcasting groups commit nothing here.
 func (c *Cluster) WaitForGroup(group, topic string) {
 	c.t.Helper()
 	c.await(fmt.Sprintf("%q to catch up with %q", group, topic), func() error { return c.shared.caughtUp(group, topic) })
@@ -185,6 +186,13 @@ func (s *Shared) caughtUp(group, topic string) error {
 	for _, q := range queues {
 		if at := max(committed[q.Queue].Committed, q.MinOffset); at < q.MaxOffset {
 			behind = append(behind, fmt.Sprintf("%v: committed %d of %d", q.Queue, at, q.MaxOffset))
+		}
+		lent, err := q.node.lent(group, q.Queue)
+		if err != nil {
+			return err
+		}
+		if lent > 0 {
+			behind = append(behind, fmt.Sprintf("%v: %d popped and not acknowledged", q.Queue, lent))
 		}
 	}
 	if len(behind) == 0 {

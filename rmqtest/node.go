@@ -10,6 +10,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/broker"
 	"github.com/rocketmqgo/rocketmq-go/internal/broker/replica"
 	"github.com/rocketmqgo/rocketmq-go/internal/namesrv"
+	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
 	"github.com/rocketmqgo/rocketmq-go/internal/server"
 )
 
@@ -26,9 +27,9 @@ type node struct {
 
 // process is one run of a server.
 type process struct {
-	stop  func() error
-	crash func()
-	role  func() (member, master bool) // of a broker
+	stop   func() error
+	crash  func()
+	broker *broker.Broker // nil for a NameServer
 }
 
 func (s *Shared) newNode(name string, seat *seat, run func(*node, net.Listener) (*process, error)) (*node, error) {
@@ -98,7 +99,16 @@ func (n *node) role() (member, master bool) {
 	if n.process == nil {
 		return false, false
 	}
-	return n.process.role()
+	return n.process.broker.Role()
+}
+
+func (n *node) lent(group string, q protocol.Queue) (int, error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.process == nil {
+		return 0, errors.New(n.name + " is not running")
+	}
+	return n.process.broker.Lent(group, q), nil
 }
 
 func (s *Shared) dirOf(n *node) string {
@@ -144,5 +154,5 @@ func (s *Shared) runBroker(n *node, ln net.Listener) (*process, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &process{crash: b.Crash, stop: b.Close, role: b.Role}, nil
+	return &process{crash: b.Crash, stop: b.Close, broker: b}, nil
 }

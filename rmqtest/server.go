@@ -33,6 +33,7 @@ func (c *Cluster) server(kind string, nodes []*node, i int) *Server {
 }
 
 // AddBroker starts one more master, with the topics that the test has created.
+// Under [WithReplicas] it starts a group, and returns its leader.
 func (c *Cluster) AddBroker() *Server {
 	c.t.Helper()
 	n, err := c.shared.addBroker()

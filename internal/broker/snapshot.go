@@ -113,3 +113,8 @@ func (b *Broker) lag(group string, topic *protocol.TopicConfig) (lag, inFlight i
 	}
 	return lag, inFlight
 }
+
+// Lent counts the messages before a group's offset in a queue that it has popped and may still acknowledge.
+func (b *Broker) Lent(group string, q protocol.Queue) int {
+	return b.features.pops.Lent(offsets.Key{Group: group, Topic: q.Topic, Queue: q.ID})
+}

@@ -99,6 +99,17 @@ func (s *Service) Len() int {
 	return s.agenda.Len()
 }
 
+// Lent returns how many of a queue's messages a group has popped, unordered, and may still acknowledge.
+// Its offset has passed them, as it has not those of an ordered pop.
+func (s *Service) Lent(key offsets.Key) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if q := s.queues[key]; q != nil {
+		return len(q.leases)
+	}
+	return 0
+}
+
 // Holds reports whether any group has unacknowledged messages from a queue.
 func (s *Service) Holds(queue store.QueueID) bool {
 	s.mu.Lock()
