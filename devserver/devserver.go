@@ -6,7 +6,8 @@
 //	defer srv.Close(context.Background())
 //	client, err := rocketmq.NewClient(srv.NameServer())
 //
-// In tests, package rmqtest adds faults, a clock and clean-up.
+// In tests, package rmqtest adds faults, a clock and clean-up. It also stops the two
+// goroutines that importing the servers' event loop starts, which a leak check would report.
 package devserver
 
 import (
@@ -103,8 +104,12 @@ func (s *Server) Close(ctx context.Context) error {
 	s.closing.Do(func() { go s.stop() })
 	select {
 	case <-s.stopped:
-		return s.stopErr
 	case <-ctx.Done():
+	}
+	select {
+	case <-s.stopped: // even if ctx has ended too
+		return s.stopErr
+	default:
 		return fmt.Errorf("stop the servers: %w", ctx.Err())
 	}
 }

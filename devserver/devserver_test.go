@@ -45,7 +45,9 @@ func TestStartNeedsNothingAndLeavesNothing(t *testing.T) {
 	require.Equal(t, srv.Broker(), routedBroker(t, srv.NameServer()))
 	require.DirExists(t, srv.DataDir())
 	require.NoError(t, srv.Close(t.Context()))
-	require.NoError(t, srv.Close(t.Context()))
+	for range 20 {
+		require.NoError(t, srv.Close(ctx), "a stopped server needs no time")
+	}
 	require.NoDirExists(t, srv.DataDir())
 }
 
@@ -83,6 +85,15 @@ func TestAFailedStartLeavesNothing(t *testing.T) {
 	left, err := os.ReadDir(temp)
 	require.NoError(t, err)
 	require.Empty(t, left)
+}
+
+func TestOptionsForAnAbsentServerAreRefused(t *testing.T) {
+	for _, option := range []devserver.Option{devserver.WithBrokerListen("127.0.0.1:0"), devserver.WithACLFile("unread"), devserver.WithReplicas(3)} {
+		_, err := devserver.StartNameServer(t.Context(), option)
+		require.ErrorContains(t, err, "does not fit a NameServer")
+	}
+	_, err := devserver.StartBroker(t.Context(), devserver.WithNameServerListen("127.0.0.1:0"))
+	require.ErrorContains(t, err, "does not fit a broker")
 }
 
 func TestTheFirstClientToConnectSeesTheBroker(t *testing.T) {

@@ -26,3 +26,23 @@ func ExampleStart() {
 	fmt.Println("reachable:", client.Ping(ctx) == nil)
 	// Output: reachable: true
 }
+
+func ExampleStartBroker() {
+	ctx := context.Background()
+	nameServer, err := devserver.StartNameServer(ctx)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer nameServer.Close(ctx)
+
+	broker, err := devserver.StartBroker(ctx,
+		devserver.WithSetting("namesrvAddr", nameServer.NameServer()),
+		devserver.WithSetting("brokerName", "broker-b"))
+	if err != nil {
+		log.Print(err)
+		return
+	}
+	defer broker.Close(ctx)
+	fmt.Println("same NameServer:", broker.NameServer() == nameServer.NameServer())
+	// Output: same NameServer: true
+}

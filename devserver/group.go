@@ -21,7 +21,10 @@ import (
 // n0, n1 and n2 under the data directory.
 func WithReplicas(n int) Option {
 	return option(func(s *settings) error {
-		if n != 1 && n != replica.Size || !s.withBroker {
+		if !s.withBroker {
+			return errors.New("WithReplicas does not fit a NameServer that runs alone")
+		}
+		if n != 1 && n != replica.Size {
 			return fmt.Errorf("a broker runs alone or as %d replicas, not as %d", replica.Size, n)
 		}
 		s.group = n > 1

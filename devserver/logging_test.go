@@ -22,3 +22,10 @@ func TestWarningsReachASlogLogger(t *testing.T) {
 	require.NoError(t, server.Close(t.Context()))
 	require.Regexp(t, "level=WARN .*noSuchSetting", logged.String())
 }
+
+func TestANilLoggerIsTheDefaultAsForAClient(t *testing.T) {
+	t.Parallel()
+	server, err := devserver.Start(t.Context(), devserver.WithLogger(nil))
+	require.NoError(t, err)
+	require.NoError(t, server.Close(t.Context()))
+}

@@ -40,12 +40,15 @@ type settings struct {
 func newSettings(withNameServer, withBroker bool, options []Option) (*settings, error) {
 	s := &settings{
 		withNameServer: withNameServer, withBroker: withBroker,
-		config: broker.DefaultConfig(), nameServerListen: "127.0.0.1:0", log: logging.Default(),
+		config: broker.DefaultConfig(), nameServerListen: "127.0.0.1:0",
 	}
 	s.config.ListenPort = 0
 	var errs []error
 	for _, o := range options {
 		errs = append(errs, o.apply(s))
+	}
+	if s.log == nil {
+		s.log = logging.Default()
 	}
 	if withNameServer && withBroker && len(s.config.NameServers) > 0 {
 		s.warnings = append(s.warnings, "namesrvAddr is ignored: the broker registers with the NameServer beside it")
@@ -78,6 +81,9 @@ func (s *settings) setListenAddr(addr string) error {
 // WithNameServerListen sets the NameServer's "host:port". The default is a free port on 127.0.0.1.
 func WithNameServerListen(addr string) Option {
 	return option(func(s *settings) error {
+		if !s.withNameServer {
+			return errors.New("WithNameServerListen does not fit a broker that runs alone: name its NameServers in the setting namesrvAddr")
+		}
 		if !s.withBroker {
 			return s.setListenAddr(addr)
 		}
@@ -142,6 +148,9 @@ func WithConfigFile(path string) Option {
 // of Apache's plain_acl.yml. By default it admits everyone.
 func WithACLFile(path string) Option {
 	return option(func(s *settings) error {
+		if !s.withBroker {
+			return errors.New("WithACLFile does not fit a NameServer, which has no access control")
+		}
 		s.config.ACLEnable, s.aclFile = true, path
 		return nil
 	})
@@ -150,9 +159,6 @@ func WithACLFile(path string) Option {
 // WithLogger sets where the servers log. By default warnings go to standard error.
 func WithLogger(logger logrus.FieldLogger) Option {
 	return option(func(s *settings) error {
-		if logger == nil {
-			return errors.New("WithLogger needs a logger")
-		}
 		s.log = logger
 		return nil
 	})
