@@ -93,7 +93,7 @@ func (r *redrive) send(ctx context.Context, letter *rocketmq.Delivery, running C
 		mayPop = offset == noOffset
 	}
 	if mayPop {
-		if err := r.sendToPop(ctx, b, letter, protocol.PopRetryV1.Topic(r.group, r.ns.Wrap(firstTopic))); err != nil || running != "" {
+		if err := r.sendToPop(ctx, b, letter, r.ns.Wrap(firstTopic)); err != nil || running != "" {
 			return err
 		}
 	}
@@ -104,18 +104,14 @@ func (r *redrive) send(ctx context.Context, letter *rocketmq.Delivery, running C
 	}, nil)
 }
 
-func (r *redrive) sendToPop(ctx context.Context, b Broker, letter *rocketmq.Delivery, retryTopic string) error {
+func (r *redrive) sendToPop(ctx context.Context, b Broker, letter *rocketmq.Delivery, firstTopic string) error {
+	retryTopic := protocol.PopRetryV1.Topic(r.group, firstTopic)
 	if err := r.prepare(ctx, placedTopic{b, retryTopic}); err != nil {
 		return err
 	}
 	stored := origin.Of(letter)
-	header := protocol.SendRequest{
-		ProducerGroup: []byte(protocol.InnerProducerGroup), Topic: []byte(retryTopic), DefaultTopic: []byte(protocol.TemplateTopic),
-		DefaultTopicQueues: 1, BornTime: letter.BornAt.UnixMilli(), Flag: stored.Flag, MaxReconsumeTimes: math.MaxInt32,
-		Properties: protocol.AppendPropertiesExcept(nil, stored.Properties,
-			protocol.PropDelayLevel, protocol.PropTimerDelaySec, protocol.PropTimerDelayMs, protocol.PropTimerDeliverMs,
-			protocol.PropHalfMessage, protocol.PropPopReceipt, protocol.PropReconsumeTimes, protocol.PropMaxReconsumeTimes),
-	}
+	record := protocol.Record{Flag: stored.Flag, BornTime: letter.BornAt.UnixMilli(), Properties: []byte(stored.Properties)}
+	header := record.ResendHeader(retryTopic, firstTopic, letter.ID)
 	body := letter.Body
 	if compress.CodecOf(stored.SysFlag) != compress.None {
 		// Inflated, it might be over the broker's size limit.

@@ -3,7 +3,6 @@ package consumer
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
@@ -78,22 +77,21 @@ func (p *PopConsumer) deadLetter(ctx context.Context, l *pop.Lease, d *rocketmq.
 	return p.core.sendBack(ctx, &routed, v)
 }
 
-// sendDeadCopy sends d to the group's retry topic with its retries used up,
-// which makes the broker store it as a dead letter.
+// sendDeadCopy stores d as a dead letter that names topic as its origin.
 func (p *PopConsumer) sendDeadCopy(ctx context.Context, topic string, d *rocketmq.Delivery) error {
-	in, stored := p.core.in, origin.Of(d)
-	wireTopic := in.Namespace().Wrap(topic)
-	addr, err := in.Master(ctx, wireTopic, d.Queue.Broker)
+	c, from := p.core, origin.Of(d)
+	wireTopic := c.in.Namespace().Wrap(topic)
+	addr, err := c.in.Master(ctx, wireTopic, d.Queue.Broker)
 	if err != nil {
 		return err
 	}
-	properties := retryProperties(stored.Properties, wireTopic, d.ID)
-	header := protocol.SendRequest{
-		ProducerGroup: []byte(protocol.InnerProducerGroup), Topic: []byte(protocol.RetryTopic(p.core.wireGroup)), Properties: properties,
-		Flag: stored.Flag, BornTime: d.BornAt.UnixMilli(), ReconsumeTimes: int32(d.Attempt), MaxReconsumeTimes: int32(d.Attempt - 1),
+	stored, err := c.readStored(ctx, addr, wireTopic, from.CommitLogOffset)
+	if errors.As(err, new(*rocketmq.ResponseError)) {
+		// The user may lack the right to read it, or retention has taken it.
+		stored = protocol.Record{Flag: from.Flag, BornTime: d.BornAt.UnixMilli(), Properties: []byte(from.Properties), Body: d.Body}
+	} else if err != nil {
+		return err
 	}
-	if err := in.SendRaw(ctx, addr, &header, d.Body); err != nil {
-		return fmt.Errorf("dead-letter message %s: %w", d.ID, err)
-	}
-	return nil
+	stored.ReconsumeTimes = int32(d.Attempt - 1) // An ordered pop's attempts are not in the record.
+	return c.sendCopy(ctx, addr, &stored, &protocol.SendBackRequest{DelayLevel: levelDeadLetter, OriginTopic: wireTopic, OriginMessageID: d.ID})
 }

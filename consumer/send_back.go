@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"time"
@@ -81,41 +80,40 @@ func hasReplicas(route *instance.Route, broker string) bool {
 	return route != nil && slices.ContainsFunc(route.Brokers, func(b instance.Broker) bool { return b.Name == broker && len(b.Addrs) > 1 })
 }
 
-// resendStored does a send-back's work from the client. It reads the record again, because a handler may have changed the delivery.
+// resendStored does a send-back's work from the client.
 func (c *core) resendStored(ctx context.Context, addr, wireTopic string, back *protocol.SendBackRequest) error {
-	view := &protocol.ViewMessageRequest{Topic: wireTopic, LogOffset: back.LogOffset}
-	response, err := c.in.Do(ctx, addr, protocol.NewRequest(protocol.ReqViewMessage, view, nil))
+	stored, err := c.readStored(ctx, addr, wireTopic, back.LogOffset)
 	if err != nil {
 		return err
 	}
-	var stored protocol.Record
-	if _, err := stored.Decode(response.Body); err != nil {
-		return err
-	}
-	if stored.SysFlag&protocol.SysFlagNeedUnwrap != 0 {
-		return fmt.Errorf("%w: an inner batch cannot be sent as it is stored", protocol.ErrMalformedRecord)
-	}
-	header := protocol.SendRequest{
-		ProducerGroup: []byte(protocol.InnerProducerGroup), Topic: []byte(protocol.RetryTopic(back.Group)),
-		Properties: retryProperties(string(stored.Properties), back.OriginTopic, back.OriginMessageID),
-		SysFlag:    stored.SysFlag & (protocol.SysFlagCompressed | protocol.SysFlagCodecMask), Flag: stored.Flag, BornTime: stored.BornTime,
-		ReconsumeTimes: stored.ReconsumeTimes + 1, MaxReconsumeTimes: stored.ReconsumeTimes, // used up: a dead letter
-	}
-	if back.DelayLevel != levelDeadLetter {
-		level := cmp.Or(back.DelayLevel, firstRetryLevel+stored.ReconsumeTimes)
-		header.Properties = protocol.AppendProperty(header.Properties, protocol.PropDelayLevel, strconv.Itoa(int(level)))
-		header.MaxReconsumeTimes = math.MaxInt32
-	}
-	return c.in.SendRaw(ctx, addr, &header, stored.Body)
+	return c.sendCopy(ctx, addr, &stored, back)
 }
 
-// retryProperties returns those of a copy that is sent to a retry topic.
-func retryProperties(stored, wireTopic, id string) []byte {
-	properties := protocol.AppendPropertiesExcept(nil, stored,
-		protocol.PropRetryTopic, protocol.PropOriginMessageID, protocol.PropPopReceipt,
-		// The broker would act on these again.
-		protocol.PropDelayLevel, protocol.PropTimerDelaySec, protocol.PropTimerDelayMs, protocol.PropTimerDeliverMs,
-		protocol.PropHalfMessage, protocol.PropPriority, protocol.PropWait)
-	properties = protocol.AppendProperty(properties, protocol.PropRetryTopic, wireTopic)
-	return protocol.AppendProperty(properties, protocol.PropOriginMessageID, id)
+// readStored reads a record again, because a handler may have changed its delivery.
+func (c *core) readStored(ctx context.Context, addr, wireTopic string, logOffset int64) (stored protocol.Record, _ error) {
+	view := &protocol.ViewMessageRequest{Topic: wireTopic, LogOffset: logOffset}
+	response, err := c.in.Do(ctx, addr, protocol.NewRequest(protocol.ReqViewMessage, view, nil))
+	if err != nil {
+		return stored, err
+	}
+	if _, err := stored.Decode(response.Body); err != nil {
+		return stored, err
+	}
+	if stored.SysFlag&protocol.SysFlagNeedUnwrap != 0 {
+		return stored, fmt.Errorf("%w: an inner batch cannot be sent as it is stored", protocol.ErrMalformedRecord)
+	}
+	return stored, nil
+}
+
+// sendCopy sends a record to the group's retry topic, with the effect that back would have.
+func (c *core) sendCopy(ctx context.Context, addr string, stored *protocol.Record, back *protocol.SendBackRequest) error {
+	header := stored.ResendHeader(protocol.RetryTopic(c.wireGroup), back.OriginTopic, back.OriginMessageID)
+	header.ReconsumeTimes = stored.ReconsumeTimes + 1
+	if back.DelayLevel == levelDeadLetter {
+		header.MaxReconsumeTimes = stored.ReconsumeTimes // With its retries used up, the broker stores a dead letter.
+	} else {
+		level := cmp.Or(back.DelayLevel, firstRetryLevel+stored.ReconsumeTimes)
+		header.Properties = protocol.AppendProperty(header.Properties, protocol.PropDelayLevel, strconv.Itoa(int(level)))
+	}
+	return c.in.SendRaw(ctx, addr, &header, stored.Body)
 }

@@ -134,6 +134,18 @@ func TestFailuresPanicsAndTimeoutsAreRetriedThenDeadLettered(t *testing.T) {
 	s.AwaitEvent(consumer.EventHandlerTimedOut)
 }
 
+func TestADeadLetterIsTheMessageAsStored(t *testing.T) {
+	s := stage.New(t, 1, testbed.Pop)
+	s.Send("intact")
+	listen(s, func(_ context.Context, d *rocketmq.Delivery) error {
+		clear(d.Body)
+		return errors.New("failed")
+	}, noDelay(), consumer.WithMaxRetries(1))
+	letter := s.DeadLetters(1).Messages[0]
+	assert.Equal(t, "intact#3", attemptOf(letter))
+	assert.Equal(t, s.Topic, letter.SystemProperty(protocol.PropRetryTopic))
+}
+
 func TestLeaseIsRenewedWhileItsHandlerRunsAndStatusNamesIt(t *testing.T) {
 	s := stage.New(t, 1, testbed.Pop)
 	s.Send("long")
