@@ -13,6 +13,7 @@ import (
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/convert"
 	"github.com/rocketmqgo/rocketmq-go/internal/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/origin"
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
 )
 
@@ -126,6 +127,9 @@ func (p *DefaultProducer) Reply(ctx context.Context, request *rocketmq.Delivery,
 	// The reply goes through the broker that held the request, which is sure to know the requester.
 	routed := *reply
 	routed.Topic = request.Queue.Topic
+	if origin.Of(request).Lease != nil && protocol.IsRetryTopic(routed.Topic) {
+		routed.Topic = request.Topic // A pop retry topic need not have a route, or even a valid name.
+	}
 	via := ToQueue(rocketmq.Queue{Topic: routed.Topic, Broker: request.Queue.Broker})
 	_, err := p.send(ctx, &routed, []SendOption{via}, purpose{reply: true, replyTopic: []byte(cluster + protocol.ReplyTopicSuffix), system: system})
 	if isStored(err) {

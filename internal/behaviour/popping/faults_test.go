@@ -14,6 +14,7 @@ import (
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
 	"github.com/rocketmqgo/rocketmq-go/internal/behaviour/stage"
+	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
 	"github.com/rocketmqgo/rocketmq-go/internal/testbed"
 	"github.com/rocketmqgo/rocketmq-go/rmqtest"
 )
@@ -180,4 +181,28 @@ func TestPopFollowsTheRouteAwayFromAFrozenMaster(t *testing.T) {
 	r.Second.Send("on the new master")
 	r.Route(r.Second, nil)
 	assert.Equal(t, []string{"on the new master"}, awaitCount(r.Stage, &got, 1))
+}
+
+func TestADeadLetterNamesItsTopicWithoutTheRightToViewMessages(t *testing.T) {
+	s := stage.Faulty(t, 1)
+	s.Cluster.On(rmqtest.Request(protocol.ReqViewMessage)).Refuse(protocol.NoPermission)
+	s.Send("m")
+	listen(s, func(context.Context, *rocketmq.Delivery) error { return errors.New("failed") }, noDelay(), consumer.WithMaxRetries(1))
+	letter := s.DeadLetters(1).Messages[0]
+	assert.Equal(t, "m#3", attemptOf(letter))
+	assert.Equal(t, s.Topic, letter.SystemProperty(protocol.PropRetryTopic))
+}
+
+func TestARetriedRequestCanBeAnswered(t *testing.T) {
+	s := stage.Faulty(t, 1, rmqtest.WithSetting("enableRetryTopicV2", "true"))
+	responder := s.Producer()
+	listen(s, func(ctx context.Context, d *rocketmq.Delivery) error {
+		if d.Attempt == 1 {
+			return errors.New("not yet")
+		}
+		return responder.Reply(ctx, d, &rocketmq.Message{Body: []byte("pong")})
+	}, noDelay())
+	reply, err := s.Producer().Request(s.Context(t), &rocketmq.Message{Topic: s.Topic, Body: []byte("ping")})
+	require.NoError(t, err)
+	assert.Equal(t, "pong", string(reply.Body))
 }
