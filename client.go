@@ -2,8 +2,11 @@ package rocketmq
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
+
+	"github.com/sirupsen/logrus"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/instance"
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
@@ -24,6 +27,9 @@ type Client instance.Handle[Hooks]
 func NewClient(nameServers string, options ...Option) (*Client, error) {
 	s := defaultSettings()
 	for _, option := range options {
+		if option == nil {
+			return nil, errors.New("rocketmq: an option is nil")
+		}
 		option.apply(&s)
 	}
 	config, err := s.complete(nameServers)
@@ -34,7 +40,10 @@ func NewClient(nameServers string, options ...Option) (*Client, error) {
 		// It comes last, so that no other hook can replace the context that it returns.
 		s.hooks = append(s.hooks, s.tracer.hooks())
 	}
-	hooks := mergeHooks(s.hooks)
+	var in *instance.Instance
+	hooks := mergeHooks(s.hooks, func(hook string, err error) {
+		in.Emit(logrus.WarnLevel, instance.Event{Kind: string(EventCallbackPanicked), Err: err, Detail: hook + " panicked"})
+	})
 	if hooks.OnEvent != nil {
 		config.OnEvent = func(e instance.Event) {
 			hooks.OnEvent(Event{
@@ -45,7 +54,7 @@ func NewClient(nameServers string, options ...Option) (*Client, error) {
 			})
 		}
 	}
-	in := instance.New(config)
+	in = instance.New(config)
 	if s.tracer != nil {
 		s.tracer.ns, s.tracer.writer = in.Namespace(), tracelog.NewWriter(in, s.tracer.topic)
 	}

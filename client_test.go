@@ -50,6 +50,7 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		"WithClientID": rocketmq.WithClientID(""), "WithRequestTimeout": rocketmq.WithRequestTimeout(0),
 		"WithRouteInterval": rocketmq.WithRouteInterval(0), "WithHeartbeatInterval": rocketmq.WithHeartbeatInterval(time.Hour),
 		"WithSilenceTimeout": rocketmq.WithSilenceTimeout(0), "WithCredentialsProvider": rocketmq.WithCredentialsProvider(nil),
+		"an option is nil": nil,
 	} {
 		_, err := rocketmq.NewClient("localhost:9876", option)
 		require.ErrorContains(t, err, text)

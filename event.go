@@ -23,7 +23,7 @@ const (
 	// EventKeysMoved: the list of queues that sharding keys hash over changed,
 	// so keys now go to other queues. Count is the new number of queues.
 	EventKeysMoved EventKind = "keys-moved"
-	// EventCallbackPanicked: a callback of a producer panicked. Err has the stack.
+	// EventCallbackPanicked: a hook or callback of the application panicked. Err has the stack.
 	EventCallbackPanicked EventKind = "callback-panicked"
 	// EventTransactionUnsettled: the broker could not be told how a transaction
 	// ended. It will ask again.

@@ -2,13 +2,13 @@ package rocketmq
 
 import (
 	"context"
-	"slices"
 	"time"
 )
 
 // Hooks observe all producers and consumers of a client, for tracing and
 // metrics. Any field may be nil, and an unset hook costs nothing. Hooks are
-// called from many goroutines at once and must return quickly.
+// called from many goroutines at once and must return quickly. One that panics
+// changes the outcome of no send and no delivery.
 type Hooks struct {
 	_ struct{} // Literals must name their fields, so that more can be added.
 
@@ -144,90 +144,4 @@ type Backlog struct {
 	Lag int64
 	// Buffered counts the unfinished messages in memory, and BufferedBytes their bodies.
 	Buffered, BufferedBytes int
-}
-
-// mergeHooks returns hooks that call all of the list. Each Before and its
-// After are both set or both nil, so that callers test only one.
-func mergeHooks(list []Hooks) Hooks {
-	var sends []hookPair[SendInfo, SendOutcome]
-	var handles []hookPair[HandleInfo, HandleOutcome]
-	var merged Hooks
-	for _, h := range list {
-		if h.BeforeSend != nil || h.AfterSend != nil {
-			sends = append(sends, hookPair[SendInfo, SendOutcome]{h.BeforeSend, h.AfterSend})
-		}
-		if h.BeforeHandle != nil || h.AfterHandle != nil {
-			handles = append(handles, hookPair[HandleInfo, HandleOutcome]{h.BeforeHandle, h.AfterHandle})
-		}
-		merged.AfterTransaction = both(h.AfterTransaction, merged.AfterTransaction)
-		merged.AfterReceive = both(h.AfterReceive, merged.AfterReceive)
-		merged.OnJoin = bothJoins(merged.OnJoin, h.OnJoin)
-		if earlier := merged.OnEvent; earlier == nil {
-			merged.OnEvent = h.OnEvent
-		} else if h.OnEvent != nil {
-			merged.OnEvent = func(e Event) { earlier(e); h.OnEvent(e) }
-		}
-	}
-	merged.BeforeSend, merged.AfterSend = chain(sends)
-	merged.BeforeHandle, merged.AfterHandle = chain(handles)
-	return merged
-}
-
-func both[Info any](first, second func(context.Context, *Info)) func(context.Context, *Info) {
-	switch {
-	case first == nil:
-		return second
-	case second == nil:
-		return first
-	}
-	return func(ctx context.Context, info *Info) { first(ctx, info); second(ctx, info) }
-}
-
-func bothJoins(first, second func(*MemberInfo) func()) func(*MemberInfo) func() {
-	switch {
-	case first == nil:
-		return second
-	case second == nil:
-		return first
-	}
-	return func(member *MemberInfo) func() {
-		ends := []func(){first(member), second(member)}
-		return func() {
-			for _, stopped := range slices.Backward(ends) {
-				if stopped != nil {
-					stopped()
-				}
-			}
-		}
-	}
-}
-
-type hookPair[Info, Outcome any] struct {
-	before func(context.Context, *Info) context.Context
-	after  func(context.Context, *Info, Outcome)
-}
-
-func chain[Info, Outcome any](pairs []hookPair[Info, Outcome]) (
-	before func(context.Context, *Info) context.Context,
-	after func(context.Context, *Info, Outcome),
-) {
-	if len(pairs) == 0 {
-		return nil, nil
-	}
-	before = func(ctx context.Context, info *Info) context.Context {
-		for _, pair := range pairs {
-			if pair.before != nil {
-				ctx = pair.before(ctx, info)
-			}
-		}
-		return ctx
-	}
-	after = func(ctx context.Context, info *Info, outcome Outcome) {
-		for _, pair := range slices.Backward(pairs) {
-			if pair.after != nil {
-				pair.after(ctx, info, outcome)
-			}
-		}
-	}
-	return before, after
 }

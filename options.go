@@ -108,7 +108,7 @@ func WithCredentialsProvider(provide func(context.Context) (Credentials, error))
 	return option(func(s *settings) {
 		s.require(provide != nil, "WithCredentialsProvider needs a function")
 		s.Credentials = func(ctx context.Context) (instance.Credentials, error) {
-			credentials, err := provide(ctx)
+			credentials, err := instance.Guarded(func() (Credentials, error) { return provide(ctx) })
 			return instance.Credentials{AccessKey: credentials.AccessKey, SecretKey: credentials.SecretKey, SecurityToken: credentials.SecurityToken}, err
 		}
 	})
@@ -150,7 +150,9 @@ func WithSocketBuffers(read, write int) Option {
 func WithResolver(resolve Resolver) Option {
 	return option(func(s *settings) {
 		s.require(resolve != nil, "WithResolver needs a function")
-		s.Resolve = resolve
+		s.Resolve = func(ctx context.Context) ([]string, error) {
+			return instance.Guarded(func() ([]string, error) { return resolve(ctx) })
+		}
 	})
 }
 

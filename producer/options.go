@@ -50,6 +50,9 @@ func newSettings(options []Option) (settings, error) {
 		faultTolerant:  true,
 	}
 	for _, option := range options {
+		if option == nil {
+			return s, errors.New("rocketmq: an option is nil")
+		}
 		option.apply(&s)
 	}
 	var problem string

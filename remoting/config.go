@@ -13,6 +13,7 @@ const (
 )
 
 // Config sets up connections. The zero value is usable.
+// A panic in Dial or in a callback of TLS fails the dial. The other functions must not panic.
 type Config struct {
 	_ struct{} // Literals must name their fields, so that more can be added.
 

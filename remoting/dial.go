@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net"
+	"runtime/debug"
 	"strings"
 )
 
@@ -21,7 +22,17 @@ func Dial(ctx context.Context, addr string, config Config) (*Conn, error) {
 	return newConn(socket, addr, config), nil
 }
 
-func dialSocket(ctx context.Context, addr string, config *Config) (net.Conn, error) {
+func dialSocket(ctx context.Context, addr string, config *Config) (_ net.Conn, err error) {
+	var socket net.Conn
+	defer func() {
+		// Config.Dial and the callbacks of Config.TLS are the application's, and a Pool runs them in the background.
+		if value := recover(); value != nil {
+			err = fmt.Errorf("panic: %v\n%s", value, debug.Stack())
+		}
+		if err != nil && socket != nil {
+			_ = socket.Close()
+		}
+	}()
 	colon := strings.LastIndexByte(addr, ':')
 	if colon <= 0 {
 		return nil, &net.AddrError{Err: "want host:port", Addr: addr}
@@ -31,12 +42,12 @@ func dialSocket(ctx context.Context, addr string, config *Config) (net.Conn, err
 	if dial == nil {
 		dial = new(net.Dialer).DialContext
 	}
-	socket, err := dial(ctx, "tcp", net.JoinHostPort(host, addr[colon+1:]))
+	dialed, err := dial(ctx, "tcp", net.JoinHostPort(host, addr[colon+1:]))
 	if err != nil {
 		return nil, err
 	}
+	socket = dialed
 	if err := setBuffers(socket, config); err != nil {
-		_ = socket.Close()
 		return nil, err
 	}
 	if config.TLS == nil {
@@ -46,7 +57,6 @@ func dialSocket(ctx context.Context, addr string, config *Config) (net.Conn, err
 	tlsConfig.ServerName = cmp.Or(tlsConfig.ServerName, host)
 	secured := tls.Client(socket, tlsConfig)
 	if err := secured.HandshakeContext(ctx); err != nil {
-		_ = socket.Close()
 		return nil, fmt.Errorf("TLS handshake: %w", err)
 	}
 	return secured, nil

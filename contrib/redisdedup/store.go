@@ -8,8 +8,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/rocketmqgo/rocketmq-go/consumer"
 )
 
@@ -42,6 +40,9 @@ func WithTTL(ttl time.Duration) Option { return option(func(s *Store) { s.ttl = 
 func New(client redis.Cmdable, options ...Option) (*Store, error) {
 	s := &Store{client: client, prefix: "rocketmq:seen:", ttl: 24 * time.Hour}
 	for _, o := range options {
+		if o == nil {
+			return nil, errors.New("redisdedup: an option is nil")
+		}
 		o.apply(s)
 	}
 	if client == nil {

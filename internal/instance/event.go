@@ -1,9 +1,6 @@
 package instance
 
 import (
-	"fmt"
-	"runtime/debug"
-
 	"github.com/sirupsen/logrus"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
@@ -62,15 +59,4 @@ func (e *Event) fields() logrus.Fields {
 		fields[logrus.ErrorKey] = e.Err
 	}
 	return fields
-}
-
-// Guard runs an application's code and returns its panic, if any, as an error with the stack.
-func Guard(call func()) (err error) {
-	defer func() {
-		if value := recover(); value != nil {
-			err = fmt.Errorf("panic: %v\n%s", value, debug.Stack())
-		}
-	}()
-	call()
-	return nil
 }

@@ -89,9 +89,6 @@ func (in *Instance) Log() *logrus.Entry            { return in.config.Log }
 func (in *Instance) Namespace() Namespace          { return in.config.Namespace }
 func (in *Instance) RequestTimeout() time.Duration { return in.config.RequestTimeout }
 
-// Done is closed when calls stop working, which is after the stages of Close.
-func (in *Instance) Done() <-chan struct{} { return in.ctx.Done() }
-
 // spawn runs work on a goroutine that Close waits for, unless it is too late for that.
 func (in *Instance) spawn(work func()) bool {
 	in.mu.Lock()

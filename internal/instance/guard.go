@@ -1,0 +1,28 @@
+package instance
+
+import (
+	"fmt"
+	"runtime/debug"
+)
+
+// Guard runs an application's code and returns its panic, if any, as an error with the stack.
+func Guard(call func()) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			err = Panicked(value)
+		}
+	}()
+	call()
+	return nil
+}
+
+// Guarded is Guard for code that has a result and can fail anyway.
+func Guarded[T any](call func() (T, error)) (result T, err error) {
+	if panicked := Guard(func() { result, err = call() }); panicked != nil {
+		return result, panicked
+	}
+	return result, err
+}
+
+// Panicked describes a panic with its stack. The deferred function that recovered value must call it.
+func Panicked(value any) error { return fmt.Errorf("panic: %v\n%s", value, debug.Stack()) }
