@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
+	"github.com/rocketmqgo/rocketmq-go/internal/instance"
 	"github.com/rocketmqgo/rocketmq-go/internal/parallel"
 )
 
@@ -117,4 +119,14 @@ func (a *Admin) eachNameServer(ctx context.Context, work func(addr string) error
 		servers[i].Address = addr
 	}
 	return each(servers, func(server Broker) error { return work(server.Address) })
+}
+
+// inTurn makes an application's function safe to call from the goroutines of gather.
+func inTurn[Config any](change func(*Config)) func(*Config) error {
+	var changing sync.Mutex
+	return func(config *Config) error {
+		changing.Lock()
+		defer changing.Unlock()
+		return instance.Guard(func() { change(config) })
+	}
 }

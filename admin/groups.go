@@ -3,14 +3,12 @@ package admin
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"math"
 	"slices"
 	"sync"
 
-	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
 )
 
@@ -113,14 +111,14 @@ func (a *Admin) CreateGroup(ctx context.Context, group string, config GroupConfi
 }
 
 // UpdateGroup reads a group's settings on each master that knows it, lets change edit them, and stores the result.
-// Calls of change do not overlap.
+// Calls of change do not overlap, and a panic in one is an error.
 func (a *Admin) UpdateGroup(ctx context.Context, group string, change func(*GroupConfig), options ...Option) error {
-	var changing sync.Mutex
+	edit := inTurn(change)
 	return a.eachMasterOf(ctx, group, options, func(b Broker, current protocol.GroupConfig) error {
 		config := groupConfigOf(current)
-		changing.Lock()
-		change(&config)
-		changing.Unlock()
+		if err := edit(&config); err != nil {
+			return err
+		}
 		return a.putGroup(ctx, b, current, config)
 	})
 }
@@ -156,25 +154,6 @@ func (a *Admin) putGroup(ctx context.Context, b Broker, wire protocol.GroupConfi
 		}
 	}
 	return a.command(ctx, b.Address, protocol.ReqCreateGroup, nil, protocol.EncodeBody(wire))
-}
-
-// DeleteGroup removes a group with its offsets, its waiting retries and its dead letters.
-// The retry topics of a pop group stay. A member that is still running brings the group back.
-func (a *Admin) DeleteGroup(ctx context.Context, group string, options ...Option) error {
-	wireGroup := a.ns.Wrap(group)
-	err := a.eachMasterOf(ctx, group, options, func(b Broker, _ protocol.GroupConfig) error {
-		return a.command(ctx, b.Address, protocol.ReqDeleteGroup, &protocol.DeleteGroupRequest{Group: wireGroup, DeleteOffsets: true}, nil)
-	})
-	if err != nil {
-		return err
-	}
-	for _, topic := range []string{protocol.RetryTopic(wireGroup), protocol.DeadLetterTopic(wireGroup)} {
-		failed := a.DeleteTopic(ctx, topic, options...)
-		if !errors.Is(failed, rocketmq.ErrTopicNotFound) && !errors.Is(failed, ErrNotFound) {
-			err = merge(err, failed)
-		}
-	}
-	return err
 }
 
 // ConsumeMode is how a 5.x broker tells Java's push consumers to read a topic, if they leave rebalancing to the broker.

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
@@ -51,30 +50,27 @@ func (a *Admin) CreateTopic(ctx context.Context, topic string, config TopicConfi
 }
 
 // UpdateTopic reads a topic's settings on each master that holds it, lets change edit them, and stores the result.
-// Calls of change do not overlap. Lowering ReadQueues strands unread messages: [Admin.ResizeTopic] does not.
+// Calls of change do not overlap, and a panic in one is an error.
+// Lowering ReadQueues strands unread messages: [Admin.ResizeTopic] does not.
 func (a *Admin) UpdateTopic(ctx context.Context, topic string, change func(*TopicConfig), options ...Option) error {
 	wireTopic := a.ns.Wrap(topic)
 	groups, _, err := a.route(ctx, wireTopic, options)
 	if err != nil {
 		return err
 	}
-	var changing sync.Mutex
-	return each(groups.masters(), func(b Broker) error {
-		return a.updateTopicOn(ctx, b, wireTopic, func(c *TopicConfig) {
-			changing.Lock()
-			defer changing.Unlock()
-			change(c)
-		})
-	})
+	edit := inTurn(change)
+	return each(groups.masters(), func(b Broker) error { return a.updateTopicOn(ctx, b, wireTopic, edit) })
 }
 
-func (a *Admin) updateTopicOn(ctx context.Context, b Broker, wireTopic string, change func(*TopicConfig)) error {
+func (a *Admin) updateTopicOn(ctx context.Context, b Broker, wireTopic string, change func(*TopicConfig) error) error {
 	current, err := a.topicConfig(ctx, b, wireTopic)
 	if err != nil {
 		return err
 	}
 	config := topicConfigOf(current)
-	change(&config)
+	if err := change(&config); err != nil {
+		return err
+	}
 	request, err := config.request(current)
 	if err != nil {
 		return err
@@ -131,9 +127,10 @@ func (a *Admin) ResizeTopic(ctx context.Context, topic string, queues int, optio
 
 func (a *Admin) resizeOn(ctx context.Context, b Broker, wireTopic string, queues int) ([]rocketmq.Queue, error) {
 	var readable int
-	keepReadable := func(c *TopicConfig) {
+	keepReadable := func(c *TopicConfig) error {
 		readable = max(readable, c.ReadQueues, c.WriteQueues, queues)
 		c.WriteQueues, c.ReadQueues = queues, readable
+		return nil
 	}
 	if err := a.updateTopicOn(ctx, b, wireTopic, keepReadable); err != nil || readable == queues {
 		return nil, err
@@ -141,7 +138,7 @@ func (a *Admin) resizeOn(ctx context.Context, b Broker, wireTopic string, queues
 	if unread, err := a.unreadQueues(ctx, b, wireTopic, queues, readable); err != nil || unread != nil {
 		return unread, err
 	}
-	if err := a.updateTopicOn(ctx, b, wireTopic, func(c *TopicConfig) { c.ReadQueues = queues }); err != nil {
+	if err := a.updateTopicOn(ctx, b, wireTopic, func(c *TopicConfig) error { c.ReadQueues = queues; return nil }); err != nil {
 		return nil, err
 	}
 	// Until this moment the broker still took sends from producers with an old route.
@@ -177,43 +174,4 @@ func (a *Admin) unreadQueues(ctx context.Context, b Broker, wireTopic string, fi
 		}
 	}
 	return unread, nil
-}
-
-// DeleteTopic removes a topic with its messages from the masters, and then from the routes.
-// A broker that creates topics on first use brings it back at the next send.
-func (a *Admin) DeleteTopic(ctx context.Context, topic string, options ...Option) error {
-	wireTopic := a.ns.Wrap(topic)
-	groups, _, err := a.route(ctx, wireTopic, options)
-	if err != nil {
-		return err
-	}
-	// A NameServer forgets a topic for a whole cluster at once, so the brokers that keep it would vanish from its route.
-	all, _, err := a.route(ctx, wireTopic, nil)
-	if err != nil {
-		return err
-	}
-	clusters := make(map[string]int)
-	for _, g := range groups {
-		clusters[g.Cluster]++
-	}
-	for _, g := range all {
-		if clusters[g.Cluster] > 0 && !slices.ContainsFunc(groups, func(h protocol.BrokerData) bool { return h.BrokerName == g.BrokerName }) {
-			return fmt.Errorf("rocketmq: a topic can be deleted only from a whole cluster, and broker %s holds %q too", g.BrokerName, topic)
-		}
-	}
-	err = each(groups.masters(), func(b Broker) error {
-		return a.command(ctx, b.Address, protocol.ReqDeleteTopic, &protocol.TopicRequest{Topic: wireTopic}, nil)
-	})
-	if err != nil {
-		return err // The route stays, so that a second call finds the brokers that still hold the topic.
-	}
-	return a.eachNameServer(ctx, func(addr string) error {
-		for cluster := range clusters {
-			header := &protocol.DeleteRouteRequest{Topic: wireTopic, Cluster: cluster}
-			if err := a.command(ctx, addr, protocol.ReqDeleteRoute, header, nil); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
 }

@@ -1,9 +1,12 @@
 package administering
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -11,6 +14,7 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/admin"
+	"github.com/rocketmqgo/rocketmq-go/consumer"
 	"github.com/rocketmqgo/rocketmq-go/internal/testbed"
 )
 
@@ -139,4 +143,30 @@ func TestGroupLife(t *testing.T) {
 	require.ErrorIs(t, f.DeleteGroup(f.ctx, group), admin.ErrNotFound)
 	_, err = f.ResetOffsets(f.ctx, group, topic, admin.AtEnd())
 	require.ErrorIs(t, err, admin.ErrNotFound)
+}
+
+func TestDeletingAPopGroupLeavesNoTopicOfIt(t *testing.T) {
+	f := setUp(t, rocketmq.WithNamespace("ns"))
+	f.bed.Require(t, testbed.Pop)
+	topic, group := f.topic(1), f.group()
+	client := f.bed.Client(t, f.options...)
+	pop, err := consumer.NewPop(client, group, consumer.WithStart(consumer.FromFirst()))
+	require.NoError(t, err)
+	m := f.run(client, pop, topic, rocketmq.All(), func(_ context.Context, d *rocketmq.Delivery) error {
+		if d.Attempt == 1 {
+			return consumer.RetryAfter(0, nil)
+		}
+		return nil
+	})
+	f.send(topic, "a")
+	f.await(m, 1)
+	m.stop()
+	ofGroup := func() []admin.Topic {
+		topics, err := f.Topics(f.ctx)
+		require.NoError(t, err)
+		return slices.DeleteFunc(topics, func(t admin.Topic) bool { return !strings.Contains(t.Name, group) })
+	}
+	require.NotEmpty(t, ofGroup())
+	require.NoError(t, f.DeleteGroup(f.ctx, group))
+	assert.Empty(t, ofGroup())
 }
