@@ -25,6 +25,18 @@ type core struct {
 	logLimit  logLimit
 }
 
+// coreFor applies the options of one kind of consumer.
+func coreFor[O any](client *rocketmq.Client, group string, options []O, apply func(O, *settings)) (*core, error) {
+	s := defaultSettings()
+	for _, o := range options {
+		if any(o) == nil {
+			return nil, errors.New("consumer: an option is nil")
+		}
+		apply(o, &s)
+	}
+	return newCore(client, group, s)
+}
+
 func newCore(c *rocketmq.Client, group string, s settings) (*core, error) {
 	if c == nil {
 		return nil, errors.New("consumer: the client is nil")
@@ -40,10 +52,14 @@ func newCore(c *rocketmq.Client, group string, s settings) (*core, error) {
 	if s.allocator == nil {
 		s.allocator = AllocateAverage()
 	}
-	if s.offsetStore == nil && s.broadcast {
-		s.offsetStore = NewMemoryOffsetStore()
-	} else if s.offsetStore == nil {
-		s.offsetStore = NewBrokerOffsetStore(c)
+	switch s.offsetStore.(type) {
+	case nil:
+		if s.offsetStore = NewBrokerOffsetStore(c); s.broadcast {
+			s.offsetStore = NewMemoryOffsetStore()
+		}
+	case *BrokerOffsetStore: // A starter must be able to recognise it.
+	default:
+		s.offsetStore = guardedStore{s.offsetStore}
 	}
 	return &core{
 		settings: s, client: c, in: in, hooks: convert.Hooks(c), group: group, wireGroup: wireGroup,

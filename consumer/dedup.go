@@ -8,6 +8,7 @@ import (
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/instance"
 )
 
 // EventNotRemembered means that a [DedupStore] did not take the key of a handled
@@ -30,7 +31,7 @@ func (key dedupKey) applyDedup(d *deduplicator) { d.key = key }
 func WithDedupKey(key func(*rocketmq.Delivery) string) DedupOption { return dedupKey(key) }
 
 // Deduplicate returns middleware that acknowledges, without calling the handler,
-// a message that the group has already handled.
+// a message that the group has already handled, or this member when broadcasting.
 //
 // A message counts as seen only once its handler has succeeded, so a failure or
 // a crash never loses it. A copy that arrives while another is being handled
@@ -39,7 +40,9 @@ func WithDedupKey(key func(*rocketmq.Delivery) string) DedupOption { return dedu
 func Deduplicate(store DedupStore, options ...DedupOption) Middleware {
 	d := &deduplicator{store: store, key: idAndChecksum, running: make(map[string]chan struct{})}
 	for _, o := range options {
-		o.applyDedup(d)
+		if o != nil {
+			o.applyDedup(d)
+		}
 	}
 	if store == nil || d.key == nil {
 		return func(Handler) Handler { return nil } // Subscribe refuses this.
@@ -73,7 +76,9 @@ func (d *deduplicator) handle(ctx context.Context, delivery *rocketmq.Delivery, 
 	}
 	c, group := coreOf(ctx), ""
 	if c != nil {
-		group = c.wireGroup
+		if group = c.wireGroup; c.broadcast {
+			group += "@" + c.in.ClientID() // Every member must handle the message, even if they share the store.
+		}
 	}
 	key = group + ":" + delivery.Topic + ":" + key // Neither name can hold a colon.
 
@@ -93,7 +98,11 @@ func (d *deduplicator) handle(ctx context.Context, delivery *rocketmq.Delivery, 
 	// The work is done even if the queue was lost meanwhile, which is just when a duplicate follows.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), rememberTimeout)
 	defer cancel()
-	if err := d.store.Remember(ctx, key); err != nil && c != nil {
+	var err error
+	if panicked := instance.Guard(func() { err = d.store.Remember(ctx, key) }); panicked != nil {
+		err = panicked
+	}
+	if err != nil && c != nil {
 		// Failing the message now would cause the very repeat that this is to prevent.
 		c.emit(messageEvent(EventNotRemembered, delivery, err, "the message was handled, but a duplicate would be handled too"))
 	}

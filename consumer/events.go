@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"fmt"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -71,7 +72,11 @@ func (c *core) publish(e rocketmq.Event, logAndHook func(*rocketmq.Client, rocke
 	if e.Topic == "" {
 		e.Topic = e.Queue.Topic
 	}
-	defer c.survive("an event callback")
+	defer func() {
+		if value := recover(); value != nil { // An event about this could panic too.
+			c.in.Log().WithField("group", c.group).WithField("stack", string(debug.Stack())).Errorf("an event callback panicked: %v", value)
+		}
+	}()
 	if allowed, omitted := c.logLimit.allow(e.Kind); allowed {
 		if omitted > 0 {
 			c.in.Log().WithField("group", c.group).Warnf("%d %s events were not logged", omitted, e.Kind)
@@ -82,13 +87,6 @@ func (c *core) publish(e rocketmq.Event, logAndHook func(*rocketmq.Client, rocke
 	}
 	if c.onEvent != nil {
 		c.onEvent(e)
-	}
-}
-
-// survive, when deferred, keeps a panic in the application's callback from ending consumption.
-func (c *core) survive(callback string) {
-	if value := recover(); value != nil {
-		c.in.Log().WithField("group", c.group).WithField("stack", newPanicError(value).Stack).Errorf("%s panicked: %v", callback, value)
 	}
 }
 

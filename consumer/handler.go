@@ -78,15 +78,18 @@ func (v *verdict) Error() string {
 func (v *verdict) Unwrap() error { return v.cause }
 
 // judge decides what follows when the given attempt fails with err.
-func (s *settings) judge(err error, attempt int) verdict {
+func (c *core) judge(err error, attempt int) verdict {
 	v := verdict{delay: defaultDelay}
 	var asked *verdict
 	if errors.As(err, &asked) {
 		v = *asked
-	} else if s.retryDelay != nil {
-		v.delay = max(s.retryDelay(attempt), 0)
+	} else if c.retryDelay != nil {
+		func() {
+			defer c.survive("the function of WithRetryDelay")
+			v.delay = max(c.retryDelay(attempt), 0)
+		}()
 	}
-	v.dead = v.dead || attempt > s.retryLimit()
+	v.dead = v.dead || attempt > c.retryLimit()
 	v.cause = err
 	return v
 }

@@ -8,7 +8,7 @@ import (
 )
 
 // An OffsetStore keeps a group's progress: for each queue, the offset to read
-// next. Its methods must be safe for concurrent use.
+// next. Its methods must be safe for concurrent use. A panic counts as an error.
 type OffsetStore interface {
 	// Load returns the stored offset. It reports found as false only when it
 	// knows that there is none, since the consumer then starts afresh. When in

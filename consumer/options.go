@@ -248,7 +248,8 @@ func WithMaxRetries(n int) HandlerOption {
 // WithRetryDelay sets the wait after the given attempt (1 is the first) has
 // failed; [RetryAfter] overrides it, and is rounded in the same way. The
 // default is the broker's schedule of 10 s, 30 s, 1 m and so on up to 2 h;
-// 1 s when ordered; and 1 s doubling up to 30 s when broadcasting.
+// 1 s when ordered; and 1 s doubling up to 30 s when broadcasting. The default
+// also applies when delay panics.
 func WithRetryDelay(delay func(attempt int) time.Duration) HandlerOption {
 	return option(func(s *settings) { s.retryDelay = delay })
 }
@@ -324,4 +325,32 @@ func WithLockLifetime(d time.Duration) PushOption {
 // skipped. Calls come one at a time. The default is no hook.
 func WithAssignmentHook(fn func(Assignment)) HandlerOption {
 	return option(func(s *settings) { s.onAssignment = fn })
+}
+
+// WithManualCommit leaves commits to [Poller.Commit] and [Poller.CommitOffsets].
+// By default a poller commits, at each [WithCommitInterval], what earlier calls
+// of Poll returned once it has been polled again.
+func WithManualCommit() PollerOption {
+	return option(func(s *settings) { s.manualCommit = true })
+}
+
+// WithOnAssign calls fn with the queues that a subscribing poller gains. Their
+// start is fixed by then, and Poll returns nothing of them before fn has
+// returned, so fn can Seek. See [Poller] for when hooks run. The default is no hook.
+func WithOnAssign(fn func(ctx context.Context, queues []rocketmq.Queue)) PollerOption {
+	return option(func(s *settings) { s.onAssign = fn })
+}
+
+// WithOnRevoke calls fn with the queues that a subscribing poller gives up, also
+// on Close. It is the last chance to Commit them. See [Poller] for when hooks
+// run. The default is no hook.
+func WithOnRevoke(fn func(ctx context.Context, queues []rocketmq.Queue)) PollerOption {
+	return option(func(s *settings) { s.onRevoke = fn })
+}
+
+// WithInvisibleTime sets how long a popped message is hidden from the rest of
+// the group, from 100 ms to 48 h. Handlers have it renewed, so for them it only
+// says how soon a crashed member's messages return. The default is 1 minute.
+func WithInvisibleTime(d time.Duration) PopOption {
+	return option(func(s *settings) { s.invisibleTime = d })
 }

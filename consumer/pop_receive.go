@@ -20,6 +20,19 @@ var (
 	ErrNotLeased = errors.New("consumer: the delivery did not come from this pop consumer")
 )
 
+const (
+	minInvisibleTime = 100 * time.Millisecond
+	// maxInvisibleTime stays within the three days that Apache's timers reach.
+	maxInvisibleTime = 48 * time.Hour
+)
+
+func checkInvisibleTime(what string, d, least time.Duration) error {
+	if d < least || d > maxInvisibleTime {
+		return fmt.Errorf("consumer: %s(%v): want %v to %v", what, d, least, maxInvisibleTime)
+	}
+	return nil
+}
+
 // Receiver leases messages and settles them. [PopConsumer] implements it.
 type Receiver interface {
 	// Receive is [PopConsumer.Receive].

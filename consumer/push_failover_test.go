@@ -144,18 +144,22 @@ func TestPushLeavesAFrozenMasterWhenTheRouteChanges(t *testing.T) {
 }
 
 func TestPushReadsWhatTookThePlaceOfALostTail(t *testing.T) {
-	s := newReplicaScript(t)
-	old, elected := s.node(), s.node()
-	s.store("abc", old, elected)
-	s.store("def", old)
-	s.setRoute(map[int64]*scriptedNode{0: old})
-	p := s.push()
-	p.expectCommit(old, 6)
-	s.store("XY", elected)
-	s.setRoute(map[int64]*scriptedNode{0: elected})
-	p.expectHandled("abcdefXY")
-	require.EqualValues(t, 3, p.expectEvent(consumer.EventOffsetMoved).Offset)
-	p.expectCommit(elected, 5)
+	for name, tail := range map[string]string{"shorter": "XY", "filled again before it noticed": "WXYZ"} {
+		t.Run(name, func(t *testing.T) {
+			s := newReplicaScript(t)
+			old, elected := s.node(), s.node()
+			s.store("abc", old, elected)
+			s.store("def", old)
+			s.setRoute(map[int64]*scriptedNode{0: old})
+			p := s.push()
+			p.expectCommit(old, 6)
+			s.store(tail, elected)
+			s.setRoute(map[int64]*scriptedNode{0: elected})
+			p.expectHandled("abcdef" + tail)
+			require.EqualValues(t, 3, p.expectEvent(consumer.EventOffsetMoved).Offset)
+			p.expectCommit(elected, int64(3+len(tail)))
+		})
+	}
 }
 
 func TestPushReportsExpiredMessagesAndReachesNoLag(t *testing.T) {
@@ -188,20 +192,6 @@ func TestPushPassesAnUndecodableRecordOnlyOnceItIsDeadLettered(t *testing.T) {
 	p.expectHandled("abde")
 	p.expectCommit(master, 5)
 	s.change(func() { assert.Equal(t, []int64{1002}, master.deadLetters) })
-}
-
-func TestPushReadsALostTailThatWasFilledAgainBeforeItNoticed(t *testing.T) {
-	s := newReplicaScript(t)
-	old, elected := s.node(), s.node()
-	s.store("abc", old, elected)
-	s.store("def", old)
-	s.setRoute(map[int64]*scriptedNode{0: old})
-	p := s.push()
-	p.expectCommit(old, 6)
-	s.store("WXYZ", elected)
-	s.setRoute(map[int64]*scriptedNode{0: elected})
-	p.expectHandled("abcdefWXYZ")
-	require.EqualValues(t, 3, p.expectEvent(consumer.EventOffsetMoved).Offset)
 }
 
 // A master that acknowledges before it flushes can come back from a power cut with a shorter log.

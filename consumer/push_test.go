@@ -71,7 +71,7 @@ func TestPushRefusesBadSubscriptionsBeforeAnyPull(t *testing.T) {
 
 func TestVerdictOnAFailure(t *testing.T) {
 	t.Parallel()
-	s, cause := defaultSettings(), errors.New("cause")
+	s, cause := &core{settings: defaultSettings()}, errors.New("cause")
 	require.Equal(t, verdict{delay: defaultDelay, cause: cause}, s.judge(cause, 16))
 	require.True(t, s.judge(cause, 17).dead, "16 retries make 17 deliveries")
 	require.True(t, s.judge(RetryAfter(time.Second, nil), 17).dead)

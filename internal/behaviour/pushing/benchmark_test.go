@@ -21,10 +21,10 @@ func BenchmarkConsume(b *testing.B) {
 	s.send(backlog)
 	for name, options := range map[string][]consumer.PushOption{"concurrent": nil, "ordered": {consumer.WithOrdered()}} {
 		b.Run(name, func(b *testing.B) {
-			s.t = b
+			s.T = b
 			b.ReportAllocs()
 			for b.Loop() {
-				s.group = testbed.Name(b)
+				s.Group = testbed.Name(b)
 				var handled atomic.Int64
 				done := make(chan struct{})
 				m := s.start(func(context.Context, *rocketmq.Delivery) error {

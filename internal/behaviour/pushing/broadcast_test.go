@@ -10,16 +10,17 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
+	"github.com/rocketmqgo/rocketmq-go/internal/behaviour/stage"
 )
 
 func TestBroadcastMembersGetEverythingAndResumeFromTheirFile(t *testing.T) {
 	s := newScene(t, 3)
 	s.preload(10)
 	path := filepath.Join(t.TempDir(), "offsets.json")
-	start := func(got *record[int], options ...consumer.PushOption) *member {
+	start := func(got *stage.Log[int], options ...consumer.PushOption) *member {
 		return s.start(collect(got), append(options, consumer.WithBroadcast(), consumer.WithStart(consumer.FromLast()))...).ready()
 	}
-	var inMemory, onDisk record[int]
+	var inMemory, onDisk stage.Log[int]
 	start(&inMemory)
 	m := start(&onDisk, consumer.WithOffsetStore(consumer.NewFileOffsetStore(path)))
 	s.expectOnce(&onDisk, s.send(20))
@@ -40,7 +41,7 @@ func (readOnlyStore) Save(context.Context, string, map[rocketmq.Queue]int64) err
 
 func TestBroadcastGoesOnWhenItsStoreCannotBeWritten(t *testing.T) {
 	s := newScene(t, 2)
-	var got record[int]
+	var got stage.Log[int]
 	m := s.start(collect(&got), consumer.WithBroadcast(), consumer.WithStart(consumer.FromLast()),
 		consumer.WithOffsetStore(readOnlyStore{consumer.NewMemoryOffsetStore()})).ready()
 	s.expectOnce(&got, s.send(10))
@@ -51,12 +52,25 @@ func TestBroadcastGoesOnWhenItsStoreCannotBeWritten(t *testing.T) {
 func TestBroadcastRetriesLocallyAndSaysWhenItGivesUp(t *testing.T) {
 	s := newScene(t, 1)
 	s.send(1)
-	var attempts record[int]
+	var attempts stage.Log[int]
 	m := s.start(func(_ context.Context, d *rocketmq.Delivery) error {
-		attempts.add(d.Attempt)
+		attempts.Add(d.Attempt)
 		return errHandler
 	}, consumer.WithBroadcast(), consumer.WithMaxRetries(2), retryAtOnce())
 	require.ErrorIs(t, m.awaitEvent(consumer.EventDropped).Err, errHandler)
-	require.Equal(t, []int{1, 2, 3}, attempts.all())
-	s.until("no lag", func() bool { return m.Status().Lag() == 0 })
+	require.Equal(t, []int{1, 2, 3}, attempts.All())
+	s.Until("no lag", func() bool { return m.Status().Lag() == 0 })
+}
+
+func TestBroadcastMembersThatShareADedupStoreEachGetEverything(t *testing.T) {
+	s := newScene(t, 1)
+	want := s.send(3)
+	store, err := consumer.NewMemoryDedupStore(10)
+	require.NoError(t, err)
+	for range 2 {
+		var got stage.Log[int]
+		m := s.start(collect(&got), consumer.WithBroadcast(), consumer.WithMiddleware(consumer.Deduplicate(store)))
+		s.expectOnce(&got, want)
+		require.NoError(t, m.stop())
+	}
 }

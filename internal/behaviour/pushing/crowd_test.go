@@ -17,6 +17,7 @@ import (
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/admin"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
+	"github.com/rocketmqgo/rocketmq-go/internal/behaviour/stage"
 	"github.com/rocketmqgo/rocketmq-go/producer"
 	"github.com/rocketmqgo/rocketmq-go/rmqtest"
 )
@@ -24,9 +25,9 @@ import (
 // Clients of one process have what identical containers have in common: address, host name and process id.
 func TestIdenticalMembersOwnDistinctQueues(t *testing.T) {
 	s := newScene(t, 6)
-	var got record[int]
+	var got stage.Log[int]
 	members := []*member{s.start(collect(&got)), s.start(collect(&got)), s.start(collect(&got))}
-	s.until("an even split", func() bool { return !slices.ContainsFunc(members, func(m *member) bool { return !m.reads(2) }) })
+	s.Until("an even split", func() bool { return !slices.ContainsFunc(members, func(m *member) bool { return !m.reads(2) }) })
 	owners, origins := map[rocketmq.Queue]string{}, map[string]bool{}
 	for _, m := range members {
 		origin, _, _ := strings.Cut(m.client.ID(), "#")
@@ -44,15 +45,15 @@ func TestIdenticalMembersOwnDistinctQueues(t *testing.T) {
 func TestSixtyFourGoroutinesSendPauseSubscribeAndCloseWhileRoutesChange(t *testing.T) {
 	t.Parallel()
 	s := faultyScene(t, 2, rmqtest.WithBrokers(2), rmqtest.WithTopic("side", 1))
-	s.clientOptions = []rocketmq.Option{rocketmq.WithRouteInterval(20 * time.Millisecond)}
-	var got, acknowledged record[int]
+	s.ClientOptions = []rocketmq.Option{rocketmq.WithRouteInterval(20 * time.Millisecond)}
+	var got, acknowledged stage.Log[int]
 	m := s.start(collect(&got)).ready()
 	p, err := producer.New(m.client)
 	require.NoError(t, err)
 	var numbers atomic.Int64
 	ignore := func(context.Context, *rocketmq.Delivery) error { return nil }
 	visit := func(ctx context.Context, subscriber consumer.Subscriber, err error) {
-		if assert.NoError(t, err) && assert.NoError(t, subscriber.Subscribe(s.topic, rocketmq.All(), ignore)) {
+		if assert.NoError(t, err) && assert.NoError(t, subscriber.Subscribe(s.Topic, rocketmq.All(), ignore)) {
 			ctx, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
 			defer cancel()
 			_ = subscriber.Run(ctx) // Its last commit may meet the restart.
@@ -60,13 +61,13 @@ func TestSixtyFourGoroutinesSendPauseSubscribeAndCloseWhileRoutesChange(t *testi
 	}
 	send := func(ctx context.Context, _ string) {
 		n := int(numbers.Inc())
-		if _, err := p.Send(ctx, &rocketmq.Message{Topic: s.topic, Body: []byte(strconv.Itoa(n))}); err == nil {
-			acknowledged.add(n)
+		if _, err := p.Send(ctx, &rocketmq.Message{Topic: s.Topic, Body: []byte(strconv.Itoa(n))}); err == nil {
+			acknowledged.Add(n)
 		}
 	}
 	uses := []func(ctx context.Context, group string){
 		send, send,
-		func(context.Context, string) { assert.NoError(t, errors.Join(m.Pause(s.topic), m.Resume())) },
+		func(context.Context, string) { assert.NoError(t, errors.Join(m.Pause(s.Topic), m.Resume())) },
 		func(context.Context, string) { assert.NoError(t, m.SetWorkers(1, 1+len(m.Status().Queues))) },
 		func(ctx context.Context, _ string) {
 			if m.Subscribe("side", rocketmq.All(), ignore) == nil {
@@ -84,7 +85,7 @@ func TestSixtyFourGoroutinesSendPauseSubscribeAndCloseWhileRoutesChange(t *testi
 		},
 		func(ctx context.Context, group string) {
 			poller, err := consumer.NewPoller(m.client, group)
-			if assert.NoError(t, err) && assert.NoError(t, poller.Subscribe(s.topic, rocketmq.All())) {
+			if assert.NoError(t, err) && assert.NoError(t, poller.Subscribe(s.Topic, rocketmq.All())) {
 				_, _ = poller.Poll(ctx, 8, consumer.WaitAtMost(100*time.Millisecond))
 				_ = poller.Close(ctx)
 			}
@@ -101,30 +102,30 @@ func TestSixtyFourGoroutinesSendPauseSubscribeAndCloseWhileRoutesChange(t *testi
 			}
 		})
 	}
-	for _, change := range []func(){func() { s.cluster.CreateTopic(s.topic, 3) }, s.cluster.Broker(0).Restart, func() { s.cluster.AddBroker() }, stop} {
-		goal := got.len() + 100
-		s.until("progress", func() bool { return got.len() >= goal })
+	for _, change := range []func(){func() { s.Cluster.CreateTopic(s.Topic, 3) }, s.Cluster.Broker(0).Restart, func() { s.Cluster.AddBroker() }, stop} {
+		goal := got.Len() + 100
+		s.Until("progress", func() bool { return got.Len() >= goal })
 		change()
 	}
 	users.Wait()
-	s.until("every acknowledged message", func() bool {
+	s.Until("every acknowledged message", func() bool {
 		handled := sorted(&got)
-		return !slices.ContainsFunc(acknowledged.all(), func(n int) bool { _, found := slices.BinarySearch(handled, n); return !found })
+		return !slices.ContainsFunc(acknowledged.All(), func(n int) bool { _, found := slices.BinarySearch(handled, n); return !found })
 	})
 }
 
 func TestTopicThatMayNotBeReadIsReported(t *testing.T) {
 	t.Parallel()
 	s := faultyScene(t, 1)
-	var got record[int]
+	var got stage.Log[int]
 	m := s.start(collect(&got), consumer.WithRebalanceInterval(20*time.Millisecond)).ready()
 	denyReads := func(deny bool) {
-		require.NoError(t, admin.New(m.client).UpdateTopic(s.Context(t), s.topic, func(c *admin.TopicConfig) { c.DenyReads = deny }))
+		require.NoError(t, admin.New(m.client).UpdateTopic(s.Context(t), s.Topic, func(c *admin.TopicConfig) { c.DenyReads = deny }))
 	}
 	denyReads(true)
 	want := s.send(3)
 	require.ErrorIs(t, m.awaitEvent(consumer.EventRebalanceFailed).Err, rocketmq.ErrPermissionDenied)
-	s.until("the status to say so", func() bool {
+	s.Until("the status to say so", func() bool {
 		return slices.ContainsFunc(m.Status().Topics, func(t consumer.TopicStatus) bool { return t.State == consumer.StateRefused })
 	})
 	denyReads(false)

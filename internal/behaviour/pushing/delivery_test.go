@@ -12,14 +12,15 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
+	"github.com/rocketmqgo/rocketmq-go/internal/behaviour/stage"
 	"github.com/rocketmqgo/rocketmq-go/internal/testbed"
 )
 
 func TestTwoMembersShare100000Messages(t *testing.T) {
 	s := newScene(t, 8)
-	var got record[int]
+	var got stage.Log[int]
 	a, b := s.start(collect(&got)), s.start(collect(&got))
-	s.until("an even split", func() bool { return a.reads(4) && b.reads(4) })
+	s.Until("an even split", func() bool { return a.reads(4) && b.reads(4) })
 	s.expectOnce(&got, s.send(100_000))
 	for _, m := range []*member{a, b} {
 		for _, q := range m.queues() {
@@ -28,13 +29,13 @@ func TestTwoMembersShare100000Messages(t *testing.T) {
 	}
 	require.NoError(t, a.stop())
 	require.NoError(t, b.stop())
-	require.Equal(t, 100_000, s.committed())
-	require.Equal(t, 100_000, got.len())
+	require.Equal(t, 100_000, s.Stored())
+	require.Equal(t, 100_000, got.Len())
 }
 
 func TestStoredOffsetWinsOverTheStart(t *testing.T) {
 	s := newScene(t, 2)
-	var first, second record[int]
+	var first, second stage.Log[int]
 	m := s.start(collect(&first))
 	s.expectOnce(&first, s.send(20))
 	require.NoError(t, m.stop())
@@ -46,14 +47,14 @@ func TestStoredOffsetWinsOverTheStart(t *testing.T) {
 func TestLastDoesNotReplayAYoungTopic(t *testing.T) {
 	s := newScene(t, 2)
 	old := s.preload(100)
-	var got record[int]
+	var got stage.Log[int]
 	m := s.start(collect(&got), consumer.WithStart(consumer.FromLast())).ready()
 	if !s.Has(testbed.ExactStart) {
 		s.expectOnce(&got, append(old, s.send(1)...))
 		require.NotEmpty(t, m.eventsOf(consumer.EventStartUncertain))
 		return
 	}
-	require.Equal(t, 100, s.committed(), "the start is committed before the consumer is ready")
+	require.Equal(t, 100, s.Stored(), "the start is committed before the consumer is ready")
 	s.expectOnce(&got, s.send(1))
 }
 
@@ -62,31 +63,31 @@ func TestStartFromATime(t *testing.T) {
 	s.Require(t, testbed.ExactStart)
 	s.send(5)
 	start := time.Now().Add(5 * time.Millisecond)
-	s.until("the clock to pass the start", func() bool { return time.Since(start) > 5*time.Millisecond })
+	s.Until("the clock to pass the start", func() bool { return time.Since(start) > 5*time.Millisecond })
 	want := s.preload(5)
-	var got record[int]
+	var got stage.Log[int]
 	s.start(collect(&got), consumer.WithStart(consumer.FromTime(start)))
 	s.expectOnce(&got, want)
 }
 
 func TestMissingTopicIsAwaitedAndReadFromItsBeginning(t *testing.T) {
 	s := newScene(t, 1)
-	s.topic = testbed.Name(t)
-	var got record[int]
+	s.Topic = testbed.Name(t)
+	var got stage.Log[int]
 	m := s.start(collect(&got), consumer.WithStart(consumer.FromLast()))
-	require.Equal(t, s.topic, m.awaitEvent(consumer.EventTopicMissing).Topic)
+	require.Equal(t, s.Topic, m.awaitEvent(consumer.EventTopicMissing).Topic)
 	require.True(t, slices.ContainsFunc(m.Status().Topics, func(topic consumer.TopicStatus) bool {
-		return topic.Topic == s.topic && topic.State == consumer.StateTopicMissing
+		return topic.Topic == s.Topic && topic.State == consumer.StateTopicMissing
 	}))
-	s.CreateTopic(t, s.topic, 2)
+	s.CreateTopic(t, s.Topic, 2)
 	s.expectOnce(&got, s.send(10))
 }
 
 func TestNewQueuesAreReadFromTheirBeginning(t *testing.T) {
 	s := newScene(t, 1)
-	var got record[int]
+	var got stage.Log[int]
 	m := s.start(collect(&got), consumer.WithStart(consumer.FromLast())).ready()
-	s.CreateTopic(t, s.topic, 4)
+	s.CreateTopic(t, s.Topic, 4)
 	s.expectOnce(&got, s.send(20))
 	require.Len(t, m.queues(), 4)
 }
@@ -107,11 +108,11 @@ func TestFiltersLeaveNoLag(t *testing.T) {
 				m.Tag, m.Properties = tags[n%4], map[string]string{"n": strconv.Itoa(n)}
 			})
 			s.send(1000, func(_ int, m *rocketmq.Message) { m.Tag = "other" })
-			var got record[int]
+			var got stage.Log[int]
 			m := s.member(consumer.WithCommitInterval(20 * time.Millisecond))
-			require.NoError(t, m.Subscribe(s.topic, test.filter, collect(&got)))
+			require.NoError(t, m.Subscribe(s.Topic, test.filter, collect(&got)))
 			m.run()
-			s.until("the offset to pass what is filtered out", func() bool { return s.committed() == 1012 })
+			s.Until("the offset to pass what is filtered out", func() bool { return s.Stored() == 1012 })
 			require.Equal(t, test.want, sorted(&got))
 			require.Zero(t, m.Status().Lag())
 		})
@@ -121,80 +122,80 @@ func TestFiltersLeaveNoLag(t *testing.T) {
 func TestBatchHandler(t *testing.T) {
 	s := newScene(t, 2)
 	want := s.send(300)
-	var got, sizes record[int]
+	var got, sizes stage.Log[int]
 	m := s.member(consumer.WithBatchSize(7))
-	require.NoError(t, m.SubscribeBatch(s.topic, rocketmq.All(), func(_ context.Context, batch []*rocketmq.Delivery) error {
+	require.NoError(t, m.SubscribeBatch(s.Topic, rocketmq.All(), func(_ context.Context, batch []*rocketmq.Delivery) error {
 		if slices.ContainsFunc(batch, func(d *rocketmq.Delivery) bool { return numberOf(d) == 150 && d.Attempt == 1 }) {
 			return consumer.RetryAfter(time.Second, nil)
 		}
-		sizes.add(len(batch))
+		sizes.Add(len(batch))
 		for _, d := range batch {
 			assert.Equal(t, batch[0].Queue, d.Queue)
-			got.add(numberOf(d))
+			got.Add(numberOf(d))
 		}
 		return nil
 	}))
 	m.run()
 	s.expectOnce(&got, want)
-	require.Equal(t, 7, slices.Max(sizes.all()))
+	require.Equal(t, 7, slices.Max(sizes.All()))
 }
 
 func TestMiddlewareAndHooksWrapTheHandler(t *testing.T) {
 	s := newScene(t, 1)
 	s.send(1)
 	type key struct{}
-	var trail record[string]
-	s.clientOptions = []rocketmq.Option{rocketmq.WithHooks(rocketmq.Hooks{
+	var trail stage.Log[string]
+	s.ClientOptions = []rocketmq.Option{rocketmq.WithHooks(rocketmq.Hooks{
 		BeforeHandle: func(ctx context.Context, _ *rocketmq.HandleInfo) context.Context {
 			return context.WithValue(ctx, key{}, "hook")
 		},
 		AfterHandle: func(_ context.Context, info *rocketmq.HandleInfo, outcome rocketmq.HandleOutcome) {
 			assert.NoError(t, outcome.Err)
-			trail.add("after " + info.Group)
+			trail.Add("after " + info.Group)
 		},
 	})}
 	named := func(name string) consumer.Middleware {
 		return func(next consumer.Handler) consumer.Handler {
 			return func(ctx context.Context, d *rocketmq.Delivery) error {
-				trail.add(name)
+				trail.Add(name)
 				return next(ctx, d)
 			}
 		}
 	}
 	s.start(func(ctx context.Context, _ *rocketmq.Delivery) error {
-		trail.add("handler under " + ctx.Value(key{}).(string))
+		trail.Add("handler under " + ctx.Value(key{}).(string))
 		return nil
 	}, consumer.WithMiddleware(named("outer"), named("middle")), consumer.WithMiddleware(named("inner")))
-	s.until("the call", func() bool { return trail.len() == 5 })
-	require.Equal(t, []string{"outer", "middle", "inner", "handler under hook", "after " + s.group}, trail.all())
+	s.Until("the call", func() bool { return trail.Len() == 5 })
+	require.Equal(t, []string{"outer", "middle", "inner", "handler under hook", "after " + s.Group}, trail.All())
 }
 
 func TestSubscribePauseAndUnsubscribeWhileRunning(t *testing.T) {
 	s := newScene(t, 2)
 	other := sceneOn(t, s.Bed, 1)
-	var got, gotOther record[int]
-	var assignments record[consumer.Assignment]
-	m := s.start(collect(&got), consumer.WithAssignmentHook(assignments.add)).ready()
-	require.NoError(t, m.Subscribe(other.topic, rocketmq.All(), collect(&gotOther)))
+	var got, gotOther stage.Log[int]
+	var assignments stage.Log[consumer.Assignment]
+	m := s.start(collect(&got), consumer.WithAssignmentHook(assignments.Add)).ready()
+	require.NoError(t, m.Subscribe(other.Topic, rocketmq.All(), collect(&gotOther)))
 	m.ready()
-	require.Equal(t, []string{s.topic, other.topic}, []string{assignments.all()[0].Topic, assignments.all()[1].Topic})
-	require.Len(t, assignments.all()[0].Queues, 2)
+	require.Equal(t, []string{s.Topic, other.Topic}, []string{assignments.All()[0].Topic, assignments.All()[1].Topic})
+	require.Len(t, assignments.All()[0].Queues, 2)
 
-	require.NoError(t, m.Pause(s.topic))
+	require.NoError(t, m.Pause(s.Topic))
 	want := s.send(10)
-	s.until("the paused topic to be buffered", func() bool { return m.queues()[0].Buffered+m.queues()[1].Buffered == 10 })
+	s.Until("the paused topic to be buffered", func() bool { return m.queues()[0].Buffered+m.queues()[1].Buffered == 10 })
 	s.expectOnce(&gotOther, other.send(10))
 	require.Equal(t, consumer.StatePaused, m.queues()[0].State)
-	require.Zero(t, got.len())
+	require.Zero(t, got.Len())
 	require.NoError(t, m.Resume())
 	s.expectOnce(&got, want)
 
-	require.NoError(t, m.Unsubscribe(s.Context(t), s.topic))
+	require.NoError(t, m.Unsubscribe(s.Context(t), s.Topic))
 	want = s.send(10)
 	other.send(1)
 	s.expectOnce(&gotOther, span(0, 11))
-	var again record[int]
-	require.NoError(t, m.Subscribe(s.topic, rocketmq.All(), collect(&again)))
+	var again stage.Log[int]
+	require.NoError(t, m.Subscribe(s.Topic, rocketmq.All(), collect(&again)))
 	s.expectOnce(&again, want)
-	require.Equal(t, 10, got.len())
+	require.Equal(t, 10, got.Len())
 }

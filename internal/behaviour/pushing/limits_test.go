@@ -11,6 +11,7 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
+	"github.com/rocketmqgo/rocketmq-go/internal/behaviour/stage"
 )
 
 func TestWorkerRateAndMemoryLimitsHoldTogether(t *testing.T) {
@@ -30,7 +31,7 @@ func TestWorkerRateAndMemoryLimitsHoldTogether(t *testing.T) {
 		return nil
 	}, consumer.WithWorkers(1), consumer.WithRateLimit(50), consumer.WithBufferBytes(limit))
 	most := 0
-	s.until("a full buffer and some progress", func() bool {
+	s.Until("a full buffer and some progress", func() bool {
 		buffered := 0
 		for _, q := range m.Status().Queues {
 			buffered += q.BufferedBytes
@@ -46,14 +47,14 @@ func TestRateLimitCountsTheMessagesOfABatch(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t, 2)
 			want := s.send(100)
-			var got record[int]
+			var got stage.Log[int]
 			began := time.Now()
 			m := s.member(mode, consumer.WithRateLimit(200), consumer.WithBatchSize(10))
-			require.NoError(t, m.SubscribeBatch(s.topic, rocketmq.All(), func(_ context.Context, batch []*rocketmq.Delivery) error {
+			require.NoError(t, m.SubscribeBatch(s.Topic, rocketmq.All(), func(_ context.Context, batch []*rocketmq.Delivery) error {
 				for _, d := range batch {
-					got.add(numberOf(d))
+					got.Add(numberOf(d))
 				}
-				assert.LessOrEqual(t, float64(got.len()), 2+200*time.Since(began).Seconds())
+				assert.LessOrEqual(t, float64(got.Len()), 2+200*time.Since(began).Seconds())
 				return nil
 			}))
 			m.run()
@@ -65,7 +66,7 @@ func TestRateLimitCountsTheMessagesOfABatch(t *testing.T) {
 func TestBufferIsBoundedByCount(t *testing.T) {
 	s := newScene(t, 1)
 	want := s.preload(100)
-	var got record[int]
+	var got stage.Log[int]
 	held := newGate(t)
 	m := s.start(func(ctx context.Context, d *rocketmq.Delivery) error {
 		held.wait()
@@ -88,16 +89,16 @@ func TestWorkersCanChangeWhileRunningAndNeverSlowAnotherGroup(t *testing.T) {
 		held.wait()
 		return nil
 	}, consumer.WithWorkerRange(1, 3))
-	s.until("three calls", func() bool { return running.Load() == 3 })
+	s.Until("three calls", func() bool { return running.Load() == 3 })
 
-	var got record[int]
+	var got stage.Log[int]
 	blocked.neighbour(collect(&got))
 	s.expectOnce(&got, want)
 	require.EqualValues(t, 3, running.Load())
 
 	require.NoError(t, blocked.SetWorkers(2, 7))
-	s.until("seven calls", func() bool { return running.Load() == 7 })
+	s.Until("seven calls", func() bool { return running.Load() == 7 })
 	require.NoError(t, blocked.SetWorkers(1, 2))
 	held.open()
-	s.until("two workers to finish the rest", func() bool { return running.Load() == 40 && len(blocked.Status().Workers) == 2 })
+	s.Until("two workers to finish the rest", func() bool { return running.Load() == 40 && len(blocked.Status().Workers) == 2 })
 }

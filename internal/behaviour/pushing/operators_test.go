@@ -12,24 +12,19 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
+	"github.com/rocketmqgo/rocketmq-go/internal/behaviour/stage"
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
 )
 
-func (m *member) runningInfo() protocol.RunningInfo {
-	s := m.scene
-	info, err := protocol.DecodeRunningInfo(s.ask(protocol.ReqRunningInfo, &protocol.RunningInfoRequest{Group: s.group, ClientID: m.client.ID(), Stacks: true}))
-	require.NoError(s.t, err)
-	return info
-}
+func (m *member) runningInfo() protocol.RunningInfo { return m.scene.RunningInfo(m.client.ID()) }
 
 // neighbour runs a member of a new group on the client of m.
 func (m *member) neighbour(handler consumer.Handler, options ...consumer.PushOption) *member {
-	s := *m.scene
-	s.group = s.Group(s.t)
-	push, err := consumer.NewPush(m.client, s.group, append(options, consumer.WithStart(consumer.FromFirst()))...)
-	require.NoError(s.t, err)
-	require.NoError(s.t, push.Subscribe(s.topic, rocketmq.All(), handler))
-	return (&member{PushConsumer: push, scene: &s, client: m.client}).run()
+	s := m.scene.newGroup(m.scene.Topic)
+	push, err := consumer.NewPush(m.client, s.Group, append(options, consumer.WithStart(consumer.FromFirst()))...)
+	require.NoError(s.T, err)
+	require.NoError(s.T, push.Subscribe(s.Topic, rocketmq.All(), handler))
+	return (&member{PushConsumer: push, scene: s, client: m.client}).run()
 }
 
 func TestRunningInfoShowsOneGroupAlone(t *testing.T) {
@@ -42,8 +37,8 @@ func TestRunningInfoShowsOneGroupAlone(t *testing.T) {
 		}
 		return nil
 	}, consumer.WithWorkers(2), consumer.WithStallThreshold(50*time.Millisecond))
-	other := m.neighbour(collect(new(record[int]))).ready()
-	s.until("the others to be handled", func() bool {
+	other := m.neighbour(collect(new(stage.Log[int]))).ready()
+	s.Until("the others to be handled", func() bool {
 		q := m.ready().queues()[0]
 		return q.Offset == 3 && q.Lag == 2 && q.Buffered == 1
 	})
@@ -53,25 +48,25 @@ func TestRunningInfoShowsOneGroupAlone(t *testing.T) {
 	require.EqualValues(t, protocol.ConsumeTypePush, info.Properties[protocol.InfoConsumeType])
 	require.EqualValues(t, "2", info.Properties[protocol.InfoWorkers])
 	require.Len(t, info.Subscriptions, 2, "the topic and the retry topic")
-	queue := info.Queues[protocol.Queue{Topic: s.topic, BrokerName: blocker.Queue.Broker}]
+	queue := info.Queues[protocol.Queue{Topic: s.Topic, BrokerName: blocker.Queue.Broker}]
 	require.EqualValues(t, 3, queue.CommitOffset)
 	require.Contains(t, queue.Stalled, blocker.MessageID)
-	require.Positive(t, info.Status[s.topic].PullTPS)
-	require.Positive(t, info.Status[s.topic].OKTPS)
+	require.Positive(t, info.Status[s.Topic].PullTPS)
+	require.Positive(t, info.Status[s.Topic].OKTPS)
 	require.Len(t, info.Workers, 1)
 	require.Equal(t, []string{blocker.Name, blocker.MessageID}, []string{info.Workers[0].Name, info.Workers[0].MessageID})
 	require.GreaterOrEqual(t, info.Workers[0].BusyMillis, int64(50))
-	for _, want := range []string{"ConsumeMessageThread_" + s.group + "_2", "(*gate).wait", "RebalanceService", "PullMessageService"} {
+	for _, want := range []string{"ConsumeMessageThread_" + s.Group + "_2", "(*gate).wait", "RebalanceService", "PullMessageService"} {
 		require.Contains(t, info.Stacks, want)
 	}
-	require.NotContains(t, info.Stacks, other.scene.group)
+	require.NotContains(t, info.Stacks, other.scene.Group)
 	require.NotContains(t, other.runningInfo().Stacks, "(*gate).wait")
 }
 
 func TestBusyMembersAnswerAndObeyAtOnce(t *testing.T) {
 	s := newScene(t, 4)
 	want := s.send(2000)
-	got := make([]record[int], 5)
+	got := make([]stage.Log[int], 5)
 	members := []*member{s.start(collect(&got[0]), consumer.WithRateLimit(2000))}
 	for i := 1; i < len(got); i++ {
 		members = append(members, members[0].neighbour(collect(&got[i]), consumer.WithRateLimit(2000)))
@@ -80,7 +75,7 @@ func TestBusyMembersAnswerAndObeyAtOnce(t *testing.T) {
 	for i, m := range members {
 		m.ready()
 		wg.Go(func() {
-			for n := 0; got[i].len() < len(want) && n < 200; n++ {
+			for n := 0; got[i].Len() < len(want) && n < 200; n++ {
 				assert.NoError(t, m.Pause())
 				assert.NoError(t, m.SetWorkers(1, 1+n%8))
 				assert.NoError(t, m.Resume())
@@ -103,20 +98,20 @@ func TestBusyMembersAnswerAndObeyAtOnce(t *testing.T) {
 func TestConsumeDirectly(t *testing.T) {
 	s := newScene(t, 1)
 	s.send(1)
-	var seen record[*rocketmq.Delivery]
+	var seen stage.Log[*rocketmq.Delivery]
 	m := s.start(func(_ context.Context, d *rocketmq.Delivery) error {
-		if seen.add(d); seen.len() == 3 {
+		if seen.Add(d); seen.Len() == 3 {
 			panic("the third time")
 		}
 		return nil
 	})
-	s.until("the delivery", func() bool { return seen.len() == 1 })
+	s.Until("the delivery", func() bool { return seen.Len() == 1 })
 	for _, want := range []protocol.ConsumeResult{protocol.ConsumeSuccess, protocol.ConsumeThrew} {
 		var result protocol.ConsumedDirectly
-		request := &protocol.ConsumeDirectlyRequest{Group: s.group, ClientID: m.client.ID(), OffsetID: seen.all()[0].OffsetID(), Topic: s.topic}
-		require.NoError(t, protocol.DecodeBody(s.ask(protocol.ReqConsumeDirectly, request), &result))
+		request := &protocol.ConsumeDirectlyRequest{Group: s.Group, ClientID: m.client.ID(), OffsetID: seen.All()[0].OffsetID(), Topic: s.Topic}
+		require.NoError(t, protocol.DecodeBody(s.Operate(protocol.ReqConsumeDirectly, request), &result))
 		require.Equal(t, want, result.Result)
-		require.Equal(t, seen.all()[0].ID, seen.last(1)[0].ID)
+		require.Equal(t, seen.All()[0].ID, seen.Last(1)[0].ID)
 	}
 }
 
@@ -124,14 +119,14 @@ func TestOffsetResetIsObeyed(t *testing.T) {
 	for name, mode := range map[string]consumer.PushOption{"concurrent": consumer.WithWorkers(2), "ordered": consumer.WithOrdered()} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t, 1)
-			var got record[int]
+			var got stage.Log[int]
 			m := s.start(collect(&got), mode, consumer.WithCommitInterval(20*time.Millisecond))
 			want := s.send(10)
-			s.until("a commit", func() bool { return s.committed() == 10 })
-			s.ask(protocol.ReqResetOffsets, &protocol.ResetOffsetsRequest{Topic: s.topic, Group: s.group, Time: 1, Force: true, QueueID: -1, Offset: -1})
+			s.Until("a commit", func() bool { return s.Stored() == 10 })
+			s.Operate(protocol.ReqResetOffsets, &protocol.ResetOffsetsRequest{Topic: s.Topic, Group: s.Group, Time: 1, Force: true, QueueID: -1, Offset: -1})
 			s.send(1) // wakes the parked pull, which hears of no reset
 			require.Zero(t, m.awaitEvent(consumer.EventOffsetMoved).Offset)
-			s.until("the second reading", func() bool { return got.len() >= 21 && s.committed() == 11 })
+			s.Until("the second reading", func() bool { return got.Len() >= 21 && s.Stored() == 11 })
 			require.Equal(t, slices.Sorted(slices.Values(slices.Concat(want, want))), sorted(&got)[:20])
 		})
 	}
@@ -141,20 +136,20 @@ func TestDifferentSubscriptionsAreReported(t *testing.T) {
 	s := newScene(t, 2)
 	start := func(tags ...string) *member {
 		m := s.member()
-		require.NoError(t, m.Subscribe(s.topic, rocketmq.Tags(tags...), collect(new(record[int]))))
+		require.NoError(t, m.Subscribe(s.Topic, rocketmq.Tags(tags...), collect(new(stage.Log[int]))))
 		return m.run().ready()
 	}
 	first, second := start("paid", "sent"), start("refunded")
 	var conflict *consumer.Conflict
 	require.ErrorAs(t, second.awaitEvent(consumer.EventSubscriptionConflict).Err, &conflict)
-	require.Equal(t, consumer.Conflict{Topic: s.topic, Member: first.client.ID(), Ours: "refunded", Theirs: "paid||sent"}, *conflict)
+	require.Equal(t, consumer.Conflict{Topic: s.Topic, Member: first.client.ID(), Ours: "refunded", Theirs: "paid||sent"}, *conflict)
 	require.ErrorContains(t, first.awaitEvent(consumer.EventSubscriptionConflict).Err, `"refunded"`)
 
 	require.NoError(t, second.stop())
 	third := start("sent", "paid")
-	s.until("agreement", func() bool { return first.reads(1) && len(first.Status().Conflicts) == 0 })
+	s.Until("agreement", func() bool { return first.reads(1) && len(first.Status().Conflicts) == 0 })
 	require.Empty(t, third.eventsOf(consumer.EventSubscriptionConflict))
 	topics := first.Status().Topics
-	owners := topics[slices.IndexFunc(topics, func(topic consumer.TopicStatus) bool { return topic.Topic == s.topic })].Owners
+	owners := topics[slices.IndexFunc(topics, func(topic consumer.TopicStatus) bool { return topic.Topic == s.Topic })].Owners
 	require.Equal(t, map[rocketmq.Queue]string{first.queues()[0].Queue: first.client.ID(), third.queues()[0].Queue: third.client.ID()}, owners)
 }

@@ -12,38 +12,39 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
+	"github.com/rocketmqgo/rocketmq-go/internal/behaviour/stage"
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
 )
 
 func TestOrderedRetriesInPlace(t *testing.T) {
 	s := newScene(t, 1)
 	s.send(2)
-	var calls record[int]
+	var calls stage.Log[int]
 	third := newGate(t)
 	m := s.start(func(_ context.Context, d *rocketmq.Delivery) error {
-		if calls.add(numberOf(d)); numberOf(d) == 0 && d.Attempt < 3 {
+		if calls.Add(numberOf(d)); numberOf(d) == 0 && d.Attempt < 3 {
 			return consumer.RetryAfter(50*time.Millisecond, errHandler)
 		}
 		third.wait()
 		return nil
 	}, consumer.WithOrdered(), consumer.WithCommitInterval(5*time.Millisecond))
-	s.until("the third attempt", func() bool { return calls.len() == 3 })
+	s.Until("the third attempt", func() bool { return calls.Len() == 3 })
 	q := m.awaitState(consumer.StateRetrying)
 	require.ErrorIs(t, q.Err, errHandler)
 	require.True(t, q.Locked)
-	require.Zero(t, s.committed())
+	require.Zero(t, s.Stored())
 	third.open()
-	s.until("both to be committed", func() bool { return s.committed() == 2 })
-	require.Equal(t, []int{0, 0, 0, 1}, calls.all())
+	s.Until("both to be committed", func() bool { return s.Stored() == 2 })
+	require.Equal(t, []int{0, 0, 0, 1}, calls.All())
 }
 
 func TestOrderedWaitsForATimedOutCall(t *testing.T) {
 	s := newScene(t, 1)
 	s.send(2)
-	var calls record[int]
+	var calls stage.Log[int]
 	slow := newGate(t)
 	m := s.start(func(ctx context.Context, d *rocketmq.Delivery) error {
-		if calls.add(numberOf(d)); calls.len() > 1 {
+		if calls.Add(numberOf(d)); calls.Len() > 1 {
 			return nil
 		}
 		<-ctx.Done()
@@ -51,10 +52,10 @@ func TestOrderedWaitsForATimedOutCall(t *testing.T) {
 		return ctx.Err()
 	}, consumer.WithOrdered(), consumer.WithHandlerTimeout(20*time.Millisecond), consumer.WithStallThreshold(300*time.Millisecond), retryAtOnce())
 	m.awaitState(consumer.StateBlocked)
-	require.Equal(t, []int{0}, calls.all())
+	require.Equal(t, []int{0}, calls.All())
 	slow.open()
-	s.until("the rest", func() bool { return calls.len() == 3 })
-	require.Equal(t, []int{0, 0, 1}, calls.all())
+	s.Until("the rest", func() bool { return calls.Len() == 3 })
+	require.Equal(t, []int{0, 0, 1}, calls.All())
 }
 
 // orderCheck fails the test if a queue has two calls at once, or skips or repeats an offset.
@@ -86,29 +87,29 @@ func TestOrderedMembersComeAndGoWithoutRepeats(t *testing.T) {
 	check.pace.Store(20 * time.Millisecond)
 	a := s.start(check.handle, consumer.WithOrdered()).ready()
 	b := s.start(check.handle, consumer.WithOrdered())
-	s.until("a split in two", func() bool { return a.reads(3) && b.reads(3) })
+	s.Until("a split in two", func() bool { return a.reads(3) && b.reads(3) })
 	c := s.start(check.handle, consumer.WithOrdered())
-	s.until("a split in three", func() bool { return a.reads(2) && b.reads(2) && c.reads(2) })
+	s.Until("a split in three", func() bool { return a.reads(2) && b.reads(2) && c.reads(2) })
 	require.NoError(t, a.stop())
 	require.NoError(t, b.stop())
-	s.until("the last member to have all", func() bool { return c.reads(6) })
+	s.Until("the last member to have all", func() bool { return c.reads(6) })
 	check.pace.Store(0)
-	s.until("every message", func() bool { return s.committed() == total })
+	s.Until("every message", func() bool { return s.Stored() == total })
 	require.EqualValues(t, total, check.calls.Load())
 }
 
 // lockAsStranger locks or unlocks q in the name of a client that does not exist, and reports whether it got the lock.
 func (s *scene) lockAsStranger(code int32, q rocketmq.Queue) bool {
-	body := protocol.LockQueues{Group: s.group, ClientID: "stranger", Queues: []protocol.Queue{{Topic: q.Topic, BrokerName: q.Broker, ID: int32(q.ID)}}}
-	response, err := s.Call(s.t, s.Masters(s.t)[0], protocol.NewRequest(code, nil, protocol.EncodeBody(body)))
-	require.NoError(s.t, err)
+	body := protocol.LockQueues{Group: s.Group, ClientID: "stranger", Queues: []protocol.Queue{{Topic: q.Topic, BrokerName: q.Broker, ID: int32(q.ID)}}}
+	response, err := s.Call(s.T, s.Masters(s.T)[0], protocol.NewRequest(code, nil, protocol.EncodeBody(body)))
+	require.NoError(s.T, err)
 	var granted protocol.LockedQueues
 	return protocol.DecodeBody(response.Body, &granted) == nil && len(granted.Queues) == 1
 }
 
 func TestOrderedQueueWaitsForAnotherOwnersLock(t *testing.T) {
 	s := newScene(t, 1)
-	var got record[int]
+	var got stage.Log[int]
 	earlier := s.start(collect(&got), consumer.WithOrdered()).ready()
 	queue := earlier.queues()[0].Queue
 	require.False(t, s.lockAsStranger(protocol.ReqLockQueues, queue))
@@ -118,7 +119,7 @@ func TestOrderedQueueWaitsForAnotherOwnersLock(t *testing.T) {
 	want := s.send(3)
 	m := s.start(collect(&got), consumer.WithOrdered(), consumer.WithStallThreshold(100*time.Millisecond))
 	m.awaitStall(string(consumer.StateLockNotHeld))
-	require.Zero(t, got.len())
+	require.Zero(t, got.Len())
 	s.lockAsStranger(protocol.ReqUnlockQueues, queue)
 	s.expectOnce(&got, want)
 }

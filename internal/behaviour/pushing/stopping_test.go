@@ -11,30 +11,31 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
+	"github.com/rocketmqgo/rocketmq-go/internal/behaviour/stage"
 	"github.com/rocketmqgo/rocketmq-go/internal/testbed"
 )
 
 func TestLeaverFinishesItsHandlersAndNothingRepeats(t *testing.T) {
 	s := newScene(t, 4)
 	want := s.preload(200)
-	var got record[int]
+	var got stage.Log[int]
 	var running atomic.Int32
 	slow := newGate(t)
 	leaver := s.start(func(ctx context.Context, d *rocketmq.Delivery) error {
 		running.Inc()
 		slow.wait()
 		assert.NoError(t, ctx.Err(), "a handler's context outlives Run's")
-		got.add(numberOf(d))
+		got.Add(numberOf(d))
 		return nil
 	}, consumer.WithWorkers(6))
-	s.until("busy workers", func() bool { return running.Load() == 6 })
+	s.Until("busy workers", func() bool { return running.Load() == 6 })
 	stopped := make(chan error)
 	go func() { stopped <- leaver.stop() }()
 	leaver.awaitState(consumer.StateReleasing)
 	slow.open()
 	require.NoError(t, <-stopped)
-	require.Equal(t, 6, got.len(), "no further call starts")
-	require.Equal(t, 6, s.committed())
+	require.Equal(t, 6, got.Len(), "no further call starts")
+	require.Equal(t, 6, s.Stored())
 	s.start(collect(&got))
 	s.expectOnce(&got, want)
 }
@@ -49,13 +50,13 @@ func TestLongRollingThreeMembersLosesNothing(t *testing.T) {
 func testRolling(t *testing.T, handlerTime time.Duration) {
 	s := newScene(t, 6)
 	want := s.send(3000)
-	var got record[int]
+	var got stage.Log[int]
 	pace := atomic.NewDuration(handlerTime)
 	start := func() *member {
 		return s.start(func(ctx context.Context, d *rocketmq.Delivery) error {
 			select {
 			case <-time.After(pace.Load()):
-				got.add(numberOf(d))
+				got.Add(numberOf(d))
 				return nil
 			case <-ctx.Done():
 				assert.ErrorIs(t, context.Cause(ctx), consumer.ErrQueueLost)
@@ -65,40 +66,40 @@ func testRolling(t *testing.T, handlerTime time.Duration) {
 	}
 	members := []*member{start(), start(), start()}
 	for range 3 {
-		s.until("an even split", func() bool { return members[0].reads(2) && members[1].reads(2) && members[2].reads(2) })
+		s.Until("an even split", func() bool { return members[0].reads(2) && members[1].reads(2) && members[2].reads(2) })
 		require.NoError(t, members[0].stop())
 		members = append(members[1:], start())
 	}
 	pace.Store(0)
 	s.expectAll(&got, want)
-	s.until("all to be committed", func() bool { return s.committed() == len(want) })
+	s.Until("all to be committed", func() bool { return s.Stored() == len(want) })
 }
 
 func TestDrainTimeoutCancelsHandlersAndKeepsTheirMessages(t *testing.T) {
 	s := newScene(t, 1)
 	s.send(3)
-	var got record[int]
-	var causes record[error]
+	var got stage.Log[int]
+	var causes stage.Log[error]
 	m := s.start(func(ctx context.Context, d *rocketmq.Delivery) error {
-		if got.add(numberOf(d)); numberOf(d) == 1 {
+		if got.Add(numberOf(d)); numberOf(d) == 1 {
 			<-ctx.Done()
-			causes.add(context.Cause(ctx))
+			causes.Add(context.Cause(ctx))
 		}
 		return ctx.Err()
 	}, consumer.WithDrainTimeout(100*time.Millisecond))
 	s.expectOnce(&got, span(0, 3))
 	require.ErrorIs(t, m.stop(), consumer.ErrDrainTimeout)
-	require.Equal(t, []error{consumer.ErrDrainTimeout}, causes.all())
-	require.Equal(t, 1, s.committed())
+	require.Equal(t, []error{consumer.ErrDrainTimeout}, causes.All())
+	require.Equal(t, 1, s.Stored())
 }
 
 func TestClosingTheClientDrainsItsConsumers(t *testing.T) {
 	s := newScene(t, 2)
-	var got record[int]
+	var got stage.Log[int]
 	m := s.start(collect(&got), consumer.WithCommitInterval(time.Hour))
 	s.expectOnce(&got, s.send(10))
 	require.NoError(t, m.client.Close(s.Context(t)))
-	require.Equal(t, 10, s.committed())
+	require.Equal(t, 10, s.Stored())
 	require.NoError(t, m.stop())
 	require.ErrorIs(t, m.Run(t.Context()), consumer.ErrAlreadyRun)
 	require.ErrorIs(t, m.WaitReady(t.Context()), rocketmq.ErrClosed)
@@ -107,11 +108,11 @@ func TestClosingTheClientDrainsItsConsumers(t *testing.T) {
 
 func TestCloseDrainsAndEndsRun(t *testing.T) {
 	s := newScene(t, 2)
-	var got record[int]
+	var got stage.Log[int]
 	m := s.start(collect(&got), consumer.WithCommitInterval(time.Hour))
 	s.expectOnce(&got, s.send(10))
 	require.NoError(t, m.Close(s.Context(t)))
-	require.Equal(t, 10, s.committed())
+	require.Equal(t, 10, s.Stored())
 	require.NoError(t, m.Close(s.Context(t)))
 	require.NoError(t, m.stop())
 
@@ -126,9 +127,9 @@ func TestCloseDrainsAndEndsRun(t *testing.T) {
 
 func TestSecondMemberOnOneClientIsRefused(t *testing.T) {
 	s := newScene(t, 1)
-	var got record[int]
+	var got stage.Log[int]
 	m := s.start(collect(&got)).ready()
-	second, err := consumer.NewPush(m.client, s.group)
+	second, err := consumer.NewPush(m.client, s.Group)
 	require.NoError(t, err)
 	require.ErrorContains(t, second.Run(s.Context(t)), "already runs a member")
 	s.expectOnce(&got, s.send(1))

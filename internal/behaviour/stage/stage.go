@@ -1,10 +1,11 @@
-// Package stage sets up the tests of pulling and popping: a topic, a group and messages named by their bodies.
+// Package stage sets up the tests of consumers: a topic, a group and messages named by their bodies.
 package stage
 
 import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -48,7 +49,7 @@ func On(t testing.TB, bed *testbed.Bed, queues int, attributes ...string) *Stage
 	s := &Stage{Bed: bed, T: t, Topic: bed.Topic(t, queues, attributes...), Group: bed.Group(t)}
 	t.Cleanup(func() {
 		if t.Failed() {
-			t.Logf("events: %+v", s.Events.All())
+			t.Logf("last events: %+v", s.Events.Last(50))
 		}
 	})
 	return s
@@ -277,10 +278,17 @@ func (l *Log[T]) Add(entry T) {
 	l.entries = append(l.entries, entry)
 }
 
-func (l *Log[T]) All() []T {
+func (l *Log[T]) All() []T { return l.Last(math.MaxInt) }
+
+// Last returns up to n of the newest entries, oldest first.
+func (l *Log[T]) Last(n int) []T {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return slices.Clone(l.entries)
+	return slices.Clone(l.entries[max(len(l.entries)-n, 0):])
 }
 
-func (l *Log[T]) Len() int { return len(l.All()) }
+func (l *Log[T]) Len() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.entries)
+}
