@@ -57,6 +57,34 @@ func ExamplePushConsumer() {
 	// stopped: <nil>
 }
 
+func ExamplePopConsumer() {
+	client, closeAll := embeddedOrders("paid")
+	defer closeAll()
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+
+	pop, err := consumer.NewPop(client, "jobs", consumer.WithStart(consumer.FromFirst()))
+	if err != nil {
+		log.Panic(err)
+	}
+	err = pop.Subscribe("orders", rocketmq.All(), func(_ context.Context, d *rocketmq.Delivery) error {
+		fmt.Printf("%s, attempt %d\n", d.Body, d.Attempt)
+		if d.Attempt == 1 {
+			return consumer.RetryAfter(10*time.Millisecond, nil)
+		}
+		stop()
+		return nil
+	})
+	if err != nil {
+		log.Panic(err)
+	}
+	fmt.Println("stopped:", pop.Run(ctx))
+	// Output:
+	// paid, attempt 1
+	// paid, attempt 2
+	// stopped: <nil>
+}
+
 func ExampleWithOrdered() {
 	client, closeAll := embeddedOrders("created", "paid", "shipped")
 	defer closeAll()

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/consumer"
 	"github.com/rocketmqgo/rocketmq-go/devserver"
 	"github.com/rocketmqgo/rocketmq-go/producer"
 )
@@ -88,4 +89,24 @@ func ExampleTransactionalProducer_Send() {
 	})
 	fmt.Println(result.State, result.Settled, err)
 	// Output: commit true <nil>
+}
+
+func ExampleDefaultProducer_Request() {
+	ctx := context.Background()
+	client, stop := embeddedClient(ctx)
+	defer stop()
+
+	p := must(producer.New(client))
+	responder := must(consumer.NewPush(client, "pricing", consumer.WithStart(consumer.FromFirst())))
+	err := responder.Subscribe("quotes", rocketmq.All(), func(ctx context.Context, request *rocketmq.Delivery) error {
+		return p.Reply(ctx, request, &rocketmq.Message{Body: fmt.Appendf(nil, "%s costs 3", request.Body)})
+	})
+	if err != nil {
+		panic(err)
+	}
+	go func() { _ = responder.Run(ctx) }() // until the client closes
+
+	reply := must(p.Request(ctx, &rocketmq.Message{Topic: "quotes", Body: []byte("tea")}))
+	fmt.Printf("%s\n", reply.Body)
+	// Output: tea costs 3
 }
