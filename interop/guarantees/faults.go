@@ -14,6 +14,9 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/interop/guarantees/workload"
 )
 
+// ErrUnhealed ends a run without a history. What a server that stays down holds would look lost, and is not.
+var ErrUnhealed = errors.New("a killed server did not start again, so nothing can be judged")
+
 // injection is one step while it is carried out.
 type injection struct {
 	*run
@@ -94,7 +97,10 @@ func (in *injection) failNode(ctx context.Context, node cluster.Node, meanwhile 
 	err := meanwhile(ctx)
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	return errors.Join(err, node.Restart(ctx))
+	if restartErr := node.Restart(ctx); restartErr != nil {
+		err = errors.Join(err, fmt.Errorf("%w: %w", ErrUnhealed, restartErr))
+	}
+	return err
 }
 
 func (in *injection) failMember(ctx context.Context) error {

@@ -84,9 +84,12 @@ func Run(ctx context.Context, c cluster.Cluster, config Config) (*history.Histor
 	if r.recorder == nil {
 		return nil, err
 	}
+	h, readErr := r.recorder.close()
+	if errors.Is(err, ErrUnhealed) {
+		return nil, err
+	}
 	leak := workload.FindLeak(dialer, log)
 	leak.Process = "the producers' process"
-	h, readErr := r.recorder.close()
 	h.Leaks, h.Rules = append(h.Leaks, leak), c.Traits().Rules
 	h.Rules.AttemptTimeout = workload.AttemptTimeout
 	return h, errors.Join(err, readErr)
@@ -128,6 +131,9 @@ func (r *run) withClients(ctx context.Context, client *rocketmq.Client) (err err
 	stopSending := inBackground(ctx, func(ctx context.Context) { r.producers.Send(ctx, r.Seed, r.Rate) })
 	err = r.disturb(ctx)
 	stopSending()
+	if errors.Is(err, ErrUnhealed) {
+		return err
+	}
 	return errors.Join(err, r.drain(ctx))
 }
 
