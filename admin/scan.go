@@ -117,7 +117,7 @@ func (a *Admin) fill(ctx context.Context, c *cursor) (damage error) {
 		}
 		reached := c.next
 		for budget := convert.NewBudget(scanBytes); len(records) > 0; {
-			deliveries, err := budget.Deliveries(a.ns, c.broker.Name, records)
+			deliveries, err := budget.AppendDeliveries(nil, a.ns, c.broker.Name, records)
 			c.buffered, records = append(c.buffered, deliveries...), nil
 			if n := len(deliveries); n > 0 {
 				reached = max(reached, deliveries[n-1].Offset+1)

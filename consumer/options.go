@@ -285,8 +285,8 @@ func WithCommitInterval(d time.Duration) QueueOption {
 	return option(func(s *settings) { s.commitInterval = d })
 }
 
-// WithPullBatchSize sets the most messages asked for in one pull, from 1 to
-// 1024. Apache's brokers send at most 32 unless configured otherwise.
+// WithPullBatchSize sets the most messages asked for at a time, from 1 to 1024.
+// Apache's brokers send 32 per request, so a backlog is asked for in up to 8 at once.
 // The default is 256.
 func WithPullBatchSize(n int) QueueOption {
 	return option(func(s *settings) { s.pullBatch = n })

@@ -35,17 +35,17 @@ func (e *RecordError) Error() string {
 
 func (e *RecordError) Unwrap() error { return e.Err }
 
-// Deliveries is [Budget.Deliveries] with the default budget.
+// Deliveries is [Budget.AppendDeliveries] with the default budget.
 func Deliveries(ns instance.Namespace, brokerName string, records []byte) ([]rocketmq.Delivery, error) {
 	budget := NewBudget(DefaultBudget)
-	return budget.Deliveries(ns, brokerName, records)
+	return budget.AppendDeliveries(nil, ns, brokerName, records)
 }
 
-// Deliveries decodes the records of a response. Bodies that were not compressed share its memory.
+// AppendDeliveries decodes the records of a response. Bodies that were not compressed share its memory.
 // At a bad record it returns those before it and a *RecordError, and at one that it cannot afford, ErrOverBudget.
-func (b *Budget) Deliveries(ns instance.Namespace, brokerName string, records []byte) ([]rocketmq.Delivery, error) {
+func (b *Budget) AppendDeliveries(dst []rocketmq.Delivery, ns instance.Namespace, brokerName string, records []byte) ([]rocketmq.Delivery, error) {
 	count, propertyBytes := measure(records)
-	decoder := decoder{ns: ns, broker: brokerName, out: make([]rocketmq.Delivery, 0, count)}
+	decoder := decoder{ns: ns, broker: brokerName, out: slices.Grow(dst, count)}
 	decoder.text.Grow(propertyBytes)
 	for len(records) > 0 {
 		var record protocol.Record

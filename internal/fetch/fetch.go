@@ -31,6 +31,8 @@ type Request struct {
 	Hold       time.Duration // how long the broker may wait for a message
 	SubVersion int64
 	BrokerID   int64 // the previous Result.SuggestedID
+
+	parts int // see stride; Max is a multiple of it
 }
 
 // Reader pulls for one group. It is safe for concurrent use.
@@ -101,12 +103,12 @@ func (r *Reader) pullFrom(ctx context.Context, addr string, id int64, q protocol
 		header.SysFlag |= protocol.PullFlagHold
 		header.HoldMillis = req.Hold.Milliseconds()
 	}
-	reply, err := r.ask(ctx, addr, q, req, &header)
+	reply, laterBodies, err := r.askInParts(ctx, addr, q, req, header)
 	if err != nil {
 		return Result{}, err
 	}
 	result := Result{Address: addr, FromReplica: id != protocol.MasterID}
-	result.interpret(r.in.Namespace(), req, reply)
+	result.interpret(r.in.Namespace(), req, reply, laterBodies...)
 	return result, nil
 }
 

@@ -41,12 +41,14 @@ type Result struct {
 	SuggestedID    int64
 	Address        string
 	FromReplica    bool
+
+	size int // of the first reply's records
 }
 
 // resetRemark is how a broker tells a reset from an offset out of range.
 const resetRemark = "OFFSET_RESET"
 
-func (r *Result) interpret(ns protocol.Namespace, req Request, reply instance.PullResult) {
+func (r *Result) interpret(ns protocol.Namespace, req Request, reply instance.PullResult, laterBodies ...[]byte) {
 	h := reply.Header
 	r.Next, r.Min, r.Max, r.SuggestedID = h.NextOffset, h.MinOffset, h.MaxOffset, h.SuggestedBrokerID
 	if reply.Code == protocol.PullOffsetMoved {
@@ -54,7 +56,8 @@ func (r *Result) interpret(ns protocol.Namespace, req Request, reply instance.Pu
 		return
 	}
 	if reply.Code == protocol.Success {
-		r.decode(ns, req, reply.Body, h.OffsetDelta)
+		r.size = len(reply.Body)
+		r.decode(ns, req, append([][]byte{reply.Body}, laterBodies...), h.OffsetDelta)
 	}
 	switch {
 	case len(r.Deliveries)+len(r.Undecodable) > 0:
@@ -85,24 +88,24 @@ func (r *Result) interpretMove(offset int64, remark string) {
 	}
 }
 
-func (r *Result) decode(ns protocol.Namespace, req Request, body []byte, offsetDelta int64) {
+func (r *Result) decode(ns protocol.Namespace, req Request, bodies [][]byte, offsetDelta int64) {
 	expected := req.Offset
 	budget := convert.NewBudget(cmp.Or(req.MaxBytes, convert.DefaultBudget))
-	for len(body) > 0 {
-		deliveries, err := budget.Deliveries(ns, req.Queue.Broker, body)
-		for i := range deliveries {
-			deliveries[i].Offset += offsetDelta
-			deliveries[i].Queue = req.Queue
-			expected = deliveries[i].Offset + 1
-		}
-		if r.Deliveries == nil {
-			r.Deliveries = deliveries
-		} else {
-			r.Deliveries = append(r.Deliveries, deliveries...)
+	if len(bodies) > 1 {
+		r.Deliveries = make([]rocketmq.Delivery, 0, req.Max)
+	}
+	for len(bodies) > 0 {
+		known := len(r.Deliveries)
+		var err error
+		r.Deliveries, err = budget.AppendDeliveries(r.Deliveries, ns, req.Queue.Broker, bodies[0])
+		for i := known; i < len(r.Deliveries); i++ {
+			d := &r.Deliveries[i]
+			d.Offset, d.Queue = d.Offset+offsetDelta, req.Queue
+			expected = d.Offset + 1
 		}
 		if err == nil {
-			r.Next = max(r.Next, expected)
-			break
+			r.Next, bodies = max(r.Next, expected), bodies[1:]
+			continue
 		}
 		if errors.Is(err, convert.ErrOverBudget) {
 			r.Next = expected // The rest is pulled again.
@@ -113,10 +116,11 @@ func (r *Result) decode(ns protocol.Namespace, req Request, body []byte, offsetD
 		if bad.Offset += offsetDelta; bad.Offset < expected || bad.Offset >= r.Next {
 			bad.Offset = expected
 		}
-		r.Undecodable, body, expected = append(r.Undecodable, bad), bad.Rest, bad.Offset+1
-		if body == nil {
+		r.Undecodable, bodies[0], expected = append(r.Undecodable, bad), bad.Rest, bad.Offset+1
+		if bad.Rest == nil {
 			// Where the record ends is unknown, so those behind it are pulled again.
 			r.Next = min(r.Next, expected)
+			break
 		}
 	}
 	// An inner batch arrives whole, even when the offset points into it.

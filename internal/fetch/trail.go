@@ -14,6 +14,7 @@ type Trail struct {
 	next     int64     // where the last pull ended
 	address  string    // that answered it
 	doubt    bool      // the log may have changed since a master last confirmed it
+	stride   stride
 }
 
 // Follow is Pull for a reader that goes through a queue. If the tail was lost,
@@ -22,6 +23,7 @@ func (r *Reader) Follow(ctx context.Context, t *Trail, req Request) (Result, err
 	if req.Offset > t.next {
 		t.storedAt = time.Time{} // The reader has skipped ahead, and does not want what lies between.
 	}
+	t.stride.split(&req)
 	result, err := r.Pull(ctx, req)
 	if err != nil {
 		t.doubt = t.doubt || ctx.Err() == nil
@@ -34,6 +36,7 @@ func (r *Reader) Follow(ctx context.Context, t *Trail, req Request) (Result, err
 		}
 		t.doubt = false
 	}
+	t.stride.note(req, result)
 	t.next, t.address = result.Next, result.Address
 	if n := len(result.Deliveries); n > 0 {
 		t.last, t.storedAt = result.Deliveries[n-1].Offset, result.Deliveries[n-1].StoredAt

@@ -59,12 +59,20 @@ func (in *Instance) call(ctx context.Context, pool *remoting.Pool, addr string, 
 	return response, nil
 }
 
-// Oneway queues a request that gets no response. See FlushWrites.
-func (in *Instance) Oneway(ctx context.Context, addr string, request *remoting.Command) error {
-	return in.OnewayWithin(ctx, addr, request, in.config.RequestTimeout)
+// CallAside sends a request that the caller can do without, so it neither connects nor judges the peer by a failure.
+// The channel gets the response, or nil.
+func (in *Instance) CallAside(ctx context.Context, addr string, request *remoting.Command, timeout time.Duration) <-chan *remoting.Command {
+	answer := make(chan *remoting.Command, 1)
+	request, err := in.signed(ctx, request)
+	conn := in.pool.Connected(addr)
+	if err != nil || conn == nil || conn.Go(ctx, request, timeout, func(response *remoting.Command, _ error) { answer <- response }) != nil {
+		answer <- nil
+	}
+	return answer
 }
 
-// OnewayWithin is Oneway with a limit on connecting. Waiting for room to write ends with ctx or the connection.
+// OnewayWithin queues a request that gets no response; see FlushWrites. The timeout is for connecting.
+// Waiting for room to write ends with ctx or the connection.
 func (in *Instance) OnewayWithin(ctx context.Context, addr string, request *remoting.Command, timeout time.Duration) error {
 	request, err := in.signed(ctx, request)
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
 
 // holdSlack allows for Apache's brokers, which look for expired long polls every 5 s.
@@ -35,6 +36,27 @@ func (s *PullMessageService) Pull(ctx context.Context, addr string, header *prot
 	if err != nil {
 		return PullResult{}, err
 	}
+	return s.result(addr, header.Topic, response)
+}
+
+// PullAhead starts a pull that is not held and that the caller can do without. wait returns its result, if it has one.
+func (s *PullMessageService) PullAhead(ctx context.Context, addr string, header protocol.PullRequest) (wait func() (PullResult, bool)) {
+	header.SysFlag, header.HoldMillis = header.SysFlag&^protocol.PullFlagHold, 0
+	answer := s.in.CallAside(ctx, addr, protocol.NewRequest(protocol.ReqPull, &header, nil), s.in.config.RequestTimeout+holdSlack)
+	return func() (PullResult, bool) {
+		select {
+		case response := <-answer:
+			if response != nil {
+				result, err := s.result(addr, header.Topic, response)
+				return result, err == nil
+			}
+		case <-ctx.Done():
+		}
+		return PullResult{}, false
+	}
+}
+
+func (s *PullMessageService) result(addr, topic string, response *remoting.Command) (PullResult, error) {
 	switch response.Code {
 	case protocol.Success, protocol.PullNotFound, protocol.PullRetryImmediately, protocol.PullOffsetMoved:
 		result := PullResult{Code: response.Code, Remark: response.Remark, Body: response.Body}
@@ -43,7 +65,7 @@ func (s *PullMessageService) Pull(ctx context.Context, addr string, header *prot
 		}
 		return result, nil
 	case protocol.TopicNotExist, protocol.SystemBusy, protocol.ServiceNotAvailable, protocol.GoAway:
-		s.in.Suspect(header.Topic)
+		s.in.Suspect(topic)
 	}
 	return PullResult{}, s.in.Refusal(addr, response)
 }

@@ -126,7 +126,7 @@ func (s *Source) decode(m master, reply *remoting.Command, asked time.Time, batc
 }
 
 func decodeAlone(budget *convert.Budget, ns instance.Namespace, broker string, record []byte) (*rocketmq.Delivery, error) {
-	deliveries, err := budget.Deliveries(ns, broker, record)
+	deliveries, err := budget.AppendDeliveries(nil, ns, broker, record)
 	if err != nil || len(deliveries) != 1 {
 		return nil, cmp.Or(err, errInnerBatch)
 	}
