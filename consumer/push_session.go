@@ -282,7 +282,7 @@ func (s *session) describe(q *QueueStatus, busy map[position]WorkerStatus) {
 		q.Blocker = &w
 	}
 
-	noticeable := min(time.Second, s.stallThreshold)
+	noticeable := s.noticeable()
 	switch {
 	case s.lockLost.Load():
 		q.State, q.Err = StateLockNotHeld, errLockLost

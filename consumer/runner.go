@@ -87,9 +87,6 @@ func (r *runner) invoke(ctx context.Context, w *workpool.Worker, c *handlerCall,
 	c.call.Begin(ctx, w, c, r.ordered)
 	err := errHandlerExited
 	defer func() {
-		if value := recover(); value != nil { // a hook's; handle catches the handler's
-			err = newPanicError(value)
-		}
 		if took, abandoned := c.call.End(); !abandoned {
 			c.conclude(took, err)
 		}
@@ -113,9 +110,15 @@ func (l *listener) handle(ctx context.Context, deliveries []*rocketmq.Delivery) 
 		}
 	}()
 	if l.single != nil {
-		return l.single(ctx, deliveries[0])
+		err = l.single(ctx, deliveries[0])
+	} else {
+		err = l.batch(ctx, slices.Clone(deliveries))
 	}
-	return l.batch(ctx, slices.Clone(deliveries))
+	if err != nil {
+		// A nil pointer passed off as an error may panic when it is read. Here that counts as the handler's panic.
+		_, _ = err.Error(), errors.Is(err, errHandlerExited)
+	}
+	return err
 }
 
 // Overdue implements [workpool.Subject].

@@ -217,7 +217,7 @@ func (p *DefaultProducer) finish(s *shipment, r receipt, err error) (Result, err
 			Address: r.addr, Region: string(r.Region), TraceOff: r.TraceOff,
 			Attempts: r.attempts, Elapsed: time.Since(s.born), Err: err,
 		}
-		_ = p.guard("an AfterSend hook", s.topic.name, func() { p.hooks.AfterSend(s.hookCtx, s.hookInfo, outcome) })
+		p.hooks.AfterSend(s.hookCtx, s.hookInfo, outcome)
 	}
 	return result, err
 }

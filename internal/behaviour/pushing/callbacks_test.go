@@ -2,6 +2,7 @@ package pushing_test
 
 import (
 	"context"
+	"io/fs"
 	"testing"
 	"time"
 
@@ -55,6 +56,20 @@ func TestARetryDelayThatPanicsGivesWayToTheDefault(t *testing.T) {
 	}, consumer.WithOrdered(), consumer.WithRetryDelay(func(int) time.Duration { panic("boom") }))
 	s.expectOnce(&attempts, []int{1, 2})
 	require.ErrorContains(t, m.awaitEvent(rocketmq.EventCallbackPanicked).Err, "callbacks_test.go")
+}
+
+func TestANilPointerReturnedAsAnErrorCountsAsAPanic(t *testing.T) {
+	s := newScene(t, 1)
+	s.send(1)
+	var attempts stage.Log[int]
+	m := s.start(func(_ context.Context, d *rocketmq.Delivery) error {
+		if attempts.Add(d.Attempt); d.Attempt == 1 {
+			return (*fs.PathError)(nil)
+		}
+		return nil
+	}, consumer.WithOrdered(), retryAtOnce())
+	s.expectOnce(&attempts, []int{1, 2})
+	require.ErrorContains(t, m.awaitEvent(consumer.EventHandlerPanicked).Err, "nil pointer")
 }
 
 type brokenDedupStore struct{ consumer.DedupStore }
