@@ -26,6 +26,10 @@ func (f *Fields) AddBytes(key string, value []byte) { addField(f, key, value) }
 
 // AddInt appends a field holding a decimal number.
 func (f *Fields) AddInt(key string, value int64) {
+	if 0 <= value && value <= 9 { // most are
+		addField(f, key, "0123456789"[value:value+1])
+		return
+	}
 	var digits [20]byte
 	addField(f, key, strconv.AppendInt(digits[:0], value, 10))
 }
@@ -41,13 +45,12 @@ func addField[V string | []byte](f *Fields, key string, value V) {
 		f.badKey = true
 		return
 	}
-	if f.buf == nil {
-		f.buf = make([]byte, 0, 256)
+	buf := f.buf
+	if buf == nil {
+		buf = make([]byte, 0, 256)
 	}
-	f.buf = binary.BigEndian.AppendUint16(f.buf, uint16(len(key)))
-	f.buf = append(f.buf, key...)
-	f.buf = binary.BigEndian.AppendUint32(f.buf, uint32(len(value)))
-	f.buf = append(f.buf, value...)
+	buf = append(binary.BigEndian.AppendUint16(buf, uint16(len(key))), key...)
+	f.buf = append(binary.BigEndian.AppendUint32(buf, uint32(len(value))), value...)
 }
 
 // Reset empties the list and keeps its memory for reuse.

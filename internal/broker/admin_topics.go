@@ -89,7 +89,7 @@ func parseAttributeEdits(text string) (map[string]string, error) {
 		values, known := allowed[strings.TrimLeft(key, "+-")]
 		switch {
 		case !known || strings.LastIndexAny(key, "+-") > 0:
-			return nil, refuse(protocol.InvalidParameter, "the attribute %.80q is not supported: use +message.type=TYPE or -message.type", edit)
+			return nil, refuse(protocol.InvalidParameter, "the attribute %.80q is not supported: only message.type can be set (+) or removed (-)", edit)
 		case key[0] != '-' && !slices.Contains(values, value):
 			return nil, refuse(protocol.InvalidParameter, "the attribute %.80q is not supported: the value must be one of %v", edit, values)
 		}

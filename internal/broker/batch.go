@@ -17,7 +17,7 @@ const maxPooledBatch = 2 << 20
 type put struct {
 	// record borrows its bytes, and is encoded after the features have seen it.
 	record protocol.Record
-	// entry gets its Record from record.
+	// entry gets its Message from record.
 	entry store.Entry
 	// token is the send's idempotency token, if it has one.
 	token []byte
@@ -51,11 +51,11 @@ type batch struct {
 	newGroups map[string]*protocol.GroupConfig
 	lastTopic *protocol.TopicConfig
 
-	put                 put
-	keys                []byte // the unique keys of sends
-	properties, encoded []byte
-	response            remoting.Command
-	committed           func()
+	put             put
+	keys            []byte // the unique keys of sends
+	properties, ids []byte
+	response        remoting.Command
+	committed       func()
 }
 
 func (b *Broker) newBatch() *batch {
@@ -79,13 +79,12 @@ func (w *batch) add(special bool) (entry, size int, err error) {
 	if err := checkPropertiesSize(len(p.record.Properties)); err != nil {
 		return 0, 0, err
 	}
-	w.encoded = p.record.Append(w.encoded[:0])
-	p.entry.Record = w.encoded
+	p.entry.Message = &p.record
 	entry = w.entries.Add(p.entry)
 	if p.settle != nil {
 		w.settlers[entry] = p.settle
 	}
-	return entry, len(w.encoded), nil
+	return entry, p.record.Size(), nil
 }
 
 func checkPropertiesSize(size int) error {

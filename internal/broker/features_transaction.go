@@ -32,7 +32,7 @@ func (f *features) endTransaction(_ *session, req *server.Request) error {
 		return invalid(err)
 	}
 	to := req.Responder
-	return f.broker.read(func() {
+	return f.broker.read(to, func() {
 		f.transactions.End(&h, func(err error) { acknowledge(to, featureError(err)) })
 	})
 }

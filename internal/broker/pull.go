@@ -49,7 +49,7 @@ func (b *Broker) pull(s *session, req *server.Request) error {
 	if target, reset := b.offsets.TakeReset(p.key); reset {
 		// A consumer that started from the new offset need not be interrupted.
 		if h.Offset != target || (commits && h.CommitOffset != target) || (!commits && target != 0) {
-			p.answer(protocol.PullOffsetMoved, "OFFSET_RESET", target, b.store.Bounds(p.read.Queue), nil)
+			p.answer(protocol.PullOffsetMoved, "OFFSET_RESET", target, b.store.Bounds(p.read.Queue))
 			return nil
 		}
 	}
@@ -57,7 +57,7 @@ func (b *Broker) pull(s *session, req *server.Request) error {
 		b.offsets.Note(p.key, h.CommitOffset)
 	}
 	if p.hasMessages() {
-		return b.read(p.readMessages)
+		return b.read(p.to, p.readMessages)
 	}
 	return nil
 }
@@ -133,17 +133,17 @@ func (p *pull) hasMessages() bool {
 	bounds, offset := p.broker.store.Bounds(p.read.Queue), p.read.Offset
 	switch {
 	case offset < bounds.Min:
-		p.answer(protocol.PullOffsetMoved, "OFFSET_TOO_SMALL", bounds.Min, bounds, nil)
+		p.answer(protocol.PullOffsetMoved, "OFFSET_TOO_SMALL", bounds.Min, bounds)
 	case offset > bounds.Max && p.broker.isLeader(): // A follower may be behind its consumer, who must not rewind.
-		p.answer(protocol.PullOffsetMoved, "OFFSET_OVERFLOW_BADLY", bounds.Max, bounds, nil)
+		p.answer(protocol.PullOffsetMoved, "OFFSET_OVERFLOW_BADLY", bounds.Max, bounds)
 	case offset < bounds.Max:
 		return true
 	case time.Now().Before(p.holdUntil):
 		p.hold()
 	case offset != p.asked:
-		p.answer(protocol.PullRetryImmediately, "NO_MATCHED_MESSAGE", offset, bounds, nil)
+		p.answer(protocol.PullRetryImmediately, "NO_MATCHED_MESSAGE", offset, bounds)
 	default:
-		p.answer(protocol.PullNotFound, "OFFSET_OVERFLOW_ONE", offset, bounds, nil)
+		p.answer(protocol.PullNotFound, "OFFSET_OVERFLOW_ONE", offset, bounds)
 	}
 	return false
 }
@@ -174,7 +174,7 @@ func (p *pull) park(until time.Time, keys ...parking.Key) *parking.Ticket[*serve
 
 func (p *pull) resume(why parking.Reason) {
 	if why != parking.Abandoned {
-		p.broker.readers.run(p.lookAgain)
+		p.broker.readers.run(p.to, p.lookAgain)
 	}
 }
 
@@ -189,7 +189,7 @@ func (p *pull) lookAgain() {
 	if _, err := b.readableQueue(p.key.Topic, p.key.Queue); err != nil {
 		fail(p.to, err)
 	} else if target, reset := b.offsets.TakeReset(p.key); reset {
-		p.answer(protocol.PullOffsetMoved, "OFFSET_RESET", target, b.store.Bounds(p.read.Queue), nil)
+		p.answer(protocol.PullOffsetMoved, "OFFSET_RESET", target, b.store.Bounds(p.read.Queue))
 	} else if p.hasMessages() {
 		p.readMessages()
 	}
@@ -204,19 +204,23 @@ func (p *pull) readMessages() {
 		return
 	}
 	buffer := b.buffers.get()
-	defer b.buffers.put(buffer)
 	got, err := b.store.Read((*buffer)[:0], p.read)
+	if got.Count > 0 {
+		*buffer = got.Records
+		b.stats.Delivered(p.key.Group, p.key.Topic, got.Count, len(got.Records))
+		response := p.conclude(protocol.Success, "FOUND", got.Next, got.Bounds)
+		response.Body = got.Records
+		p.to.Lend(response, func() { b.buffers.put(buffer) })
+		return
+	}
+	b.buffers.put(buffer)
 	switch {
 	case err != nil:
 		fail(p.to, err)
-	case got.Count > 0:
-		*buffer = got.Records
-		b.stats.Delivered(p.key.Group, p.key.Topic, got.Count, len(got.Records))
-		p.answer(protocol.Success, "FOUND", got.Next, got.Bounds, got.Records)
 	case p.read.Offset < got.Min || p.read.Offset >= got.Max:
 		p.resume(parking.Woken) // retention or a deletion came between
 	case !p.held || got.Next < got.Max:
-		p.answer(protocol.PullRetryImmediately, "NO_MATCHED_MESSAGE", got.Next, got.Bounds, nil)
+		p.answer(protocol.PullRetryImmediately, "NO_MATCHED_MESSAGE", got.Next, got.Bounds)
 	default:
 		p.read.Offset = got.Next
 		if soon := time.Now().Add(skippedHold); soon.Before(p.holdUntil) {
@@ -226,17 +230,20 @@ func (p *pull) readMessages() {
 	}
 }
 
-// answer puts Apache's name for the outcome in the remark.
-func (p *pull) answer(code int32, status string, next int64, bounds store.Bounds, records []byte) {
+// answer replies without messages.
+func (p *pull) answer(code int32, status string, next int64, bounds store.Bounds) {
+	p.broker.stats.EmptyPulls.Add(1)
+	p.to.Reply(p.conclude(code, status, next, bounds))
+}
+
+// conclude returns the response, with Apache's name for the outcome in the remark.
+func (p *pull) conclude(code int32, status string, next int64, bounds store.Bounds) *remoting.Command {
 	if code != protocol.PullOffsetMoved {
 		p.broker.offsets.NotePull(p.key, next)
 	}
-	if code != protocol.Success {
-		p.broker.stats.EmptyPulls.Add(1)
-	}
-	response := protocol.NewResponse(code, &protocol.PullResponse{NextOffset: next, MinOffset: bounds.Min, MaxOffset: bounds.Max}, records)
+	response := protocol.NewResponse(code, &protocol.PullResponse{NextOffset: next, MinOffset: bounds.Min, MaxOffset: bounds.Max}, nil)
 	response.Remark = status
-	p.to.Reply(response)
+	return response
 }
 
 // bufferPool holds the buffers that replies are read into.

@@ -9,6 +9,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/server"
 )
 
 const (
@@ -31,18 +32,19 @@ type readers struct {
 }
 
 type queuedRead struct {
+	to    server.Responder
 	task  func()
 	since time.Time
 }
 
 // run never blocks. It drops the task once the pool is closed.
-func (r *readers) run(task func()) {
+func (r *readers) run(to server.Responder, task func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.closed {
 		return
 	}
-	r.queue = append(r.queue, queuedRead{task, time.Now()})
+	r.queue = append(r.queue, queuedRead{to, task, time.Now()})
 	if r.running < maxReaders {
 		r.running++
 		r.done.Go(r.work)
@@ -50,31 +52,32 @@ func (r *readers) run(task func()) {
 }
 
 func (r *readers) work() {
-	for task := r.next(); task != nil; task = r.next() {
-		r.contain(task)
+	for read := r.next(); read.task != nil; read = r.next() {
+		r.contain(read)
 	}
 }
 
 // contain keeps one request's panic from ending the process, as the server does on its own goroutines.
-func (r *readers) contain(task func()) {
+func (r *readers) contain(read queuedRead) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			r.log.WithFields(logrus.Fields{"panic": fmt.Sprint(cause), "stack": string(debug.Stack())}).Error("a read panicked")
+			read.to.FailInternally()
 		}
 	}()
-	task()
+	read.task()
 }
 
-func (r *readers) next() func() {
+func (r *readers) next() queuedRead {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if len(r.queue) == 0 {
 		r.running--
-		return nil
+		return queuedRead{}
 	}
-	task := r.queue[0].task
+	read := r.queue[0]
 	r.queue[0], r.queue = queuedRead{}, r.queue[1:]
-	return task
+	return read
 }
 
 func (r *readers) queued() int {
@@ -101,10 +104,10 @@ func (r *readers) close() {
 }
 
 // read takes on a new request's work, unless too much is waiting already.
-func (b *Broker) read(task func()) error {
+func (b *Broker) read(to server.Responder, task func()) error {
 	if b.readers.queued() >= maxQueuedReads {
 		return refuse(protocol.SystemBusy, "%d reads are waiting for the disk: try again", maxQueuedReads)
 	}
-	b.readers.run(task)
+	b.readers.run(to, task)
 	return nil
 }

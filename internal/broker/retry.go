@@ -22,7 +22,7 @@ func (b *Broker) sendBack(_ *session, req *server.Request) error {
 		return invalid(err)
 	}
 	to := req.Responder
-	return b.read(func() {
+	return b.read(to, func() {
 		w := b.newBatch()
 		if err := w.sendBack(to, &h); err != nil {
 			fail(to, err)

@@ -274,7 +274,7 @@ func (w *batch) answerSend(send *pendingSend) {
 		failure error
 		written int
 	)
-	ids := w.encoded[:0]
+	ids := w.ids[:0]
 	for i := range send.count {
 		if w.entries.Result(send.first+i).Err == nil {
 			written++
@@ -290,7 +290,7 @@ func (w *batch) answerSend(send *pendingSend) {
 		}
 		ids = protocol.AppendOffsetID(ids, b.storeHost, outcome.Offset)
 	}
-	w.encoded = ids
+	w.ids = ids
 	if written > 0 {
 		b.countStored(send.topic.Name, written, send.size)
 		if send.handedBack != nil {

@@ -136,14 +136,29 @@ func numberOr[N int32 | int64](b *binder, key string, value *N, absent N) {
 
 // parseNumber reads empty text as 0, and keeps the first failure in firstErr.
 func parseNumber[N int32 | int64, K, T Text](key K, text T, firstErr *error) N {
-	if len(text) == 0 {
-		return 0
+	n, ok := plainDigits(text)
+	if !ok {
+		var err error
+		n, err = strconv.ParseInt(string(text), 10, 64)
+		ok = err == nil
 	}
-	n, err := strconv.ParseInt(string(text), 10, 64)
-	if (err != nil || int64(N(n)) != n) && *firstErr == nil {
+	if (!ok || int64(N(n)) != n) && *firstErr == nil {
 		*firstErr = fmt.Errorf("header field %s: %.40q is not a number in range", string(key), string(text))
 	}
 	return N(n)
+}
+
+// plainDigits reads the numbers that have no sign and cannot overflow, several times faster than strconv.
+func plainDigits[T Text](text T) (n int64, ok bool) {
+	const safeLength = 18
+	for i := range len(text) {
+		digit := text[i] - '0'
+		if digit > 9 {
+			return 0, false
+		}
+		n = 10*n + int64(digit)
+	}
+	return n, len(text) <= safeLength
 }
 
 func isTrue[T Text](text T) bool { return len(text) == 4 && strings.EqualFold(string(text), "true") }

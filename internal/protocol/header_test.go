@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"cmp"
+	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -121,5 +122,19 @@ func TestSendsAreCodedWithoutAllocating(t *testing.T) {
 			err = cmp.Or(received.DecodeFrame(frame), new(SendRequest).Decode(&received.Fields))
 		}))
 		require.NoError(t, err)
+	}
+}
+
+func TestNumbersAreReadAsStrconvReadsThem(t *testing.T) {
+	for _, text := range []string{"0", "007", "+7", "-7", "9", "/", ":", "1 ", "999999999999999999", "9223372036854775807", "9223372036854775808", "18446744073709551617"} {
+		var fields remoting.Fields
+		fields.Add("b", "topic")
+		fields.Add("g", text)
+		var h SendRequest
+		err := h.Decode(&fields)
+		want, wantErr := strconv.ParseInt(text, 10, 64)
+		if assert.Equal(t, wantErr != nil, err != nil, text) && err == nil {
+			assert.Equal(t, want, h.BornTime)
+		}
 	}
 }

@@ -106,7 +106,7 @@ func (c *Conn) affordsMoreOutput() bool {
 }
 
 func (c *Conn) handle(req *Request) {
-	defer c.contain(req.failInternally)
+	defer c.contain(req.FailInternally)
 	c.session.Handle(req)
 }
 

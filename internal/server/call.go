@@ -48,7 +48,7 @@ func (c *Conn) ask(request remoting.Command, opaque, flag int32) error {
 	request.Opaque, request.Flag = opaque, flag
 	err := ErrCongested
 	if !c.Congested() {
-		err = c.send(&request)
+		err = c.send(&request, nil)
 	}
 	if err != nil {
 		return fmt.Errorf("send to %s: %w", c.remote, err)

@@ -39,7 +39,7 @@ type Conn struct {
 	mu               sync.Mutex
 	transport        transport
 	closed, finished bool
-	out              *[]byte
+	out              output
 	// collecting says that the transport will take the output without being woken.
 	collecting            bool
 	unhandled             int
@@ -129,15 +129,6 @@ func (c *Conn) wake() {
 	if !c.closed {
 		c.transport.wake()
 	}
-}
-
-// takeOutput returns the output gathered so far, or nil. The buffer goes back to Server.buffers.
-func (c *Conn) takeOutput() *[]byte {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	out := c.out
-	c.out, c.collecting = nil, false
-	return out
 }
 
 func (c *Conn) noteSent(n int) {

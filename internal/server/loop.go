@@ -112,13 +112,18 @@ func (t *loopTransport) receive(fresh []byte) bool {
 func (t *loopTransport) flush() {
 	c := t.conn
 	out := c.takeOutput()
-	if out == nil {
+	if out.isEmpty() {
 		t.schedulePoll(false)
 		return
 	}
-	written := len(*out)
-	_, _ = t.socket.Write(*out) // gnet closes the socket on failure
-	c.server.buffers.put(out)
+	written := 0
+	for piece := range out.pieces {
+		written += len(piece)
+		if _, err := t.socket.Write(piece); err != nil {
+			break // gnet has closed the socket
+		}
+	}
+	out.recycle(&c.server.buffers)
 	if !t.closed {
 		t.noteBacklog(written)
 		t.schedulePoll(true)

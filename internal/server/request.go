@@ -38,7 +38,7 @@ func (r *Request) Go(serve func(ctx context.Context, req *Request)) {
 	clone := r.Clone()
 	started := s.spawn(&s.workers, func() {
 		defer leave()
-		defer c.contain(clone.failInternally)
+		defer c.contain(clone.FailInternally)
 		serve(c.ctx, clone)
 	})
 	if !started {
@@ -61,13 +61,26 @@ func (r Responder) Conn() *Conn { return r.conn }
 
 // Reply encodes the response at once and never blocks, so the caller may reuse it. It sets the opaque, flag,
 // encoding, language and version on its own copy. It does nothing for a oneway request or a closed connection.
-func (r Responder) Reply(response *remoting.Command) {
+func (r Responder) Reply(response *remoting.Command) { r.reply(*response, nil) }
+
+// Lend is Reply for a body that may be large. The caller leaves the body alone until giveBack, which must not block.
+// It may never be called if the reply is not sent.
+func (r Responder) Lend(response *remoting.Command, giveBack func()) {
+	// Only its length counts against Config.MaxBuffered, so it must not hold much more memory than that.
+	if size := len(response.Body); size >= max(minLoan, cap(response.Body)/2) {
+		r.reply(*response, giveBack)
+		return
+	}
+	r.Reply(response)
+	giveBack()
+}
+
+func (r Responder) reply(frame remoting.Command, giveBack func()) {
 	if r.silent {
 		return
 	}
-	frame := *response
 	frame.Opaque, frame.Flag, frame.Encoding = r.opaque, remoting.FlagResponse, r.encoding
-	if err := r.conn.send(&frame); err != nil && !errors.Is(err, net.ErrClosed) {
+	if err := r.conn.send(&frame, giveBack); err != nil && !errors.Is(err, net.ErrClosed) {
 		r.Fail(protocol.SystemError, "the reply cannot be sent: "+err.Error())
 	}
 }
@@ -77,32 +90,7 @@ func (r Responder) Fail(code int32, remark string) {
 	r.Reply(&remoting.Command{Code: code, Remark: remark})
 }
 
-func (r Responder) failInternally() {
+// FailInternally answers a request whose handler has panicked.
+func (r Responder) FailInternally() {
 	r.Fail(protocol.SystemError, "internal error: see the server's log")
-}
-
-func (c *Conn) send(frame *remoting.Command) error {
-	frame.Language, frame.Version = remoting.LanguageGo, protocol.Version
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.closed {
-		return net.ErrClosed
-	}
-	const usualHeader = 1024
-	c.out = c.server.buffers.grow(c.out, min(len(frame.Body), remoting.MaxFrameSize)+usualHeader)
-	out, err := frame.AppendFrame(*c.out)
-	if err != nil {
-		return err
-	}
-	size := len(out) - len(*c.out)
-	*c.out = out
-	if c.unsent.Add(int64(size)) == int64(size) {
-		c.output.moved = true // the client's time to read starts now
-	}
-	c.server.account(size)
-	if !c.collecting {
-		c.collecting = true
-		c.transport.wake()
-	}
-	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -38,6 +39,7 @@ const (
 	panicLater
 	waitForStop
 	askBack
+	lend
 )
 
 type service struct {
@@ -46,6 +48,7 @@ type service struct {
 	clientTLS        *tls.Config
 	handled, batches atomic.Int64
 	opened, closed   atomic.Int64
+	givenBack        atomic.Int64
 }
 
 type session struct {
@@ -66,6 +69,12 @@ func (s *session) Handle(req *server.Request) {
 			s.body = make([]byte, 1<<20)
 		}
 		req.Reply(&remoting.Command{Body: s.body})
+	case lend:
+		body := bytes.Clone(req.Body)
+		req.Lend(&remoting.Command{Body: body}, func() {
+			clear(body)
+			s.givenBack.Inc()
+		})
 	case panicNow:
 		panic("now")
 	case panicLater:
@@ -213,6 +222,26 @@ func TestFramesSurviveAnySplit(t *testing.T) {
 			require.EqualValues(t, i+1, got.Opaque)
 			require.True(t, want == string(got.Body), "reply %d differs", i+1)
 		}
+	})
+}
+
+func TestLentBodiesArriveInOrderAndAreGivenBack(t *testing.T) {
+	onBothTransports(t, server.Config{}, func(t *testing.T, s *service) {
+		p := s.dial(t)
+		large := strings.Repeat("0123456789", 7000)
+		bodies := []string{"before", large, "small", large + "again", strings.Repeat(large, 40), "after"}
+		var frames [][]byte
+		for i, body := range bodies {
+			frames = append(frames, frame(lend, int32(i), body))
+		}
+		p.send(frames...)
+		for i, want := range bodies {
+			got := p.receive()
+			require.EqualValues(t, i, got.Opaque)
+			require.True(t, want == string(got.Body), "reply %d differs", i)
+		}
+		p.requireServed()
+		require.EqualValues(t, len(bodies), s.givenBack.Load())
 	})
 }
 

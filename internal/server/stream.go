@@ -88,17 +88,16 @@ func (t *streamTransport) write() {
 
 func (t *streamTransport) flush() bool {
 	out := t.conn.takeOutput()
-	if out == nil {
-		return true
-	}
-	defer t.conn.server.buffers.put(out)
-	// Writing in pieces shows the progress of a slow peer.
-	for piece := range slices.Chunk(*out, readSize) {
-		if _, err := t.stream.Write(piece); err != nil {
-			return false
+	defer out.recycle(&t.conn.server.buffers)
+	for piece := range out.pieces {
+		// Writing in chunks shows the progress of a slow peer.
+		for chunk := range slices.Chunk(piece, readSize) {
+			if _, err := t.stream.Write(chunk); err != nil {
+				return false
+			}
+			t.conn.noteSent(len(chunk))
+			signal(t.drained)
 		}
-		t.conn.noteSent(len(piece))
-		signal(t.drained)
 	}
 	return true
 }

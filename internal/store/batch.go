@@ -39,7 +39,7 @@ type arrival struct {
 // result says so and the other entries are unaffected.
 func (b *Batch) Add(e Entry) int {
 	var flags byte
-	if len(e.Record) > 0 && !e.Parked {
+	if (len(e.Record) > 0 || e.Message != nil) && !e.Parked {
 		flags = flagQueued
 	}
 	return b.add(&e, flags)
@@ -60,6 +60,9 @@ func (b *Batch) add(e *Entry, flags byte) int {
 
 func (e *Entry) validate() (tagHash int32, err error) {
 	size := headerSize + len(e.Record)
+	if e.Message != nil {
+		size += e.Message.Size()
+	}
 	if e.Drop != nil {
 		size += 2*changeHeaderSize + len(e.Drop.Topic)
 	}
@@ -72,7 +75,12 @@ func (e *Entry) validate() (tagHash int32, err error) {
 	if size > MaxEntrySize {
 		return 0, fmt.Errorf("%w: %d bytes, over the limit of %d", ErrInvalidEntry, size, MaxEntrySize)
 	}
-	if len(e.Record) == 0 {
+	switch {
+	case e.Message != nil && len(e.Record) > 0:
+		return 0, fmt.Errorf("%w: it has both a Record and a Message", ErrInvalidEntry)
+	case e.Message != nil:
+		return tagHashOf(e.Message), nil
+	case len(e.Record) == 0:
 		return 0, nil
 	}
 	var r protocol.Record
@@ -83,7 +91,11 @@ func (e *Entry) validate() (tagHash int32, err error) {
 	if len(rest) > 0 {
 		return 0, fmt.Errorf("%w: %d bytes follow the record", ErrInvalidEntry, len(rest))
 	}
-	return protocol.JavaHash(protocol.Property(r.Properties, protocol.PropTag)), nil
+	return tagHashOf(&r), nil
+}
+
+func tagHashOf(r *protocol.Record) int32 {
+	return protocol.JavaHash(protocol.Property(r.Properties, protocol.PropTag))
 }
 
 // Len returns the number of entries.

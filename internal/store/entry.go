@@ -1,6 +1,10 @@
 package store
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+)
 
 // QueueID names a queue. A queue needs no creating: until its first message it
 // is empty, at offset 0, and costs nothing.
@@ -17,6 +21,8 @@ type Entry struct {
 	// the queue that its topic and queue id name. The store fills in its queue
 	// offset, log offset and store time, and indexes its tag and keys.
 	Record []byte
+	// Message can stand in for Record, which saves a copy. Its topic and properties must be within their limits.
+	Message *protocol.Record
 	// Parked keeps Record out of every queue and out of the key index, so that
 	// only Lookup finds it: a timer's message, a half message. Its queue offset
 	// is left as given.

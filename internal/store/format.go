@@ -112,7 +112,10 @@ func (e rawEntry) seal(offset, time int64, salt uint32) {
 func appendEntry(buf []byte, e *Entry, flags byte, tagHash int32) []byte {
 	start := len(buf)
 	buf = append(buf, make([]byte, headerSize)...)
-	buf = append(buf, e.Record...)
+	if buf = append(buf, e.Record...); e.Message != nil {
+		buf = e.Message.Append(buf)
+	}
+	recordSize := len(buf) - start - headerSize
 	if e.Drop != nil {
 		drop := binary.BigEndian.AppendUint32([]byte{changeDrop}, uint32(e.Drop.FromQueue))
 		if e.Drop.Empty {
@@ -126,7 +129,7 @@ func appendEntry(buf []byte, e *Entry, flags byte, tagHash int32) []byte {
 	header := buf[start:]
 	putUint32(header, uint32(len(header)))
 	header[atVersion], header[atFlags] = formatVersion, flags
-	putUint32(header[atRecordSize:], uint32(len(e.Record)))
+	putUint32(header[atRecordSize:], uint32(recordSize))
 	putUint32(header[atTagHash:], uint32(tagHash))
 	return buf
 }
