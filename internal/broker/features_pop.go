@@ -73,6 +73,9 @@ func popsByPriority(topic *protocol.TopicConfig, group *protocol.GroupConfig) bo
 	return err != nil || rand.N(100) < percent
 }
 
+// congestedPause is how long a pop waits for its client to read earlier replies.
+const congestedPause = 10 * time.Millisecond
+
 // look lends nothing to a client that is behind with reading, because the leases would run meanwhile.
 func (p *popPoll) look() {
 	if !p.to.Conn().Congested() {

@@ -18,9 +18,6 @@ const (
 	// skippedHold is how much longer a long poll is held once it has passed over messages that do not match. Its
 	// consumer cannot commit past them, and so shows lag, until it is answered.
 	skippedHold = time.Second
-	// congestedPause is how long a request waits for its client to read earlier replies. A pull doubles it each time.
-	congestedPause = 10 * time.Millisecond
-	longestPause   = time.Second
 )
 
 // pull is one pull, from its arrival to its answer. One goroutine at a time works on it.
@@ -33,7 +30,6 @@ type pull struct {
 	asked     int64
 	holdUntil time.Time
 	held      bool
-	pause     time.Duration
 }
 
 func (b *Broker) pull(s *session, req *server.Request) error {
@@ -151,9 +147,12 @@ func (p *pull) hasMessages() bool {
 func (p *pull) hold() {
 	b, key, queue, offset := p.broker, p.key, p.read.Queue, p.read.Offset
 	p.held = true
-	ticket := p.park(p.holdUntil, parking.Key{Topic: queue.Topic, Queue: queue.ID})
-	// From here on p may belong to another goroutine.
-	if ticket != nil && (b.hasNews(queue, offset) || b.offsets.IsReset(key)) {
+	limit := b.config().MaxParkedRequests
+	ticket := b.parked.Park(p.to.Conn(), p.holdUntil, limit, p.resume, parking.Key{Topic: queue.Topic, Queue: queue.ID})
+	// With a ticket, p may belong to another goroutine from here on.
+	if ticket == nil {
+		fail(p.to, refuse(protocol.SystemBusy, "the broker holds its limit of %d long polls: try again, or raise maxParkedRequests", limit))
+	} else if b.hasNews(queue, offset) || b.offsets.IsReset(key) {
 		b.parked.Resume(ticket, parking.Woken)
 	}
 }
@@ -161,15 +160,6 @@ func (p *pull) hold() {
 func (b *Broker) hasNews(queue store.QueueID, offset int64) bool {
 	end := b.store.Bounds(queue).Max
 	return end > offset || end < offset && b.isLeader()
-}
-
-func (p *pull) park(until time.Time, keys ...parking.Key) *parking.Ticket[*server.Conn] {
-	b, limit := p.broker, p.broker.config().MaxParkedRequests
-	ticket := b.parked.Park(p.to.Conn(), until, limit, p.resume, keys...)
-	if ticket == nil {
-		fail(p.to, refuse(protocol.SystemBusy, "the broker holds its limit of %d long polls: try again, or raise maxParkedRequests", limit))
-	}
-	return ticket
 }
 
 func (p *pull) resume(why parking.Reason) {
@@ -198,11 +188,6 @@ func (p *pull) lookAgain() {
 // readMessages runs on a reader.
 func (p *pull) readMessages() {
 	b := p.broker
-	if p.to.Conn().Congested() {
-		p.pause = min(max(2*p.pause, congestedPause), longestPause)
-		p.park(time.Now().Add(p.pause))
-		return
-	}
 	buffer := b.buffers.get()
 	got, err := b.store.Read((*buffer)[:0], p.read)
 	if got.Count > 0 {

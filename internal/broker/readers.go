@@ -21,11 +21,14 @@ const (
 
 // readers runs the work that may wait for the disk, which an event loop must not. It queues rather than refuses,
 // because one consumer opens a pull on each of its queues at once. An idle pool has no goroutines.
+// The reads of a client that is behind with reading are set aside until it catches up.
 type readers struct {
 	log logrus.FieldLogger
 
 	mu      sync.Mutex
 	queue   []queuedRead
+	aside   map[*server.Conn][]queuedRead
+	waiting int // in queue and aside
 	running int
 	closed  bool
 	done    sync.WaitGroup
@@ -44,8 +47,14 @@ func (r *readers) run(to server.Responder, task func()) {
 	if r.closed {
 		return
 	}
-	r.queue = append(r.queue, queuedRead{to, task, time.Now()})
-	if r.running < maxReaders {
+	r.waiting++
+	r.enqueue(queuedRead{to, task, time.Now()})
+}
+
+// enqueue needs mu.
+func (r *readers) enqueue(reads ...queuedRead) {
+	r.queue = append(r.queue, reads...)
+	for range min(len(reads), maxReaders-r.running) {
 		r.running++
 		r.done.Go(r.work)
 	}
@@ -71,19 +80,42 @@ func (r *readers) contain(read queuedRead) {
 func (r *readers) next() queuedRead {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if len(r.queue) == 0 {
-		r.running--
-		return queuedRead{}
+	for len(r.queue) > 0 {
+		read := r.queue[0]
+		r.queue[0], r.queue = queuedRead{}, r.queue[1:]
+		if !r.setAside(read) {
+			r.waiting--
+			return read
+		}
 	}
-	read := r.queue[0]
-	r.queue[0], r.queue = queuedRead{}, r.queue[1:]
-	return read
+	r.running--
+	return queuedRead{}
+}
+
+// setAside reports whether the read must wait for its client. It needs mu.
+func (r *readers) setAside(read queuedRead) bool {
+	conn := read.to.Conn()
+	if r.aside[conn] == nil && !(conn.Congested() && conn.AfterRelief(func() { r.takeUp(conn) })) {
+		return false
+	}
+	if r.aside == nil {
+		r.aside = make(map[*server.Conn][]queuedRead)
+	}
+	r.aside[conn] = append(r.aside[conn], read)
+	return true
+}
+
+func (r *readers) takeUp(conn *server.Conn) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.enqueue(r.aside[conn]...)
+	delete(r.aside, conn)
 }
 
 func (r *readers) queued() int {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return len(r.queue)
+	return r.waiting
 }
 
 func (r *readers) longestWait(now time.Time) time.Duration {
@@ -98,7 +130,7 @@ func (r *readers) longestWait(now time.Time) time.Duration {
 // close drops the queued tasks and waits for the running ones.
 func (r *readers) close() {
 	r.mu.Lock()
-	r.closed, r.queue = true, nil
+	r.closed, r.queue, r.aside, r.waiting = true, nil, nil, 0
 	r.mu.Unlock()
 	r.done.Wait()
 }
@@ -106,7 +138,7 @@ func (r *readers) close() {
 // read takes on a new request's work, unless too much is waiting already.
 func (b *Broker) read(to server.Responder, task func()) error {
 	if b.readers.queued() >= maxQueuedReads {
-		return refuse(protocol.SystemBusy, "%d reads are waiting for the disk: try again", maxQueuedReads)
+		return refuse(protocol.SystemBusy, "%d reads are waiting for the disk or for their clients: try again", maxQueuedReads)
 	}
 	b.readers.run(to, task)
 	return nil

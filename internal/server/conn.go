@@ -46,6 +46,7 @@ type Conn struct {
 	frames, input, output activity
 	calls                 map[int32]chan<- *remoting.Command
 	lastOpaque            int32
+	awaitingRelief        []func()
 }
 
 func newConn(s *Server, nc net.Conn) *Conn {
@@ -73,6 +74,18 @@ func (c *Conn) Done() <-chan struct{} { return c.ctx.Done() }
 // Congested reports that the client is behind with reading. Its new requests wait
 // meanwhile; whoever holds its earlier ones should answer them briefly or later.
 func (c *Conn) Congested() bool { return c.unsent.Load() >= congestedBytes }
+
+// AfterRelief arranges one call of relieved, which must not block, for when the connection is no longer congested
+// or has ended. If that is now, it returns false instead.
+func (c *Conn) AfterRelief(relieved func()) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.finished || !c.Congested() {
+		return false
+	}
+	c.awaitingRelief = append(c.awaitingRelief, relieved)
+	return true
+}
 
 // Close starts to close the connection. Session.Closed follows on another goroutine.
 func (c *Conn) Close() {
@@ -110,8 +123,11 @@ func (c *Conn) finish() {
 	c.mu.Lock()
 	c.closed, c.finished = true, true
 	c.server.account(-c.unhandled - int(c.unsent.Load()))
+	relieved := c.awaitingRelief
+	c.awaitingRelief = nil
 	c.mu.Unlock()
 	c.cancel()
+	callAll(relieved)
 	defer c.server.forget(c)
 
 	c.serial.Lock()
@@ -133,13 +149,24 @@ func (c *Conn) wake() {
 
 func (c *Conn) noteSent(n int) {
 	c.mu.Lock()
-	defer c.mu.Unlock()
+	var relieved []func()
 	if !c.finished {
 		c.unsent.Sub(int64(n))
 		c.server.account(-n)
 		c.output.moved, c.frames.moved = true, true
 		// Input that waited for this output has not been the client's delay.
 		c.input.moved = true
+	}
+	if !c.Congested() {
+		relieved, c.awaitingRelief = c.awaitingRelief, nil
+	}
+	c.mu.Unlock()
+	callAll(relieved)
+}
+
+func callAll(calls []func()) {
+	for _, call := range calls {
+		call()
 	}
 }
 

@@ -29,21 +29,25 @@ type pairing struct {
 	topic    *topic
 }
 
-// measure runs a scenario's clients in turn, round after round, so that a slow spell of the machine hits them all.
-// The first round is not recorded. A client's results count only once its messages have all been read back.
-func (r *run) measure(ctx context.Context, server *server, s scenario) error {
+// pairings returns the chosen clients of a scenario on one server, with the backlog that they need.
+func (r *run) pairings(ctx context.Context, server *server, s scenario) (pairings []*pairing, err error) {
 	var backlog *topic
 	if !s.work.Sends() {
-		var err error
 		if backlog, err = r.fill(ctx, server, s); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	var pairings []*pairing
 	for _, c := range r.selected(s, server.kind) {
-		p := &pairing{run: r, server: server, scenario: s, client: c, topic: backlog}
+		pairings = append(pairings, &pairing{run: r, server: server, scenario: s, client: c, topic: backlog})
+	}
+	return pairings, nil
+}
+
+// measure runs the pairings in turn, round after round, so that a slow spell of the machine hits them all.
+// The first round is not recorded. A client's results count only once its messages have all been read back.
+func (r *run) measure(ctx context.Context, pairings []*pairing) error {
+	for _, p := range pairings {
 		defer p.close()
-		pairings = append(pairings, p)
 	}
 	samples, failures := make([][]sample, len(pairings)), make([]error, len(pairings))
 	for round := range 1 + r.Rounds {
@@ -53,14 +57,15 @@ func (r *run) measure(ctx context.Context, server *server, s scenario) error {
 			case round > 0:
 				got, err := p.timedRound(ctx)
 				samples[i], failures[i] = append(samples[i], got), err
-			case !s.cold:
+			case !p.scenario.cold:
 				_, failures[i] = p.round(ctx, r.Round/2)
 			}
+			p.server.settle()
 		}
 	}
 	for i, p := range pairings {
-		k := key{s.name, server.kind, p.client}
-		if failures[i] == nil && s.work.Sends() && server.kind != noBroker {
+		k := key{p.scenario.name, p.server.kind, p.client}
+		if failures[i] == nil && p.scenario.work.Sends() && p.server.kind != noBroker {
 			failures[i] = p.readBack(ctx)
 		}
 		if failures[i] != nil {
@@ -82,7 +87,6 @@ func (p *pairing) timedRound(ctx context.Context) (sample, error) {
 			}
 		}
 	}
-	p.server.settle()
 	return p.round(ctx, p.run.Round)
 }
 
@@ -186,7 +190,6 @@ func (r *run) warmUp(ctx context.Context, server *server, chosen []scenario) err
 			return err
 		}
 	}
-	r.javaWarm = true
 	return r.exercise(ctx, &pairing{server: server, scenario: sending, client: java}, r.WarmUp)
 }
 

@@ -2,6 +2,7 @@ package bench
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/rocketmqgo/rocketmq-go/interop/bench/load"
 )
@@ -59,30 +60,40 @@ func (k key) String() string { return k.scenario + "/" + string(k.broker) + "/" 
 // The scenarios that time servers, not messages.
 const startUp, idle = "start", "idle"
 
-// scenarios are in the order in which they run on each broker.
-func scenarios() []scenario {
+// heat is the scenarios whose figures are compared with each other. Their rounds alternate. They have one flush mode.
+type heat []scenario
+
+func scenarios() []scenario { return slices.Concat(heats()...) }
+
+// heats are in the order in which they run.
+func heats() []heat {
 	type on = map[broker][]client
 	all, javaAndSDK, sdkAlone := []client{java, clientGo, sdk}, []client{java, sdk}, []client{sdk}
 	usual := on{apache5: all, bundled: sdkAlone}
-	return []scenario{
-		{name: "send-64", title: "Sync sends, 64 callers", work: load.Send, callers: 64,
-			clients: on{apache5: {java, clientGo, sdk, sdkBatched}, bundled: {java, clientGo, sdk, sdkBatched}, noBroker: {bare}}},
-		{name: "send-1", title: "Sync sends, 1 caller", work: load.Send, callers: 1,
-			clients: on{apache5: all, bundled: sdkAlone, noBroker: {bare}}},
-		{name: "sync-flush", title: "Sync sends, 64 callers, sync flush", work: load.Send, callers: 64, syncFlush: true, clients: usual},
-		{name: "send-1024", title: "Sync sends, 1,024 callers", work: load.Send, callers: 1024, clients: usual},
-		{name: "send-100B", title: "Sync sends, 64 callers, 100 B", work: load.Send, callers: 64, size: 100, clients: usual},
-		{name: "send-64KiB", title: "Sync sends, 64 callers, 64 KiB, no compression", work: load.Send, callers: 64, size: 64 << 10, clients: usual},
-		{name: "push", title: "Push consume", work: load.Push, backlogs: 1, clients: on{apache5: all, bundled: javaAndSDK}},
-		{name: "push-cold", title: "Push consume, cold start", work: load.Push, backlogs: 1, cold: true,
-			clients: on{apache5: sdkAlone, bundled: sdkAlone}},
-		{name: "push-tenfold", title: "Push consume, cold start, tenfold backlog", work: load.Push, backlogs: 10, cold: true,
-			clients: on{apache5: sdkAlone, bundled: sdkAlone}},
-		{name: "pop", title: "Pop consume", work: load.Pop, backlogs: 0.2, clients: on{apache5: javaAndSDK, bundled: sdkAlone}},
-		{name: "send-queues", title: "Sync sends, 64 callers, 1,000 queues", work: load.Send, callers: 64, queues: 1000,
-			clients: on{apache5: javaAndSDK, bundled: sdkAlone}},
-		{name: "push-queues", title: "Push consume, 1,000 queues", work: load.Push, backlogs: 1, queues: 1000,
-			clients: on{apache5: javaAndSDK, bundled: sdkAlone}},
-		{name: "control", title: "Sync sends, 64 callers, again at the end", work: load.Send, callers: 64, clients: on{apache5: {java}}},
+	return []heat{
+		{
+			{name: "send-64", title: "Sync sends, 64 callers", work: load.Send, callers: 64,
+				clients: on{apache5: {java, clientGo, sdk, sdkBatched}, bundled: {java, clientGo, sdk, sdkBatched}, noBroker: {bare}}},
+			{name: "send-queues", title: "Sync sends, 64 callers, 1,000 queues", work: load.Send, callers: 64, queues: 1000,
+				clients: on{apache5: javaAndSDK, bundled: sdkAlone}},
+		},
+		{{name: "send-1", title: "Sync sends, 1 caller", work: load.Send, callers: 1, clients: on{apache5: all, bundled: sdkAlone, noBroker: {bare}}}},
+		{{name: "sync-flush", title: "Sync sends, 64 callers, sync flush", work: load.Send, callers: 64, syncFlush: true, clients: usual}},
+		{{name: "send-1024", title: "Sync sends, 1,024 callers", work: load.Send, callers: 1024, clients: usual}},
+		{{name: "send-100B", title: "Sync sends, 64 callers, 100 B", work: load.Send, callers: 64, size: 100, clients: usual}},
+		{{name: "send-64KiB", title: "Sync sends, 64 callers, 64 KiB, no compression", work: load.Send, callers: 64, size: 64 << 10, clients: usual}},
+		{
+			{name: "push", title: "Push consume", work: load.Push, backlogs: 1, clients: on{apache5: all, bundled: javaAndSDK}},
+			{name: "push-queues", title: "Push consume, 1,000 queues", work: load.Push, backlogs: 1, queues: 1000,
+				clients: on{apache5: javaAndSDK, bundled: sdkAlone}},
+		},
+		{
+			{name: "push-cold", title: "Push consume, cold start", work: load.Push, backlogs: 1, cold: true,
+				clients: on{apache5: sdkAlone, bundled: sdkAlone}},
+			{name: "push-tenfold", title: "Push consume, cold start, tenfold backlog", work: load.Push, backlogs: 10, cold: true,
+				clients: on{apache5: sdkAlone, bundled: sdkAlone}},
+		},
+		{{name: "pop", title: "Pop consume", work: load.Pop, backlogs: 0.2, clients: on{apache5: javaAndSDK, bundled: sdkAlone}}},
+		{{name: "control", title: "Sync sends, 64 callers, again at the end", work: load.Send, callers: 64, clients: on{apache5: {java}}}},
 	}
 }

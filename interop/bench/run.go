@@ -36,7 +36,6 @@ type run struct {
 	began    time.Time
 	results  *Results
 	java     *worker // kept, so that it stays warm
-	javaWarm bool
 	names    int
 	failures []error
 }
@@ -63,9 +62,8 @@ func Run(ctx context.Context, config Config) (*Results, error) {
 		return nil, err
 	}
 	r.attempt(ctx, "starting servers", func() error { return r.timeStarts(ctx) })
-	r.attempt(ctx, "apache", func() error { return r.onApache(ctx, false) })
-	r.onOurs(ctx)
-	r.attempt(ctx, "apache with sync flush", func() error { return r.onApache(ctx, true) })
+	r.attempt(ctx, "async flush", func() error { return r.withFlush(ctx, false) })
+	r.attempt(ctx, "sync flush", func() error { return r.withFlush(ctx, true) })
 	if r.java != nil {
 		r.java.Kill()
 	}
@@ -121,49 +119,56 @@ func (r *run) selected(s scenario, b broker) []client {
 	})
 }
 
-// onApache runs every scenario of one flush mode on one broker, so that it has to warm up only once.
-func (r *run) onApache(ctx context.Context, syncFlush bool) (err error) {
-	chosen := slices.DeleteFunc(scenarios(), func(s scenario) bool {
+// withFlush runs the heats of one flush mode. They share one Apache broker, so that it has to warm up only once.
+func (r *run) withFlush(ctx context.Context, syncFlush bool) (err error) {
+	onApache := slices.DeleteFunc(scenarios(), func(s scenario) bool {
 		return s.syncFlush != syncFlush || len(r.selected(s, apache5)) == 0
 	})
-	if len(chosen) == 0 {
-		return nil
+	var apache *server
+	if len(onApache) > 0 {
+		if apache, err = r.startApache(ctx, syncFlush); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, apache.stop()) }()
+		if err := r.warmUp(ctx, apache, onApache); err != nil {
+			return err
+		}
 	}
-	server, err := r.startApache(ctx, syncFlush)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, server.stop()) }()
-	if err := r.warmUp(ctx, server, chosen); err != nil {
-		return err
-	}
-	for _, s := range chosen {
-		r.attempt(ctx, s.name+" on apache", func() error { return r.measure(ctx, server, s) })
+	for _, h := range heats() {
+		if h[0].syncFlush == syncFlush {
+			r.attempt(ctx, h[0].name, func() error { return r.runHeat(ctx, apache, h) })
+		}
 	}
 	return nil
 }
 
-// onOurs gives each scenario a new server, which bounds the use of the disk.
-func (r *run) onOurs(ctx context.Context) {
-	for _, s := range scenarios() {
-		for _, kind := range []broker{bundled, noBroker} {
+// runHeat gives each scenario new servers of our own, which bounds the use of the disk.
+func (r *run) runHeat(ctx context.Context, apache *server, h heat) (err error) {
+	var all []*pairing
+	for _, s := range h {
+		for _, kind := range []broker{apache5, bundled, noBroker} {
 			clients := r.selected(s, kind)
 			if len(clients) == 0 {
 				continue
 			}
-			r.attempt(ctx, s.name+" on "+string(kind), func() error {
-				server, err := r.startOurs(ctx, kind, s.syncFlush)
-				if err != nil {
+			server := apache
+			if kind != apache5 {
+				if server, err = r.startOurs(ctx, kind, s.syncFlush); err != nil {
 					return err
 				}
-				if slices.Contains(clients, java) && !r.javaWarm {
-					err = r.warmUp(ctx, server, []scenario{s})
+				defer func() { err = errors.Join(err, server.stop()) }()
+			}
+			if slices.Contains(clients, java) && r.java == nil {
+				if err := r.warmUp(ctx, server, h); err != nil {
+					return err
 				}
-				if err == nil {
-					err = r.measure(ctx, server, s)
-				}
-				return errors.Join(err, server.stop())
-			})
+			}
+			pairings, err := r.pairings(ctx, server, s)
+			if err != nil {
+				return err
+			}
+			all = append(all, pairings...)
 		}
 	}
+	return r.measure(ctx, all)
 }

@@ -25,11 +25,11 @@ func run() (err error) {
 	config := bench.Config{Progress: os.Stderr}
 	only := flag.String("run", "", "measure only the SCENARIO/BROKER/CLIENT names that match this `regexp`, such as 'push/bundled'")
 	out := flag.String("out", "", "keep the tables so far in this `file`")
-	limit := flag.Duration("limit", 14*time.Minute, "stop after this long, and print what was measured")
-	flag.IntVar(&config.Rounds, "rounds", 3, "rounds to take the median of")
-	flag.DurationVar(&config.Round, "round", 1500*time.Millisecond, "length of a round of sending")
+	limit := flag.Duration("limit", 20*time.Minute, "stop after this long, and print what was measured")
+	flag.IntVar(&config.Rounds, "rounds", 5, "rounds to take the median of")
+	flag.DurationVar(&config.Round, "round", time.Second, "length of a round of sending")
 	flag.DurationVar(&config.WarmUp, "warm-up", time.Minute, "load for each new JVM before it is measured")
-	flag.IntVar(&config.Backlog, "backlog", 200_000, "messages in the usual backlog")
+	flag.IntVar(&config.Backlog, "backlog", 400_000, "messages in the usual backlog")
 	flag.BoolVar(&config.Small, "small", false, "give Apache small files and a quick start; its figures then mean nothing")
 	flag.Parse()
 	if config.Only, err = regexp.Compile(*only); err != nil {
