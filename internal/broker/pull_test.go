@@ -2,6 +2,8 @@ package broker
 
 import (
 	"bytes"
+	"encoding/binary"
+	"io"
 	"net"
 	"strings"
 	"testing"
@@ -98,6 +100,7 @@ func TestClientThatStopsReadingIsNotSentEverything(t *testing.T) {
 	deaf, err := net.Dial("tcp", r.broker.Addr())
 	require.NoError(t, err)
 	defer deaf.Close()
+	require.NoError(t, deaf.SetDeadline(time.Now().Add(patience)))
 	frame, err := pullRequest(held(pullHeader("orders", 0, 0), time.Hour)).AppendFrame(nil)
 	require.NoError(t, err)
 	_, err = deaf.Write(bytes.Repeat(frame, pulls))
@@ -105,11 +108,18 @@ func TestClientThatStopsReadingIsNotSentEverything(t *testing.T) {
 	r.awaitParked(pulls)
 
 	r.send("orders", 0, strings.Repeat("x", 1<<20))
-	eventually(t, func() bool { return r.broker.parked.Len() > pulls/2 && r.broker.Snapshot().Out.Messages > 0 })
+	eventually(t, func() bool { return r.broker.readers.queued() > pulls/2 && r.broker.Snapshot().Out.Messages > 0 })
 	require.Len(t, r.records("orders", 0), 1, "others are served meanwhile")
 	require.Less(t, r.broker.Snapshot().Out.Messages, int64(pulls/2))
+
+	for range pulls / 2 {
+		var size uint32
+		require.NoError(t, binary.Read(deaf, binary.BigEndian, &size), "it is served again once it reads")
+		_, err = io.CopyN(io.Discard, deaf, int64(size))
+		require.NoError(t, err)
+	}
 	deaf.Close()
-	r.awaitParked(0)
+	eventually(t, func() bool { return r.broker.readers.queued() == 0 })
 }
 
 func TestNoArrivalIsMissed(t *testing.T) {
