@@ -51,7 +51,7 @@ func newSettings(options []Option) (settings, error) {
 	}
 	for _, option := range options {
 		if option == nil {
-			return s, errors.New("rocketmq: an option is nil")
+			return s, errNilOption
 		}
 		option.apply(&s)
 	}
@@ -167,7 +167,10 @@ type sendSettings struct {
 	queue      rocketmq.Queue
 	pinned     bool // the message goes to queue or nowhere
 	checkAfter time.Duration
+	nilOption  bool
 }
+
+var errNilOption = errors.New("rocketmq: an option is nil")
 
 // QueueOption is the option that [ToQueue] returns.
 type QueueOption interface {

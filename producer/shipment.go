@@ -65,7 +65,9 @@ func (p *DefaultProducer) newShipment(message *rocketmq.Message, options []SendO
 	s := p.shipments.Get().(*shipment)
 	s.message, s.purpose = message, why
 	for _, option := range options {
-		option.applyToSend(&s.sendSettings)
+		if s.nilOption = s.nilOption || option == nil; option != nil {
+			option.applyToSend(&s.sendSettings)
+		}
 	}
 	return s
 }
@@ -92,6 +94,9 @@ func (p *DefaultProducer) prepare(ctx context.Context, s *shipment) error {
 // encode checks a message, gives it an id and writes its properties. It does no I/O.
 func (p *DefaultProducer) encode(s *shipment) (err error) {
 	m := s.message
+	if s.nilOption {
+		return errNilOption
+	}
 	if m == nil {
 		return invalid("Message", "it is nil")
 	}

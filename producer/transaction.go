@@ -177,7 +177,9 @@ func (t *TransactionalProducer) Send(ctx context.Context, message *rocketmq.Mess
 func (t *TransactionalProducer) newHalf(message *rocketmq.Message, options []TransactionOption) *shipment {
 	s := t.producer.newShipment(message, nil, purpose{transactional: true})
 	for _, option := range options {
-		option.applyToTransaction(&s.sendSettings)
+		if s.nilOption = s.nilOption || option == nil; option != nil {
+			option.applyToTransaction(&s.sendSettings)
+		}
 	}
 	s.sysFlag = protocol.SysFlagPrepared
 	s.system = protocol.AppendProperty(nil, protocol.PropHalfMessage, "true")

@@ -76,6 +76,16 @@ func TestBadMessagesAreRefusedBeforeAnyIO(t *testing.T) {
 	requireInvalid(t, err, "Topic")
 }
 
+func TestANilOptionFailsTheSend(t *testing.T) {
+	client := offlineClient(t)
+	_, err := newProducer(t, client).Send(t.Context(), message(), nil)
+	require.ErrorContains(t, err, "an option is nil")
+	tx, err := producer.NewTransactional(client, "tx", []string{topic}, neverAsked)
+	require.NoError(t, err)
+	_, err = tx.Send(t.Context(), message(), func(context.Context, producer.Result) (producer.State, error) { return producer.Commit, nil }, nil)
+	require.ErrorContains(t, err, "an option is nil")
+}
+
 func TestBatchesAndTransactionsRefuseWhatBrokersWouldIgnore(t *testing.T) {
 	client := offlineClient(t)
 	p := newProducer(t, client)
