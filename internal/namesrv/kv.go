@@ -10,6 +10,8 @@ import (
 	"sync"
 
 	"go.uber.org/atomic"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/store/vfs"
 )
 
 const (
@@ -100,5 +102,8 @@ func replaceFile(path string, data []byte) error {
 	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
 		return err
 	}
-	return os.Rename(f.Name(), path)
+	if err := os.Rename(f.Name(), path); err != nil {
+		return err
+	}
+	return vfs.OS{}.SyncDir(filepath.Dir(path))
 }
