@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
@@ -93,7 +92,7 @@ func (a *Admin) DeleteGroup(ctx context.Context, group string, options ...Option
 		return err
 	}
 	errs := []error{a.DeleteTopic(ctx, protocol.DeadLetterTopic(wireGroup), options...)}
-	if topic := protocol.RetryTopic(wireGroup); !names.servesAnother(topic, wireGroup) {
+	if topic := protocol.RetryTopic(wireGroup); !names.isShared(topic, wireGroup) {
 		errs = append(errs, a.DeleteTopic(ctx, topic, options...))
 	}
 	for _, topic := range popTopics {
@@ -141,7 +140,7 @@ func (a *Admin) catalog(ctx context.Context, options []Option) (catalog, error) 
 func (c catalog) popRetryTopics(group string) (owned []string) {
 	for topic := range c.holders {
 		for _, source := range [...]protocol.PopSource{protocol.PopRetryV1, protocol.PopRetryV2} {
-			if name := source.Topic(group, topic); c.holders[name] != nil && !c.servesAnother(name, group) {
+			if name := source.Topic(group, topic); c.holders[name] != nil && !c.isShared(name, group) {
 				owned = append(owned, name)
 			}
 		}
@@ -149,13 +148,8 @@ func (c catalog) popRetryTopics(group string) (owned []string) {
 	return owned
 }
 
-// servesAnother reports whether some group but the one given would use a retry topic of that name.
-func (c catalog) servesAnother(retryTopic, group string) bool {
-	for other := range c.groups {
-		topic, pops := strings.CutPrefix(retryTopic, protocol.PopRetryV1.Topic(other, ""))
-		if other != group && (retryTopic == protocol.RetryTopic(other) || pops && c.holders[topic] != nil) {
-			return true
-		}
-	}
-	return false
+func (c catalog) isShared(retryTopic, group string) bool {
+	return protocol.RetryTopicIsShared(retryTopic, group,
+		func(name string) bool { _, exists := c.groups[name]; return exists },
+		func(name string) bool { return c.holders[name] != nil })
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/convert"
 	"github.com/rocketmqgo/rocketmq-go/internal/fetch"
 	"github.com/rocketmqgo/rocketmq-go/internal/instance"
-	"github.com/rocketmqgo/rocketmq-go/internal/origin"
 )
 
 // lagRefresh is how often a queue that is not being pulled asks where its end is.
@@ -109,8 +108,7 @@ func (q *polledQueue) setAside(ctx context.Context, bad *convert.RecordError) {
 	if q.poller.mode != subscribing || c.broadcast || bad.CommitLogOffset < 0 {
 		return
 	}
-	d := &rocketmq.Delivery{Message: rocketmq.Message{Topic: q.name.Topic}, Queue: q.name, Offset: bad.Offset}
-	origin.Of(d).CommitLogOffset = bad.CommitLogOffset
+	d := standInFor(q.name, bad)
 	if err := c.sendBack(ctx, d, verdict{dead: true, cause: bad}); err != nil {
 		c.emit(messageEvent(EventHandBackFailed, d, err, "the undecodable record stays only in its topic"))
 	}

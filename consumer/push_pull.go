@@ -8,7 +8,6 @@ import (
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/convert"
 	"github.com/rocketmqgo/rocketmq-go/internal/fetch"
-	"github.com/rocketmqgo/rocketmq-go/internal/origin"
 )
 
 const (
@@ -216,9 +215,7 @@ func (p *puller) setAside(bad *convert.RecordError) error {
 	if bad.Rest == nil && bad.CommitLogOffset <= 0 {
 		err = errors.New("its place in the broker's log is unknown; reset the group's offset to pass it")
 	} else {
-		d := &rocketmq.Delivery{Message: rocketmq.Message{Topic: p.queue.Topic}, Queue: p.queue, Offset: bad.Offset}
-		origin.Of(d).CommitLogOffset = bad.CommitLogOffset
-		err = p.sendBack(p.active, d, verdict{dead: true, cause: bad})
+		err = p.sendBack(p.active, standInFor(p.queue, bad), verdict{dead: true, cause: bad})
 	}
 	if err == nil {
 		e.Detail = "a record cannot be decoded and went to the dead-letter queue"

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/convert"
 	"github.com/rocketmqgo/rocketmq-go/internal/instance"
 	"github.com/rocketmqgo/rocketmq-go/internal/origin"
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
@@ -56,6 +57,13 @@ func (c *core) sendBack(ctx context.Context, d *rocketmq.Delivery, v verdict) er
 		c.emit(messageEvent(EventDeadLettered, d, v.cause, "sent to the dead-letter queue after attempt %d", d.Attempt))
 	}
 	return nil
+}
+
+// standInFor returns enough of a delivery to send back a record that cannot be decoded.
+func standInFor(q rocketmq.Queue, bad *convert.RecordError) *rocketmq.Delivery {
+	d := &rocketmq.Delivery{Message: rocketmq.Message{Topic: q.Topic}, Queue: q, Offset: bad.Offset}
+	origin.Of(d).CommitLogOffset = bad.CommitLogOffset
+	return d
 }
 
 // handToMaster avoids the send-back request where the master has replicas. Apache confirms that request before a

@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/broker/metadata"
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
@@ -131,14 +130,8 @@ func (f *features) retryTopics(group, topic string) (names []string) {
 	return names
 }
 
-// isShared reports whether a retry topic's name may also stand for another group's: a_b_c does for the group a_b_c,
-// for a on the topic b_c, and for a_b on c.
 func (f *features) isShared(retryTopic, group string) bool {
-	b, name := f.broker, strings.TrimPrefix(retryTopic, protocol.RetryPrefix)
-	for i := range len(name) {
-		if name[i] == '_' && i != len(group) && b.group(name[:i]) != nil && b.topic(name[i+1:]) != nil {
-			return true
-		}
-	}
-	return b.group(name) != nil
+	return protocol.RetryTopicIsShared(retryTopic, group,
+		func(name string) bool { return f.broker.group(name) != nil },
+		func(name string) bool { return f.broker.topic(name) != nil })
 }

@@ -53,6 +53,18 @@ func DeadLetterTopic(group string) string { return DeadLetterPrefix + group }
 func IsRetryTopic(topic string) bool      { return strings.HasPrefix(topic, RetryPrefix) }
 func IsDeadLetterTopic(topic string) bool { return strings.HasPrefix(topic, DeadLetterPrefix) }
 
+// RetryTopicIsShared reports whether a group's retry topic may be another group's too: %RETRY%a_b_c serves
+// the group a_b_c, the pop group a on the topic b_c, and a_b on c.
+func RetryTopicIsShared(retryTopic, group string, groupExists, topicExists func(name string) bool) bool {
+	name := strings.TrimPrefix(retryTopic, RetryPrefix)
+	for i := range len(name) {
+		if name[i] == '_' && name[:i] != group && groupExists(name[:i]) && topicExists(name[i+1:]) {
+			return true
+		}
+	}
+	return name != group && groupExists(name)
+}
+
 // RefusesSends reports whether topic is one of the system topics that only a broker writes to.
 func RefusesSends(topic string) bool {
 	switch topic {
