@@ -112,7 +112,7 @@ func (p *DefaultProducer) attempt(ctx context.Context, s *shipment, j *journey) 
 		}
 		return outcome{err: err, remedy: tryAgain}
 	}
-	start := time.Now()
+	start := s.born.Add(time.Since(s.born)) // time.Now, without the wall clock's cost
 	to, err := p.choose(ctx, s, j.plan, j.failed, start)
 	if errors.Is(err, rocketmq.ErrQueueUnavailable) {
 		p.in.Suspect(s.topic.wire)
@@ -164,8 +164,11 @@ func (p *DefaultProducer) exchange(ctx context.Context, s *shipment, to target, 
 		}
 		return outcome{}
 	}
-	response, err := p.in.CallWithin(ctx, to.addr, request, timeout)
-	if err != nil {
+	response := &s.response
+	if s.items > 0 {
+		response = new(remoting.Command) // A batch's receipt outlives its shipment.
+	}
+	if err := p.in.CallInto(ctx, to.addr, request, response, timeout); err != nil {
 		return unanswered(ctx, s, to, err, !errors.Is(err, remoting.ErrNotSent))
 	}
 	if !instance.IsStored(response.Code) {

@@ -55,10 +55,10 @@ type shipment struct {
 	hookCtx  context.Context
 	hookInfo *rocketmq.SendInfo
 
-	token      [idLength]byte
-	properties []byte
-	ownBody    []byte
-	request    remoting.Command
+	token             [idLength]byte
+	properties        []byte
+	ownBody           []byte
+	request, response remoting.Command
 }
 
 func (p *DefaultProducer) newShipment(message *rocketmq.Message, options []SendOption, why purpose) *shipment {
@@ -79,7 +79,9 @@ func (p *DefaultProducer) recycle(s *shipment) {
 	} else if cap(s.ownBody) > maxPooledBuffer {
 		s.ownBody = nil
 	}
-	*s = shipment{properties: s.properties[:0], ownBody: s.ownBody[:0], request: remoting.Command{Fields: s.request.Fields}}
+	properties, body, asked, answered := s.properties[:0], s.ownBody[:0], s.request.Fields, s.response.Fields
+	*s = shipment{}
+	s.properties, s.ownBody, s.request.Fields, s.response.Fields = properties, body, asked, answered
 	pool.Put(s)
 }
 
@@ -196,7 +198,7 @@ func (p *DefaultProducer) compress(s *shipment) error {
 	return err
 }
 
-// receipt is what came of a shipment. Its slices borrow from the response.
+// receipt is what came of a shipment. Its slices borrow from the response, and so from the shipment.
 type receipt struct {
 	broker, addr string // of the last attempt
 	attempts     int

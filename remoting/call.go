@@ -16,23 +16,50 @@ type call struct {
 	callback func(*Command, error)
 
 	// Without a callback, the outcome goes to the waiting caller.
-	response *Command
+	response *Command // the caller's own, which is filled in
 	err      error
 	done     chan struct{}
 }
 
-func (k *call) complete(response *Command, err error) {
+// complete takes over the contents of response, and leaves memory in it that the next can reuse.
+func (k *call) complete(response *Command) {
 	if k.callback != nil {
-		k.callback(response, err)
+		k.callback(moved(response), nil)
 		return
 	}
-	k.response, k.err = response, err
+	*k.response, *response = *response, Command{Fields: k.response.Fields}
 	k.done <- struct{}{}
+}
+
+func (k *call) fail(err error) {
+	if k.callback != nil {
+		k.callback(nil, err)
+		return
+	}
+	k.err = err
+	k.done <- struct{}{}
+}
+
+// moved returns a new command with the contents of cmd, which it empties.
+func moved(cmd *Command) *Command {
+	owner := *cmd
+	*cmd = Command{}
+	return &owner
 }
 
 // Call sends a request and waits for the response, whatever its code. It gives up when ctx ends or, if timeout is
 // positive, with ErrTimeout after that long; the timeout is much cheaper than a context deadline.
 func (c *Conn) Call(ctx context.Context, request *Command, timeout time.Duration) (*Command, error) {
+	response := new(Command)
+	if err := c.CallInto(ctx, request, response, timeout); err != nil {
+		return nil, err
+	}
+	return response, nil
+}
+
+// CallInto is Call for a caller that reuses one response, which spares the allocations. The memory of its former
+// Fields passes to the connection. After an error it is unchanged.
+func (c *Conn) CallInto(ctx context.Context, request, response *Command, timeout time.Duration) error {
 	k, recycled := c.idleCalls.Get().(*call)
 	if !recycled {
 		k = &call{done: make(chan struct{}, 1)}
@@ -41,29 +68,29 @@ func (c *Conn) Call(ctx context.Context, request *Command, timeout time.Duration
 		k.response, k.err = nil, nil
 		c.idleCalls.Put(k)
 	}()
-	k.deadline = deadlineAfter(timeout)
+	k.response, k.deadline = response, c.deadlineAfter(timeout)
 	opaque, err := c.enqueue(ctx, request, 0, k)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if ended := ctx.Done(); ended != nil {
 		select {
 		case <-k.done:
-			return k.response, k.err
+			return k.err
 		case <-ended:
 			if c.take(opaque) != nil {
-				return nil, fmt.Errorf("wait for %s: %w", c.addr, ctx.Err())
+				return fmt.Errorf("wait for %s: %w", c.addr, ctx.Err())
 			}
 		}
 	}
 	<-k.done
-	return k.response, k.err
+	return k.err
 }
 
 // Go is Call with a callback. ctx bounds only the wait for room in the write queue. If Go returns nil, done runs
 // exactly once, on a goroutine of the connection, so it must not block.
 func (c *Conn) Go(ctx context.Context, request *Command, timeout time.Duration, done func(*Command, error)) error {
-	_, err := c.enqueue(ctx, request, 0, &call{deadline: deadlineAfter(timeout), callback: done})
+	_, err := c.enqueue(ctx, request, 0, &call{deadline: c.deadlineAfter(timeout), callback: done})
 	return err
 }
 
@@ -73,11 +100,12 @@ func (c *Conn) Oneway(ctx context.Context, request *Command) error {
 	return err
 }
 
-func deadlineAfter(timeout time.Duration) time.Time {
+// deadlineAfter reads only the monotonic clock, which costs half of time.Now.
+func (c *Conn) deadlineAfter(timeout time.Duration) time.Time {
 	if timeout <= 0 {
 		return time.Time{}
 	}
-	return time.Now().Add(timeout)
+	return c.opened.Add(time.Since(c.opened) + timeout)
 }
 
 func (c *Conn) take(opaque int32) *call {
@@ -115,7 +143,7 @@ func (c *Conn) expiryLoop() {
 			return
 		case <-c.expiry.C:
 			for _, k := range c.takeExpired() {
-				k.complete(nil, timedOut)
+				k.fail(timedOut)
 			}
 		}
 	}
@@ -145,9 +173,9 @@ func (c *Conn) failPending() {
 	c.mu.Unlock()
 	for _, k := range pending {
 		if k.batch == unwritten {
-			k.complete(nil, notSent(err))
+			k.fail(notSent(err))
 		} else {
-			k.complete(nil, err)
+			k.fail(err)
 		}
 	}
 }

@@ -19,6 +19,7 @@ type Conn struct {
 	addr   string
 	socket net.Conn
 	config Config
+	opened time.Time
 
 	ctx    context.Context // ends with the connection; its cause is the connection's error
 	cancel context.CancelCauseFunc
@@ -32,19 +33,20 @@ type Conn struct {
 	// idleCalls is not global, because a channel must not leave the synctest bubble that made it.
 	idleCalls sync.Pool
 
-	mu         sync.Mutex
-	err        error
-	out        []byte        // frames that the writer has not taken
-	queued     int           // how many those are
-	crowded    bool          // the writer last took several
-	direct     *directWriter // nil if only the writer can use the socket
-	batch      uint64        // counts the times that out was taken
-	written    uint64        // counts the batches that the socket accepted
-	progress   chan struct{} // if anyone waits: closed when batch or written moves
-	lastOpaque int32
-	pending    map[int32]*call
-	expiry     *time.Timer // one timer for every pending call
-	expiryAt   time.Time
+	mu          sync.Mutex
+	err         error
+	out         []byte        // frames that the writer has not taken
+	queued      int           // how many those are
+	crowded     bool          // the writer last took several
+	direct      *directWriter // nil if only the writer can use the socket
+	batch       uint64        // counts the times that out was taken
+	written     uint64        // counts the batches that the socket accepted
+	progress    chan struct{} // if anyone waits: closed when batch or written moves
+	smallWrites int64         // in a row
+	lastOpaque  int32
+	pending     map[int32]*call
+	expiry      *time.Timer // one timer for every pending call
+	expiryAt    time.Time
 }
 
 func newConn(socket net.Conn, addr string, config Config) *Conn {
@@ -52,6 +54,7 @@ func newConn(socket net.Conn, addr string, config Config) *Conn {
 		addr:    addr,
 		socket:  socket,
 		config:  config,
+		opened:  time.Now(),
 		direct:  newDirectWriter(socket),
 		stopped: make(chan struct{}),
 		wake:    make(chan struct{}, 1),

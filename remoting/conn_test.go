@@ -4,7 +4,9 @@ import (
 	"bufio"
 	"context"
 	"errors"
+	"maps"
 	"net"
+	"runtime"
 	"strconv"
 	"sync"
 	"testing"
@@ -25,7 +27,10 @@ type peer struct {
 }
 
 func (p *peer) read() *Command {
-	cmd, _ := readCommand(p.in)
+	cmd := new(Command)
+	if readCommand(p.in, cmd) != nil {
+		return nil
+	}
 	return cmd
 }
 
@@ -89,6 +94,48 @@ func TestResponsesFindTheirCallersInAnyOrder(t *testing.T) {
 		}
 		wg.Wait()
 	})
+}
+
+func TestAReusedResponseHoldsOnlyItsOwnAnswer(t *testing.T) {
+	const callers, calls = 8, 50
+	echo := func(p *peer) {
+		for request := p.read(); request != nil; request = p.read() {
+			request.Flag = FlagResponse
+			p.write(request)
+		}
+	}
+	withConn(t, Config{}, echo, func(t *testing.T, conn *Conn) {
+		var wg sync.WaitGroup
+		for caller := range callers {
+			wg.Go(func() {
+				var response Command
+				for i := range calls {
+					request := Command{Encoding: Encoding(i % 2)}
+					request.Fields.AddInt("n", int64(caller*calls+i))
+					if i%3 == 0 {
+						request.Remark, request.Body = "remark", []byte("body")
+					}
+					assert.NoError(t, conn.CallInto(t.Context(), &request, &response, 0))
+					runtime.Gosched() // while other responses are read
+					assert.Equal(t, maps.Collect(request.Fields.All()), maps.Collect(response.Fields.All()))
+					assert.Equal(t, request.Remark+string(request.Body), response.Remark+string(response.Body))
+				}
+			})
+		}
+		wg.Wait()
+	})
+}
+
+func TestALargeWriteBufferOutlastsAFewSmallWritesButNotMany(t *testing.T) {
+	var c Conn
+	large := make([]byte, 2*maxIdleBuffer)
+	for range 2 {
+		require.NotNil(t, c.reusable(large))
+		for range idleWrites - 1 {
+			require.NotNil(t, c.reusable(large[:1]))
+		}
+	}
+	require.Nil(t, c.reusable(large[:1]))
 }
 
 func TestEachCallEndsAtItsOwnTimeoutAndLeavesNothing(t *testing.T) {

@@ -30,16 +30,17 @@ func (l listener) Read(p []byte) (int, error) {
 func (c *Conn) readLoop() {
 	defer c.failPending()
 	in := bufio.NewReaderSize(listener{c}, readBufferSize)
-	for {
-		cmd, err := readCommand(in)
-		if err != nil {
+	for cmd := new(Command); ; {
+		if err := readCommand(in, cmd); err != nil {
 			c.fail(explainHangUp(err))
 			return
 		}
 		if !cmd.IsResponse() {
-			c.serve(cmd)
+			c.serve(moved(cmd))
 		} else if k := c.take(cmd.Opaque); k != nil {
-			k.complete(cmd, nil)
+			k.complete(cmd)
+		} else {
+			*cmd = Command{} // so that a large one is not kept
 		}
 	}
 }
@@ -51,35 +52,34 @@ func explainHangUp(err error) error {
 	return fmt.Errorf("the peer hung up: %w", err)
 }
 
-// readCommand returns a command that owns its memory.
-func readCommand(in *bufio.Reader) (*Command, error) {
+// readCommand replaces cmd with a command that owns its memory.
+func readCommand(in *bufio.Reader, cmd *Command) error {
 	start, err := in.Peek(4)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	size, err := FrameSize(start)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	cmd := new(Command)
 	if size > readBufferSize/4 && size > in.Buffered() {
 		frame := make([]byte, size)
 		if _, err := io.ReadFull(in, frame); err != nil {
-			return nil, err
+			return err
 		}
-		return cmd, cmd.DecodeFrame(frame)
+		return cmd.DecodeFrame(frame)
 	}
 	// Most small frames have no body, so decoding them in the buffer saves an allocation. A body is spared being zeroed first.
 	frame, err := in.Peek(size)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if err := cmd.DecodeFrame(frame); err != nil {
-		return nil, err
+		return err
 	}
 	cmd.Body = append([]byte(nil), cmd.Body...)
 	_, err = in.Discard(size)
-	return cmd, err
+	return err
 }
 
 // serve starts a handler for a request from the peer. The read loop itself never waits for room to write.

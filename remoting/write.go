@@ -12,6 +12,8 @@ const (
 	maxQueuedBytes = 4 << 20
 	// maxIdleBuffer is the largest write buffer that is kept once traffic no longer needs it.
 	maxIdleBuffer = 256 << 10
+	// idleWrites is how many small writes in a row show that. Heavy traffic has short runs of them too.
+	idleWrites = 64
 )
 
 // enqueue encodes cmd into the write queue and, if k is set, registers k for the response.
@@ -77,7 +79,7 @@ func (c *Conn) writeNow() bool {
 	if c.out = c.out[:copy(c.out, c.out[n:])]; len(c.out) > 0 {
 		return false
 	}
-	c.out = reusable(c.out[:n])
+	c.out = c.reusable(c.out[:n])
 	c.batch++
 	c.written++
 	return true
@@ -145,14 +147,15 @@ func (c *Conn) writeLoop() {
 				c.fail(err)
 				return
 			}
-			buf = reusable(buf)
 		}
 	}
 }
 
-// reusable empties a buffer that has been written, or drops it if it is far larger than the traffic needs.
-func reusable(spent []byte) []byte {
-	if cap(spent) > maxIdleBuffer && len(spent) < cap(spent)/64 {
+// reusable empties a buffer that has been written, or drops it if it is far larger than the recent writes. It needs c.mu.
+func (c *Conn) reusable(spent []byte) []byte {
+	if len(spent) >= maxIdleBuffer/4 {
+		c.smallWrites = 0
+	} else if c.smallWrites++; c.smallWrites >= idleWrites && cap(spent) > maxIdleBuffer {
 		return nil
 	}
 	return spent[:0]
@@ -164,11 +167,14 @@ func (c *Conn) swapQueue(spent []byte) []byte {
 	defer c.mu.Unlock()
 	c.written = c.batch
 	c.announceProgress()
+	if len(spent) > 0 {
+		spent = c.reusable(spent)
+	}
 	if c.err != nil || len(c.out) == 0 {
-		return spent[:0]
+		return spent
 	}
 	queued := c.out
-	c.out = spent[:0]
+	c.out = spent
 	c.batch++
 	c.crowded, c.queued = c.queued > 1, 0
 	return queued

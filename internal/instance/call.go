@@ -15,13 +15,18 @@ const longPoll = 10 * time.Second
 
 // Call is CallWithin with the client's request timeout.
 func (in *Instance) Call(ctx context.Context, addr string, request *remoting.Command) (*remoting.Command, error) {
-	return in.call(ctx, in.pool, addr, request, in.config.RequestTimeout)
+	return in.CallWithin(ctx, addr, request, in.config.RequestTimeout)
 }
 
 // CallWithin signs and sends a request, which it does not change, and returns the response whatever its code.
 // An error that matches remoting.ErrNotSent means that the server cannot have seen the request.
 func (in *Instance) CallWithin(ctx context.Context, addr string, request *remoting.Command, timeout time.Duration) (*remoting.Command, error) {
 	return in.call(ctx, in.pool, addr, request, timeout)
+}
+
+// CallInto is CallWithin with a response to reuse, as in remoting.Conn.CallInto.
+func (in *Instance) CallInto(ctx context.Context, addr string, request, response *remoting.Command, timeout time.Duration) error {
+	return in.callInto(ctx, in.pool, addr, request, response, timeout)
 }
 
 // Do is Call for requests that have only one good answer: any other code is an error.
@@ -37,26 +42,33 @@ func (in *Instance) Do(ctx context.Context, addr string, request *remoting.Comma
 }
 
 func (in *Instance) call(ctx context.Context, pool *remoting.Pool, addr string, request *remoting.Command, timeout time.Duration) (*remoting.Command, error) {
+	response := new(remoting.Command)
+	if err := in.callInto(ctx, pool, addr, request, response, timeout); err != nil {
+		return nil, err
+	}
+	return response, nil
+}
+
+func (in *Instance) callInto(ctx context.Context, pool *remoting.Pool, addr string, request, response *remoting.Command, timeout time.Duration) error {
 	request, err := in.signed(ctx, request)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	p := in.peers.get(addr)
 	if p != nil {
 		defer p.begin(timeout > longPoll).Dec()
 	}
-	var response *remoting.Command
 	conn, timeout, err := connect(ctx, pool, addr, timeout)
 	if err == nil {
-		response, err = conn.Call(ctx, request, timeout)
+		err = conn.CallInto(ctx, request, response, timeout)
 	}
 	if err != nil {
-		return nil, in.failed(ctx, p, conn != nil, err)
+		return in.failed(ctx, p, conn != nil, err)
 	}
 	if p != nil {
 		p.heardFrom(response)
 	}
-	return response, nil
+	return nil
 }
 
 // CallAside sends a request that the caller can do without, so it neither connects nor judges the peer by a failure.
