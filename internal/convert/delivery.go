@@ -42,6 +42,7 @@ func Deliveries(ns instance.Namespace, brokerName string, records []byte) ([]roc
 }
 
 // AppendDeliveries decodes the records of a response. Bodies that were not compressed share its memory.
+// The spare capacity of dst must be zero, as an earlier call leaves it.
 // At a bad record it returns those before it and a *RecordError, and at one that it cannot afford, ErrOverBudget.
 func (b *Budget) AppendDeliveries(dst []rocketmq.Delivery, ns instance.Namespace, brokerName string, records []byte) ([]rocketmq.Delivery, error) {
 	count, propertyBytes := measure(records)
@@ -57,13 +58,14 @@ func (b *Budget) AppendDeliveries(dst []rocketmq.Delivery, ns instance.Namespace
 		if err == nil {
 			err = decoder.add(&record, b)
 		}
-		if b.begun = true; errors.Is(err, ErrOverBudget) {
-			return decoder.out[:good], err
+		if b.begun = true; err == nil {
+			records = rest
+			continue
 		}
-		if err != nil {
-			return decoder.out[:good], &RecordError{Offset: record.QueueOffset, CommitLogOffset: record.LogOffset, Rest: rest, Err: err}
+		if !errors.Is(err, ErrOverBudget) {
+			err = &RecordError{Offset: record.QueueOffset, CommitLogOffset: record.LogOffset, Rest: rest, Err: err}
 		}
-		records = rest
+		return slices.Delete(decoder.out, good, len(decoder.out)), err
 	}
 	return decoder.out, nil
 }
@@ -131,7 +133,7 @@ func (d *decoder) append(record *protocol.Record) {
 	d.text.Write(record.Properties)
 	properties := d.text.String()[start:]
 
-	d.out = append(d.out, rocketmq.Delivery{})
+	d.out = slices.Grow(d.out, 1)[:len(d.out)+1]
 	delivery := &d.out[len(d.out)-1]
 	delivery.Topic = d.topic
 	delivery.Body = slices.Clip(record.Body)

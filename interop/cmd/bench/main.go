@@ -25,10 +25,10 @@ func run() (err error) {
 	config := bench.Config{Progress: os.Stderr}
 	only := flag.String("run", "", "measure only the SCENARIO/BROKER/CLIENT names that match this `regexp`, such as 'push/bundled'")
 	out := flag.String("out", "", "keep the tables so far in this `file`")
-	limit := flag.Duration("limit", 20*time.Minute, "stop after this long, and print what was measured")
+	limit := flag.Duration("limit", 25*time.Minute, "stop after this long, and print what was measured")
 	flag.IntVar(&config.Rounds, "rounds", 5, "rounds to take the median of")
 	flag.DurationVar(&config.Round, "round", time.Second, "length of a round of sending")
-	flag.DurationVar(&config.WarmUp, "warm-up", time.Minute, "load for each new JVM before it is measured")
+	flag.DurationVar(&config.WarmUp, "warm-up", 90*time.Second, "load for each new JVM before it is measured")
 	flag.IntVar(&config.Backlog, "backlog", 400_000, "messages in the usual backlog")
 	flag.BoolVar(&config.Small, "small", false, "give Apache small files and a quick start; its figures then mean nothing")
 	flag.Parse()
