@@ -88,11 +88,21 @@ func TestMixedPopGroup(t *testing.T) {
 			load := startLoad(oursOn(t, f.bed), config.Topic)
 			theirs := f.consumer(config)
 			f.await(theirs, 50)
-			our := oursOn(t, f.bed).joinPopping(config.Group, config.Topic)
+			// Apache serves the parked pop that expires first, which is ours. Java's turn is sure only while ours is busy.
+			var busy sync.RWMutex
+			our := oursOn(t, f.bed).joinPopping(config.Group, config.Topic, func(context.Context, *rocketmq.Delivery) error {
+				busy.RLock()
+				defer busy.RUnlock()
+				return nil
+			})
 			byThem := func() []place { return mapped(theirs.Deliveries(), placeOfPeer) }
 			byUs := func() []place { return mapped(our.got(), placeOf) }
+			f.bed.Eventually(t, "our member to get work", func() bool { return len(byUs()) >= 10 })
+			busy.Lock()
 			before := len(byThem())
-			f.bed.Eventually(t, "both members to get work", func() bool { return len(byUs()) >= 10 && len(byThem()) >= before+10 })
+			shared := f.bed.Await(func() bool { return len(byThem()) >= before+10 })
+			busy.Unlock()
+			require.True(t, shared, "the Java member got no work while ours was busy")
 
 			sent := load.stop(t)
 			awaitAll(f, sent, byThem, byUs)

@@ -71,11 +71,11 @@ func (o ours) join(group, topic string, handler consumer.Handler, options ...con
 }
 
 // joinPopping is join for a pop consumer.
-func (o ours) joinPopping(group, topic string) *member {
+func (o ours) joinPopping(group, topic string, handler consumer.Handler) *member {
 	o.t.Helper()
 	pop, err := consumer.NewPop(o.Client, group, consumer.WithStart(consumer.FromFirst()))
 	require.NoError(o.t, err)
-	return o.listen(pop, pop.Status, topic, nil)
+	return o.listen(pop, pop.Status, topic, handler)
 }
 
 // joinPolling is join for a poller.
