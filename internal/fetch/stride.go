@@ -1,14 +1,18 @@
 package fetch
 
 import (
+	"cmp"
 	"context"
+	"errors"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/instance"
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
 
 const (
-	maxParts = 8
+	maxParts  = 8
+	maxWasted = 6
 	// maxPartBytes is the size of reply beyond which a round trip is not worth saving.
 	maxPartBytes = 128 << 10
 )
@@ -16,14 +20,16 @@ const (
 // stride learns where a broker cuts its replies. Apache's stop at 32 messages whatever is asked,
 // so a backlog is read in parts: requests for consecutive offsets that are in flight together.
 type stride struct {
-	messages, bytes int  // of the last reply that was cut
-	repeated        bool // the one before it had as many messages
-	end             int64
+	messages, bytes int // of the last reply that was cut
+	repeats         int // replies in a row before it that had as many messages
+	// Each wasted part doubles the repeats that are needed, because replies that are cut by size match only by chance.
+	wasted int
+	end    int64
 }
 
 // split has req made in parts, if the queue is known to have the messages for them.
 func (s *stride) split(req *Request) {
-	if !s.repeated {
+	if s.repeats < 1<<s.wasted {
 		return
 	}
 	parts := min(int(min(int64(req.Max), s.end-req.Offset))/s.messages, maxParts)
@@ -38,10 +44,15 @@ func (s *stride) split(req *Request) {
 func (s *stride) note(req Request, got Result) {
 	n := len(got.Deliveries)
 	switch {
-	case got.Status != Found || got.Next != req.Offset+int64(n), req.parts > 1 && n < req.Max:
-		*s = stride{}
-	case n < req.Max && got.Next < got.Max:
-		*s = stride{messages: n, bytes: got.size, repeated: n == s.messages && got.size <= maxPartBytes}
+	case req.parts > 1 && n < req.Max:
+		*s = stride{wasted: min(s.wasted+1, maxWasted)}
+	case n == 0 || got.Next != req.Offset+int64(n):
+		*s = stride{wasted: s.wasted}
+	case n == req.Max || got.Next >= got.Max: // not cut
+	case n == s.messages && got.size <= maxPartBytes:
+		s.bytes, s.repeats = got.size, s.repeats+1
+	default:
+		s.messages, s.repeats = n, 0
 	}
 	s.end = got.Max
 }
@@ -52,7 +63,7 @@ func (r *Reader) askInParts(ctx context.Context, addr string, q protocol.Queue, 
 	header.MaxMessages /= int32(parts)
 	header.MaxBytes /= int32(parts)
 	offsetOf := func(part int) int64 { return req.Offset + int64(part)*int64(header.MaxMessages) }
-	later := make([]func() (instance.PullResult, bool), parts-1)
+	later := make([]func() (instance.PullResult, error), parts-1)
 	for i := range later {
 		ahead := header
 		ahead.Offset = offsetOf(i + 1)
@@ -62,8 +73,10 @@ func (r *Reader) askInParts(ctx context.Context, addr string, q protocol.Queue, 
 
 	var bodies [][]byte
 	for i, wait := range later {
-		switch part, ok := wait(); {
-		case !ok:
+		switch part, partErr := wait(); {
+		case errors.Is(partErr, remoting.ErrTimeout):
+			err = cmp.Or(err, partErr) // The queue has stood still for that long, which must be reported.
+		case partErr != nil:
 		case part.Code == protocol.PullOffsetMoved && part.Remark == resetRemark:
 			return part, nil, nil // A broker tells only the first pull that it serves.
 		case err == nil && whole.Code == protocol.Success && part.Code == protocol.Success && whole.Header.NextOffset == offsetOf(i+1):

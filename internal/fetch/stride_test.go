@@ -12,6 +12,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/fetch"
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
 	"github.com/rocketmqgo/rocketmq-go/internal/scripted"
+	"github.com/rocketmqgo/rocketmq-go/internal/testbed"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
 
@@ -33,7 +34,9 @@ func startCuttingBroker(t *testing.T, odd func(*protocol.PullRequest) *remoting.
 			// After a failure the reader asks whether the queue still has its tail.
 			return protocol.NewResponse(protocol.Success, &protocol.OffsetResponse{Offset: backlog}, nil)
 		}
-		if response := odd(&h); response != nil {
+		if response := odd(&h); response == unanswered {
+			return nil
+		} else if response != nil {
 			return response
 		}
 		next := min(h.Offset+int64(min(h.MaxMessages, cutAt)), backlog)
@@ -55,6 +58,15 @@ func (b *cuttingBroker) follow(offset int64, most, mostBytes int) (fetch.Result,
 	return b.reader.Follow(b.t.Context(), &b.trail, fetch.Request{Queue: queue, Offset: offset, Max: most, MaxBytes: mostBytes})
 }
 
+// firstInParts returns the third result, which is of the offsets from 2*cutAt on.
+func (b *cuttingBroker) firstInParts() (fetch.Result, error) {
+	for offset := range int64(2) {
+		_, err := b.follow(offset*cutAt, 256, 0)
+		require.NoError(b.t, err)
+	}
+	return b.follow(2*cutAt, 256, 0)
+}
+
 // sizes reads the whole backlog, which must come in order, and returns how many messages each call brought.
 func (b *cuttingBroker) sizes(most, mostBytes int) (sizes []int) {
 	for offset := int64(0); offset < backlog; {
@@ -73,6 +85,8 @@ func (b *cuttingBroker) sizes(most, mostBytes int) (sizes []int) {
 	}
 	return sizes
 }
+
+var unanswered = new(remoting.Command)
 
 func nothingOdd(*protocol.PullRequest) *remoting.Command { return nil }
 
@@ -100,12 +114,8 @@ func TestAResetIsHeardWhicheverPartGetsIt(t *testing.T) {
 			response.Remark = "OFFSET_RESET"
 			return response
 		})
-		var got fetch.Result
-		for range 3 {
-			var err error
-			got, err = b.follow(got.Next, 256, 0)
-			require.NoError(t, err)
-		}
+		got, err := b.firstInParts()
+		require.NoError(t, err)
 		require.Equal(t, fetch.Reset, got.Status, told)
 		require.EqualValues(t, 7, got.Next)
 		require.Empty(t, got.Deliveries)
@@ -127,4 +137,61 @@ func TestPartsThatAreShortOrRefusedLeaveNoGap(t *testing.T) {
 		})
 		require.Greater(t, slices.Max(b.sizes(256, 0)), cutAt, "seed %d never read in parts", seed)
 	}
+}
+
+func TestWastedPartsAreTriedLessAndLessOften(t *testing.T) {
+	t.Parallel()
+	b := startCuttingBroker(t, func(h *protocol.PullRequest) *remoting.Command {
+		if h.MaxMessages == cutAt { // a part
+			h.MaxMessages--
+		}
+		return nil
+	})
+	var short []int
+	for i, size := range b.sizes(256, 0) {
+		if size == cutAt-1 {
+			short = append(short, i)
+		}
+	}
+	require.Equal(t, []int{2, 6, 12, 22}, short)
+}
+
+func garbled(next int64) *remoting.Command {
+	return protocol.NewResponse(protocol.Success, &protocol.PullResponse{NextOffset: next, MaxOffset: backlog}, []byte("no record"))
+}
+
+func TestAGarbledPartEndsTheResultAtItsFirstRecord(t *testing.T) {
+	t.Parallel()
+	got, err := startCuttingBroker(t, func(h *protocol.PullRequest) *remoting.Command {
+		if h.Offset == 4*cutAt {
+			return garbled(5 * cutAt)
+		}
+		return nil
+	}).firstInParts()
+	require.NoError(t, err)
+	require.Len(t, got.Deliveries, 2*cutAt)
+	require.Len(t, got.Undecodable, 1)
+	require.EqualValues(t, 4*cutAt, got.Undecodable[0].Offset)
+	require.EqualValues(t, 4*cutAt+1, got.Next)
+}
+
+func TestRepliesWithoutMessagesTeachNoStride(t *testing.T) {
+	t.Parallel()
+	b := startCuttingBroker(t, func(h *protocol.PullRequest) *remoting.Command { return garbled(h.Offset) })
+	for range 3 {
+		_, err := b.follow(0, 256, 0)
+		require.NoError(t, err)
+	}
+	require.Equal(t, 3, b.Count(protocol.ReqPull))
+}
+
+func TestLongAPartThatIsNeverAnsweredIsReported(t *testing.T) {
+	testbed.Long(t)
+	_, err := startCuttingBroker(t, func(h *protocol.PullRequest) *remoting.Command {
+		if h.Offset == 4*cutAt {
+			return unanswered
+		}
+		return nil
+	}).firstInParts()
+	require.ErrorIs(t, err, remoting.ErrTimeout)
 }

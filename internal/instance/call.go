@@ -71,16 +71,31 @@ func (in *Instance) callInto(ctx context.Context, pool *remoting.Pool, addr stri
 	return nil
 }
 
-// CallAside sends a request that the caller can do without, so it neither connects nor judges the peer by a failure.
-// The channel gets the response, or nil.
-func (in *Instance) CallAside(ctx context.Context, addr string, request *remoting.Command, timeout time.Duration) <-chan *remoting.Command {
-	answer := make(chan *remoting.Command, 1)
-	request, err := in.signed(ctx, request)
-	conn := in.pool.Connected(addr)
-	if err != nil || conn == nil || conn.Go(ctx, request, timeout, func(response *remoting.Command, _ error) { answer <- response }) != nil {
-		answer <- nil
+// CallAside sends a request beside others, so it neither connects nor judges the peer by a failure.
+// wait returns what CallWithin would.
+func (in *Instance) CallAside(ctx context.Context, addr string, request *remoting.Command, timeout time.Duration) (wait func() (*remoting.Command, error)) {
+	type outcome struct {
+		response *remoting.Command
+		err      error
 	}
-	return answer
+	answered := make(chan outcome, 1)
+	request, err := in.signed(ctx, request)
+	if conn := in.pool.Connected(addr); conn == nil {
+		err = fmt.Errorf("%w: not connected to %s", remoting.ErrNotSent, addr)
+	} else if err == nil {
+		err = conn.Go(ctx, request, timeout, func(response *remoting.Command, err error) { answered <- outcome{response, err} })
+	}
+	if err != nil {
+		answered <- outcome{err: err}
+	}
+	return func() (*remoting.Command, error) {
+		select {
+		case o := <-answered:
+			return o.response, o.err
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
 }
 
 // OnewayWithin queues a request that gets no response; see FlushWrites. The timeout is for connecting.

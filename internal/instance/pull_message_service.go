@@ -39,20 +39,16 @@ func (s *PullMessageService) Pull(ctx context.Context, addr string, header *prot
 	return s.result(addr, header.Topic, response)
 }
 
-// PullAhead starts a pull that is not held and that the caller can do without. wait returns its result, if it has one.
-func (s *PullMessageService) PullAhead(ctx context.Context, addr string, header protocol.PullRequest) (wait func() (PullResult, bool)) {
+// PullAhead starts a pull beside another, and without a hold. wait returns what Pull would.
+func (s *PullMessageService) PullAhead(ctx context.Context, addr string, header protocol.PullRequest) (wait func() (PullResult, error)) {
 	header.SysFlag, header.HoldMillis = header.SysFlag&^protocol.PullFlagHold, 0
 	answer := s.in.CallAside(ctx, addr, protocol.NewRequest(protocol.ReqPull, &header, nil), s.in.config.RequestTimeout+holdSlack)
-	return func() (PullResult, bool) {
-		select {
-		case response := <-answer:
-			if response != nil {
-				result, err := s.result(addr, header.Topic, response)
-				return result, err == nil
-			}
-		case <-ctx.Done():
+	return func() (PullResult, error) {
+		response, err := answer()
+		if err != nil {
+			return PullResult{}, err
 		}
-		return PullResult{}, false
+		return s.result(addr, header.Topic, response)
 	}
 }
 
