@@ -71,22 +71,14 @@ func heats() []heat {
 	all, javaAndSDK, sdkAlone := []client{java, clientGo, sdk}, []client{java, sdk}, []client{sdk}
 	usual := on{apache5: all, bundled: sdkAlone}
 	return []heat{
-		{
-			{name: "send-64", title: "Sync sends, 64 callers", work: load.Send, callers: 64,
-				clients: on{apache5: {java, clientGo, sdk, sdkBatched}, bundled: {java, clientGo, sdk, sdkBatched}, noBroker: {bare}}},
-			{name: "send-queues", title: "Sync sends, 64 callers, 1,000 queues", work: load.Send, callers: 64, queues: 1000,
-				clients: on{apache5: javaAndSDK, bundled: sdkAlone}},
-		},
+		{{name: "send-64", title: "Sync sends, 64 callers", work: load.Send, callers: 64,
+			clients: on{apache5: {java, clientGo, sdk, sdkBatched}, bundled: {java, clientGo, sdk, sdkBatched}, noBroker: {bare}}}},
 		{{name: "send-1", title: "Sync sends, 1 caller", work: load.Send, callers: 1, clients: on{apache5: all, bundled: sdkAlone, noBroker: {bare}}}},
 		{{name: "sync-flush", title: "Sync sends, 64 callers, sync flush", work: load.Send, callers: 64, syncFlush: true, clients: usual}},
 		{{name: "send-1024", title: "Sync sends, 1,024 callers", work: load.Send, callers: 1024, clients: usual}},
 		{{name: "send-100B", title: "Sync sends, 64 callers, 100 B", work: load.Send, callers: 64, size: 100, clients: usual}},
 		{{name: "send-64KiB", title: "Sync sends, 64 callers, 64 KiB, no compression", work: load.Send, callers: 64, size: 64 << 10, clients: usual}},
-		{
-			{name: "push", title: "Push consume", work: load.Push, backlogs: 1, clients: on{apache5: all, bundled: javaAndSDK}},
-			{name: "push-queues", title: "Push consume, 1,000 queues", work: load.Push, backlogs: 1, queues: 1000,
-				clients: on{apache5: javaAndSDK, bundled: sdkAlone}},
-		},
+		{{name: "push", title: "Push consume", work: load.Push, backlogs: 1, clients: on{apache5: all, bundled: javaAndSDK}}},
 		{
 			{name: "push-cold", title: "Push consume, cold start", work: load.Push, backlogs: 1, cold: true,
 				clients: on{apache5: sdkAlone, bundled: sdkAlone}},
@@ -94,6 +86,17 @@ func heats() []heat {
 				clients: on{apache5: sdkAlone, bundled: sdkAlone}},
 		},
 		{{name: "pop", title: "Pop consume", work: load.Pop, backlogs: 0.2, clients: on{apache5: javaAndSDK, bundled: sdkAlone}}},
+		// These come late, because Apache's one broker keeps their queues.
+		{
+			{name: "send-queues", title: "Sync sends, 64 callers, 1,000 queues", work: load.Send, callers: 64, queues: 1000,
+				clients: on{apache5: javaAndSDK, bundled: sdkAlone}},
+			{name: "send-few", title: "The same with 8 queues", work: load.Send, callers: 64, clients: on{bundled: sdkAlone}},
+		},
+		{
+			{name: "push-queues", title: "Push consume, 1,000 queues", work: load.Push, backlogs: 1, queues: 1000,
+				clients: on{apache5: javaAndSDK, bundled: sdkAlone}},
+			{name: "push-few", title: "The same with 8 queues", work: load.Push, backlogs: 1, clients: on{bundled: sdkAlone}},
+		},
 		{{name: "control", title: "Sync sends, 64 callers, again at the end", work: load.Send, callers: 64, clients: on{apache5: {java}}}},
 	}
 }

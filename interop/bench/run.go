@@ -26,7 +26,7 @@ type Config struct {
 	Small   bool          // Apache with its test settings, to check the benchmark itself
 
 	Progress io.Writer
-	// Save is given the results so far after each scenario.
+	// Save is given the results so far after each heat.
 	Save func(*Results) error
 }
 

@@ -62,8 +62,8 @@ func targets() []target {
 		atMost(1.0/25, "`rmq dev`, idle", key{idle, bundled, sdk}, brokerMemory(), key{startUp, apache5, java}))
 
 	for _, growth := range []struct{ title, large, small string }{
-		{"sends, 1,000 queues against 8", "send-queues", "send-64"},
-		{"push, 1,000 queues against 8", "push-queues", "push"},
+		{"sends, 1,000 queues against 8", "send-queues", "send-few"},
+		{"push, 1,000 queues against 8", "push-queues", "push-few"},
 		{"cold push, tenfold backlog against the usual", "push-tenfold", "push-cold"},
 	} {
 		large, small := key{growth.large, bundled, sdk}, key{growth.small, bundled, sdk}
