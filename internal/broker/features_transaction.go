@@ -32,9 +32,9 @@ func (f *features) endTransaction(_ *session, req *server.Request) error {
 		return invalid(err)
 	}
 	to := req.Responder
-	return f.broker.read(to, func() {
+	return f.broker.read(queuedRead{to: to, task: func() {
 		f.transactions.End(&h, func(err error) { acknowledge(to, featureError(err)) })
-	})
+	}})
 }
 
 // TransactionRules implements transaction.Broker.

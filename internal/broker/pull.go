@@ -53,7 +53,7 @@ func (b *Broker) pull(s *session, req *server.Request) error {
 		b.offsets.Note(p.key, h.CommitOffset)
 	}
 	if p.hasMessages() {
-		return b.read(p.to, p.readMessages)
+		return b.read(p.turn(p.readMessages))
 	}
 	return nil
 }
@@ -164,18 +164,24 @@ func (b *Broker) hasNews(queue store.QueueID, offset int64) bool {
 
 func (p *pull) resume(why parking.Reason) {
 	if why != parking.Abandoned {
-		p.broker.readers.run(p.to, p.lookAgain)
+		p.broker.readers.run(p.turn(p.lookAgain))
 	}
+}
+
+// turn has a reader do the task, unless the client has gone: the pull must not count as delivered, or use up a reset.
+func (p *pull) turn(task func()) queuedRead {
+	return queuedRead{to: p.to, bulky: true, task: func() {
+		select {
+		case <-p.to.Conn().Done():
+		default:
+			task()
+		}
+	}}
 }
 
 // lookAgain also notices what an administrator did while the pull waited.
 func (p *pull) lookAgain() {
 	b := p.broker
-	select {
-	case <-p.to.Conn().Done():
-		return // it must not use up a reset that nobody would hear of
-	default:
-	}
 	if _, err := b.readableQueue(p.key.Topic, p.key.Queue); err != nil {
 		fail(p.to, err)
 	} else if target, reset := b.offsets.TakeReset(p.key); reset {

@@ -120,6 +120,7 @@ func TestClientThatStopsReadingIsNotSentEverything(t *testing.T) {
 	}
 	deaf.Close()
 	eventually(t, func() bool { return r.broker.readers.queued() == 0 })
+	require.Less(t, r.broker.Snapshot().Out.Messages, int64(pulls), "nothing is read for a client that has gone")
 }
 
 func TestNoArrivalIsMissed(t *testing.T) {

@@ -21,7 +21,7 @@ const (
 
 // readers runs the work that may wait for the disk, which an event loop must not. It queues rather than refuses,
 // because one consumer opens a pull on each of its queues at once. An idle pool has no goroutines.
-// The reads of a client that is behind with reading are set aside until it catches up.
+// The bulky reads of a client that is behind with reading are set aside until it catches up.
 type readers struct {
 	log logrus.FieldLogger
 
@@ -35,20 +35,23 @@ type readers struct {
 }
 
 type queuedRead struct {
-	to    server.Responder
-	task  func()
+	to   server.Responder
+	task func()
+	// bulky is set if the reply carries messages.
+	bulky bool
 	since time.Time
 }
 
-// run never blocks. It drops the task once the pool is closed.
-func (r *readers) run(to server.Responder, task func()) {
+// run never blocks. It drops the read once the pool is closed.
+func (r *readers) run(read queuedRead) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.closed {
 		return
 	}
 	r.waiting++
-	r.enqueue(queuedRead{to, task, time.Now()})
+	read.since = time.Now()
+	r.enqueue(read)
 }
 
 // enqueue needs mu.
@@ -83,7 +86,7 @@ func (r *readers) next() queuedRead {
 	for len(r.queue) > 0 {
 		read := r.queue[0]
 		r.queue[0], r.queue = queuedRead{}, r.queue[1:]
-		if !r.setAside(read) {
+		if !read.bulky || !r.setAside(read) {
 			r.waiting--
 			return read
 		}
@@ -136,10 +139,10 @@ func (r *readers) close() {
 }
 
 // read takes on a new request's work, unless too much is waiting already.
-func (b *Broker) read(to server.Responder, task func()) error {
+func (b *Broker) read(read queuedRead) error {
 	if b.readers.queued() >= maxQueuedReads {
 		return refuse(protocol.SystemBusy, "%d reads are waiting for the disk or for their clients: try again", maxQueuedReads)
 	}
-	b.readers.run(to, task)
+	b.readers.run(read)
 	return nil
 }

@@ -13,7 +13,7 @@ import (
 type panickingReads struct{ *readers }
 
 func (p panickingReads) Handle(req *server.Request) {
-	p.run(req.Responder, func() { panic("planted") })
+	p.run(queuedRead{to: req.Responder, task: func() { panic("planted") }})
 }
 func (panickingReads) EndBatch() {}
 func (panickingReads) Closed()   {}

@@ -22,13 +22,13 @@ func (b *Broker) sendBack(_ *session, req *server.Request) error {
 		return invalid(err)
 	}
 	to := req.Responder
-	return b.read(to, func() {
+	return b.read(queuedRead{to: to, task: func() {
 		w := b.newBatch()
 		if err := w.sendBack(to, &h); err != nil {
 			fail(to, err)
 		}
 		w.commit()
-	})
+	}})
 }
 
 func (w *batch) sendBack(to server.Responder, h *protocol.SendBackRequest) error {
