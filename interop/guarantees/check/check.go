@@ -49,6 +49,8 @@ type Report struct {
 	Failures    int // handler calls that failed
 	Repeats     int // successful calls beyond a message's first
 	DeadLetters int
+	// LostInReleaseGap counts the losses that history.Rules.ReleaseGap allows.
+	LostInReleaseGap int
 	// Resumes has, for each calm and in ascending order, the time that its slowest queue took, as judged.
 	Resumes []time.Duration
 	// Starved is how much of the calms' time, Calm, was not counted because the machine was overloaded.
@@ -102,6 +104,9 @@ func (r *Report) String() string {
 	if n := len(r.Resumes); n > 0 {
 		fmt.Fprintf(&b, "slowest queue to resume, over %d calms: median %.2f s, worst %.2f s; starved for %.1f s of their %.1f s\n",
 			n, r.Resumes[n/2].Seconds(), r.Resumes[n-1].Seconds(), r.Starved.Seconds(), r.Calm.Seconds())
+	}
+	if r.LostInReleaseGap > 0 {
+		fmt.Fprintf(&b, "LOST, as this cluster is known to: %d timers or retries that fell due just before a failover\n", r.LostInReleaseGap)
 	}
 	for _, anomaly := range r.Anomalies() {
 		fmt.Fprintf(&b, "ANOMALY %s: %d\n  %s\n", anomaly, r.Findings[anomaly].Count, strings.Join(r.Findings[anomaly].Examples, "\n  "))

@@ -87,6 +87,48 @@ func (h *sample) storedOffset(stream history.Stream, offset int64, at history.Ti
 	h.Commits = append(h.Commits, history.Commit{Span: span(at, ms), Queue: queue(stream), Offset: offset})
 }
 
+// slowReturn has a crash at 10 s forget offsets, which are read after the broker is back in the routes at 20 s and a further fault.
+func (h *sample) slowReturn(nextFault history.Time) {
+	h.fault(history.KillBroker, 10*s, s)
+	h.Calms = []history.Calm{{Span: span(20*s, s)}}
+	h.fault(history.Cut, nextFault, s)
+	h.storedOffset(history.Push, 9, nextFault+100*ms)
+}
+
+// lostAtFailover loses a timer and a retry that were due so long before a fault of the given kind.
+func (h *sample) lostAtFailover(kind history.FaultKind, gap, before time.Duration) {
+	h.Rules.ReleaseGap = gap
+	failed := h.call(history.Push, 3)
+	failed.Result = history.Failed
+	due := failed.Ended + history.RetryDelay
+	timer := h.undelivered(history.Push, history.Timer, history.Acknowledged)
+	h.Sends[timer].Due = due
+	h.fault(kind, due+before, s)
+}
+
+func TestOnlyLossesInAClustersReleaseGapAreAllowed(t *testing.T) {
+	for name, test := range map[string]struct {
+		kind        history.FaultKind
+		gap, before time.Duration
+		allowed     bool
+	}{
+		"within it":           {history.KillLeader, 200 * ms, 50 * ms, true},
+		"before it":           {history.KillLeader, 200 * ms, 250 * ms, false},
+		"after the failover":  {history.KillLeader, 200 * ms, -50 * ms, false},
+		"with no failover":    {history.KillBroker, 200 * ms, 50 * ms, false},
+		"where there is none": {history.KillLeader, 0, 0, false},
+	} {
+		h := newSample()
+		h.lostAtFailover(test.kind, test.gap, test.before)
+		if report := check.History(&h.History); test.allowed {
+			assert.Empty(t, report.Anomalies(), name)
+			assert.Contains(t, report.String(), "LOST, as this cluster is known to: 2 ", name)
+		} else {
+			assert.Equal(t, []check.Anomaly{check.Lost, check.DroppedRetry}, report.Anomalies(), name)
+		}
+	}
+}
+
 func TestPlantedFaultsAreCaught(t *testing.T) {
 	const push, ordered, poll, pull, pop, orderedPop = history.Push, history.Ordered, history.Poll, history.Pull, history.Pop, history.OrderedPop
 	for _, test := range []struct {
@@ -132,6 +174,7 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 			h.fault(history.KillLeader, 20*s, s)
 			h.again(push, 0, 21*s)
 		}},
+		{"what a crash forgot stays forgotten", check.Rewind, func(h *sample) { h.slowReturn(25 * s) }},
 		{"a timer is early", check.EarlyTimer, func(h *sample) { h.send(push, 3).Kind, h.send(push, 3).Due = history.Timer, 3*s+101*ms }},
 		{"a commit has no effect", check.Unsettled, func(h *sample) { h.undelivered(push, history.Transaction, history.Acknowledged) }},
 		{"the broker never checks back", check.Unsettled, func(h *sample) { h.undelivered(push, history.OpenTransaction, history.RolledBack) }},
@@ -194,6 +237,7 @@ func TestWhatIsAllowedPasses(t *testing.T) {
 			h.storedOffset(push, 16, 21*s)
 			h.again(push, 16, 21*s)
 		},
+		"a crashed broker is slow to be routed again": func(h *sample) { h.slowReturn(21 * s) },
 		"a starved machine is slow": func(h *sample) {
 			h.stall(push)
 			h.Starved = []history.Span{span(11*s, 2*s)}

@@ -14,10 +14,11 @@ const never = history.Time(math.MaxInt64)
 
 // fate sums up the deliveries of one message.
 type fate struct {
-	delivered history.Time // when the first call began
-	handled   history.Time // when the first success ended
-	failed    history.Time // when the first failure ended
-	dead      bool
+	delivered  history.Time // when the first call began
+	handled    history.Time // when the first success ended
+	failed     history.Time // when the first failure ended
+	lastFailed history.Time
+	dead       bool
 }
 
 // checker is a history with the indexes that the checks share.
@@ -84,7 +85,7 @@ func (c *checker) index(d *history.Delivery) {
 		f.handled = min(f.handled, d.Ended)
 	case history.Failed:
 		c.report.Failures++
-		f.failed = min(f.failed, d.Ended)
+		f.failed, f.lastFailed = min(f.failed, d.Ended), max(f.lastFailed, d.Ended)
 	}
 }
 

@@ -1,6 +1,10 @@
 package check
 
-import "github.com/rocketmqgo/rocketmq-go/interop/guarantees/history"
+import (
+	"slices"
+
+	"github.com/rocketmqgo/rocketmq-go/interop/guarantees/history"
+)
 
 // checkMessages compares what became of each message with what its sender was told.
 func (c *checker) checkMessages() {
@@ -21,6 +25,9 @@ func (c *checker) checkMessages() {
 		case !arrived && s.Outcome == history.Unknown:
 		case !arrived && (s.Kind == history.Transaction || s.Kind == history.OpenTransaction):
 			c.found(Unsettled, "%d, committed at %v on %v, was never delivered (checked: %t)", v, s.Span, s.Queue, s.Checked)
+		case !arrived && s.Kind == history.Timer && c.inReleaseGap(s.Due),
+			arrived && f.handled == never && !f.dead && s.Queue.Stream == history.Push && c.inReleaseGap(f.lastFailed+history.RetryDelay):
+			c.report.LostInReleaseGap++
 		case !arrived:
 			c.found(Lost, "%d, sent at %v to %v offset %d (timer: %t)", v, s.Span, s.Queue, s.Offset, s.Kind == history.Timer)
 		case f.handled == never && !f.dead:
@@ -29,6 +36,12 @@ func (c *checker) checkMessages() {
 			c.found(EarlyTimer, "%d of %v, due at %v, came %v early", v, s.Queue, s.Due, s.Due-f.delivered)
 		}
 	}
+}
+
+func (c *checker) inReleaseGap(due history.Time) bool {
+	return slices.ContainsFunc(c.Faults, func(f history.Fault) bool {
+		return f.Kind.FailsOver() && due <= f.Began && f.Began-due < c.Rules.ReleaseGap
+	})
 }
 
 // checkKeyOrder demands that no acknowledged message is begun before its key's previous one is

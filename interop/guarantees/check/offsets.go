@@ -97,7 +97,7 @@ func (c *checker) horizons(broker byte) func(history.Time) history.Time {
 		}
 		after[i] = episodeBegan - handOver
 		for _, crash := range slices.Backward(c.Faults[:i+1]) {
-			if crash.Kind.Forgets() && crash.Broker == broker && crash.Ended > after[i] {
+			if crash.Kind.Forgets() && crash.Broker == broker && c.repaired(crash) > after[i] {
 				after[i] = min(after[i], crash.Began-c.Rules.OffsetLag)
 			}
 		}
@@ -108,4 +108,18 @@ func (c *checker) horizons(broker byte) func(history.Time) history.Time {
 		}
 		return t
 	}
+}
+
+// repaired returns when consumers could begin to commit again what a crash forgot. A restarted broker may be out of the routes for long.
+func (c *checker) repaired(crash history.Fault) history.Time {
+	repaired := never
+	for _, calm := range c.Calms {
+		if calm.Began >= crash.Ended {
+			repaired = min(repaired, calm.Ended)
+		}
+	}
+	if repaired == never {
+		return crash.Ended
+	}
+	return repaired
 }

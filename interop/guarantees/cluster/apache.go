@@ -56,6 +56,8 @@ func (c apacheCluster) Traits() Traits {
 	if c.Controller != "" {
 		// A 5.5.0 replica cannot parse its master's offsets, and logs "SyncConsumerOffset Exception" at each try.
 		traits.FailoverForgetsOffsets, traits.OffsetLag = true, 24*time.Hour
+		// A master does not wait for its replica when it releases a delayed message, and the replica copies its progress apart.
+		traits.ReleaseGap = 200 * time.Millisecond
 	}
 	return traits
 }

@@ -135,6 +135,9 @@ type Leak struct {
 	Goroutines, Sockets int
 }
 
+// RetryDelay is every delay level of a cluster under test.
+const RetryDelay = time.Second
+
 // Rules are the settings and traits of the cluster that the promises depend on.
 type Rules struct {
 	// Lease is the lifetime of a lock on an ordered queue, and a popped message's invisible time.
@@ -145,6 +148,8 @@ type Rules struct {
 	AttemptTimeout time.Duration
 	// RepeatsCommits is set for brokers that deliver a transaction once for each commit that they get.
 	RepeatsCommits bool
+	// ReleaseGap is how long before a failover a timer or a retry may fall due and be lost with the master.
+	ReleaseGap time.Duration
 }
 
 // History is everything that a run saw. Only Sends has an order.
