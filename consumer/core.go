@@ -54,8 +54,10 @@ func newCore(c *rocketmq.Client, group string, s settings) (*core, error) {
 	}
 	switch s.offsetStore.(type) {
 	case nil:
-		if s.offsetStore = NewBrokerOffsetStore(c); s.broadcast {
+		if s.broadcast {
 			s.offsetStore = NewMemoryOffsetStore()
+		} else {
+			s.offsetStore = NewBrokerOffsetStore(c)
 		}
 	case *BrokerOffsetStore: // A starter must be able to recognise it.
 	default:

@@ -98,11 +98,7 @@ func (d *deduplicator) handle(ctx context.Context, delivery *rocketmq.Delivery, 
 	// The work is done even if the queue was lost meanwhile, which is just when a duplicate follows.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), rememberTimeout)
 	defer cancel()
-	var err error
-	if panicked := instance.Guard(func() { err = d.store.Remember(ctx, key) }); panicked != nil {
-		err = panicked
-	}
-	if err != nil && c != nil {
+	if err := instance.GuardFallible(func() error { return d.store.Remember(ctx, key) }); err != nil && c != nil {
 		// Failing the message now would cause the very repeat that this is to prevent.
 		c.emit(messageEvent(EventNotRemembered, delivery, err, "the message was handled, but a duplicate would be handled too"))
 	}

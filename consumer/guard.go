@@ -24,9 +24,6 @@ func (g guardedStore) Load(ctx context.Context, group string, q rocketmq.Queue) 
 	return offset, found, err
 }
 
-func (g guardedStore) Save(ctx context.Context, group string, offsets map[rocketmq.Queue]int64) (err error) {
-	if panicked := instance.Guard(func() { err = g.store.Save(ctx, group, offsets) }); panicked != nil {
-		return panicked
-	}
-	return err
+func (g guardedStore) Save(ctx context.Context, group string, offsets map[rocketmq.Queue]int64) error {
+	return instance.GuardFallible(func() error { return g.store.Save(ctx, group, offsets) })
 }

@@ -16,11 +16,20 @@ func Guard(call func()) (err error) {
 	return nil
 }
 
-// Guarded is Guard for code that has a result and can fail anyway.
-func Guarded[T any](call func() (T, error)) (result T, err error) {
-	if panicked := Guard(func() { result, err = call() }); panicked != nil {
-		return result, panicked
+// GuardFallible is Guard for code that can fail anyway.
+func GuardFallible(call func() error) (err error) {
+	if panicked := Guard(func() { err = call() }); panicked != nil {
+		return panicked
 	}
+	return err
+}
+
+// Guarded is GuardFallible for code that has a result.
+func Guarded[T any](call func() (T, error)) (result T, err error) {
+	err = GuardFallible(func() (err error) {
+		result, err = call()
+		return err
+	})
 	return result, err
 }
 
