@@ -33,9 +33,8 @@ func appendJSONHeader(dst []byte, c *Command) []byte {
 // decodeJSONHeader is written by hand because 5.x brokers answer every request in JSON, which puts it on the hot path.
 func decodeJSONHeader(c *Command, header []byte) error {
 	s := jsontext.NewScanner(header)
-	var scratch [32]byte
 	for more := s.OpenObject(); more; more = s.NextMember() {
-		switch string(s.Key(scratch[:0])) {
+		switch string(s.Key()) {
 		case "code":
 			c.Code = s.Int32()
 		case "opaque":
@@ -45,9 +44,9 @@ func decodeJSONHeader(c *Command, header []byte) error {
 		case "version":
 			c.Version = int16(s.Int32())
 		case "language":
-			c.Language = parseLanguage(s.AppendScalar(scratch[:0]))
+			c.Language = parseLanguage(s.Scalar())
 		case "remark":
-			c.Remark = string(s.AppendScalar(scratch[:0]))
+			c.Remark = string(s.Scalar())
 		case "extFields":
 			c.Fields.buf = slices.Grow(c.Fields.buf, len(header))
 			decodeJSONFields(&c.Fields, &s)
@@ -66,15 +65,16 @@ func decodeJSONFields(f *Fields, s *jsontext.Scanner) {
 	if s.Null() {
 		return
 	}
+	buf := f.buf
 	for more := s.OpenObject(); more; more = s.NextMember() {
-		start := len(f.buf)
-		f.buf = s.Key(append(f.buf, 0, 0))
-		keyEnd := len(f.buf)
-		if keyEnd-start-2 > maxKeySize {
+		key := s.Key()
+		if len(key) > maxKeySize {
 			s.Fail("a field's name is too long")
 		}
-		f.buf = s.AppendScalar(append(f.buf, 0, 0, 0, 0))
-		binary.BigEndian.PutUint16(f.buf[start:], uint16(keyEnd-start-2))
-		binary.BigEndian.PutUint32(f.buf[keyEnd:], uint32(len(f.buf)-keyEnd-4))
+		buf = append(binary.BigEndian.AppendUint16(buf, uint16(len(key))), key...)
+		keyEnd := len(buf)
+		buf = s.AppendScalar(append(buf, 0, 0, 0, 0))
+		binary.BigEndian.PutUint32(buf[keyEnd:], uint32(len(buf)-keyEnd-4))
 	}
+	f.buf = buf
 }

@@ -1,7 +1,9 @@
 package jsontext
 
 import (
+	"encoding/binary"
 	"fmt"
+	"math/bits"
 	"strconv"
 )
 
@@ -51,6 +53,15 @@ func (s *Scanner) accept(b byte) bool {
 	return true
 }
 
+// acceptAdjacent is accept without white space, which peers never write. It is small enough to be inlined.
+func (s *Scanner) acceptAdjacent(b byte) bool {
+	if s.pos < len(s.text) && s.text[s.pos] == b {
+		s.pos++
+		return true
+	}
+	return false
+}
+
 // Expect reads one byte of punctuation.
 func (s *Scanner) Expect(b byte) {
 	if !s.accept(b) {
@@ -62,7 +73,7 @@ func (s *Scanner) Expect(b byte) {
 func (s *Scanner) OpenObject() bool { return s.open('{', '}') }
 
 // NextMember reads "," or "}" and reports whether another member follows.
-func (s *Scanner) NextMember() bool { return s.next('}') }
+func (s *Scanner) NextMember() bool { return s.acceptAdjacent(',') || s.next('}') }
 
 // OpenArray reads "[" and reports whether an element follows.
 func (s *Scanner) OpenArray() bool { return s.open('[', ']') }
@@ -83,11 +94,59 @@ func (s *Scanner) next(closer byte) bool {
 	return false
 }
 
-// Key reads a member's name and colon, and appends the name to dst.
-func (s *Scanner) Key(dst []byte) []byte {
-	dst = s.AppendScalar(dst)
-	s.Expect(':')
-	return dst
+// Key reads a member's name and colon, and returns the name as Scalar does.
+func (s *Scanner) Key() []byte {
+	name := s.Scalar()
+	if !s.acceptAdjacent(':') {
+		s.Expect(':')
+	}
+	return name
+}
+
+// Scalar is AppendScalar without a copy, unless there are escapes. The result must not be written to.
+func (s *Scanner) Scalar() []byte {
+	if content, ok := s.plainString(); ok {
+		return content
+	}
+	if s.Peek() == '"' {
+		return s.AppendScalar(nil)
+	}
+	if s.Null() {
+		return nil
+	}
+	return s.Literal()
+}
+
+// plainString reads a string if one is adjacent and has no escapes.
+func (s *Scanner) plainString() (content []byte, ok bool) {
+	rest := s.text[s.pos:]
+	if len(rest) == 0 || rest[0] != '"' {
+		return nil, false
+	}
+	rest = rest[1:]
+	n := plainLength(rest)
+	if n == len(rest) || rest[n] != '"' {
+		return nil, false
+	}
+	s.pos += n + 2
+	return rest[:n], true
+}
+
+// plainLength counts the bytes before the first quote or backslash, eight at a time.
+func plainLength(text []byte) (n int) {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	for ; len(text)-n >= 8; n += 8 {
+		word := binary.LittleEndian.Uint64(text[n:])
+		// A match is now a zero byte. The first such is the first whose high bit the subtraction sets.
+		quotes, backslashes := word^(ones*'"'), word^(ones*'\\')
+		if found := ((quotes-ones)&^quotes | (backslashes-ones)&^backslashes) & highs; found != 0 {
+			return n + bits.TrailingZeros64(found)/8
+		}
+	}
+	for n < len(text) && text[n] != '"' && text[n] != '\\' {
+		n++
+	}
+	return n
 }
 
 // Null reads a null if one is next.
@@ -101,7 +160,7 @@ func (s *Scanner) Null() bool {
 
 // AppendScalar appends the content of a string, or the text of a number or boolean, or nothing for null.
 func (s *Scanner) AppendScalar(dst []byte) []byte {
-	if s.accept('"') {
+	if s.acceptAdjacent('"') || s.accept('"') {
 		return s.appendStringRest(dst)
 	}
 	if s.Null() {
@@ -113,11 +172,12 @@ func (s *Scanner) AppendScalar(dst []byte) []byte {
 // Literal reads an unquoted value and returns its text, which it does not check.
 func (s *Scanner) Literal() []byte {
 	s.Peek()
-	start := s.pos
-	for s.pos < len(s.text) && inLiteral(s.text[s.pos]) {
-		s.pos++
+	start, end := s.pos, s.pos
+	for end < len(s.text) && inLiteral(s.text[end]) {
+		end++
 	}
-	if s.pos == start {
+	s.pos = end
+	if end == start {
 		s.Fail("want a value")
 		return nil
 	}
@@ -129,36 +189,35 @@ func inLiteral(b byte) bool {
 }
 
 func (s *Scanner) appendStringRest(dst []byte) []byte {
-	text, plain := s.text, s.pos
-	for i := plain; i < len(text); i++ {
-		switch text[i] {
-		case '"':
-			s.pos = i + 1
-			return append(dst, text[plain:i]...)
-		case '\\':
-			var taken int
-			if dst, taken = appendEscape(append(dst, text[plain:i]...), text[i+1:]); taken == 0 {
-				s.pos = i
-				s.Fail("bad escape")
-				return dst
-			}
-			i += taken
-			plain = i + 1
+	for {
+		rest := s.text[s.pos:]
+		n := plainLength(rest)
+		if n == len(rest) {
+			s.Fail("unfinished string")
+			return dst
 		}
+		dst, s.pos = append(dst, rest[:n]...), s.pos+n
+		if rest[n] == '"' {
+			s.pos++
+			return dst
+		}
+		var taken int
+		if dst, taken = appendEscape(dst, rest[n+1:]); taken == 0 {
+			s.Fail("bad escape")
+			return dst
+		}
+		s.pos += 1 + taken
 	}
-	s.Fail("unfinished string")
-	return dst
 }
 
 // Int32 reads a number, bare or quoted. Null gives 0.
 func (s *Scanner) Int32() int32 {
-	var scratch [16]byte
-	digits := s.AppendScalar(scratch[:0])
+	digits := s.Scalar()
 	if len(digits) == 0 {
 		return 0
 	}
-	n, err := strconv.ParseInt(string(digits), 10, 32)
-	if err != nil {
+	n, err := strconv.Atoi(string(digits))
+	if err != nil || int(int32(n)) != n {
 		s.Fail("want a 32-bit integer")
 	}
 	return int32(n)
@@ -183,7 +242,6 @@ func (s *Scanner) skip(depth int) {
 			s.skip(depth + 1)
 		}
 	default:
-		var scratch [32]byte
-		s.AppendScalar(scratch[:0])
+		s.Scalar()
 	}
 }

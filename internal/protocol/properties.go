@@ -63,9 +63,10 @@ func Properties[T Text](properties T) iter.Seq2[T, T] {
 // Property returns the value of name, which is empty if there is none. When a name repeats the last value wins.
 func Property[T Text](properties T, name string) (value T) {
 	for len(properties) > 0 {
-		var n, v T
-		if n, v, properties = nextProperty(properties); len(v) > 0 && string(n) == name {
-			value = v
+		var pair T
+		pair, properties = cutPair(properties)
+		if n := len(name); len(pair) > n+1 && pair[n] == nameEnd && string(pair[:n]) == name {
+			value = pair[n+1:]
 		}
 	}
 	return value
@@ -76,11 +77,18 @@ func nextProperty[T Text](text T) (name, value, rest T) {
 	for split < len(text) && text[split] != nameEnd && text[split] != pairEnd {
 		split++
 	}
-	end := len(text)
-	if i := indexByte(text[split:], pairEnd); i >= 0 {
-		end = split + i
+	if value, rest = cutPair(text[split:]); len(value) > 0 {
+		value = value[1:]
 	}
-	return text[:split], text[min(split+1, end):end], text[min(end+1, len(text)):]
+	return text[:split], value, rest
+}
+
+func cutPair[T Text](text T) (pair, rest T) {
+	end := indexByte(text, pairEnd)
+	if end < 0 {
+		return text, text[:0]
+	}
+	return text[:end], text[end+1:]
 }
 
 func indexByte[T Text](text T, c byte) int {
