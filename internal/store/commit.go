@@ -150,6 +150,7 @@ func (s *Store) applyCommitted(g *segment, offset int64, e rawEntry, b *Batch) e
 		s.fail(err)
 		return err
 	}
+	s.keys.notes.add(g, offset, e, s.keys.spanBytes)
 	if grown != nil {
 		s.messages++
 		s.messageBytes += int64(e.recordSize())

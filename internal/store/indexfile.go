@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"path/filepath"
 	"slices"
@@ -20,6 +21,10 @@ const (
 	// minSpill is the shortest tail that goes to a file. Shorter ones are saved
 	// in the checkpoint, so quiet queues cost no file and no sync.
 	minSpill = 32
+	// Each file costs a sync, so beyond the usualSpills longest tails, more go
+	// only while over maxKeptSlots would stay.
+	usualSpills  = 64
+	maxKeptSlots = 256 << 10
 )
 
 type indexFile struct {
@@ -127,17 +132,13 @@ func (x *index) search(q *queue, reached func(slot) bool) (int64, error) {
 	return low, nil
 }
 
-// spill moves long tails to files, durably, and updates both the views and the
+// spill moves the tails that are due to files, durably, and updates both the views and the
 // queues. The caller holds the upkeep lock.
 func (x *index) spill(views []queue, fileSize int64) error {
 	if err := x.files.MkdirAll(x.dir); err != nil {
 		return err
 	}
-	for i := range views {
-		view := &views[i]
-		if len(view.tail) < minSpill {
-			continue
-		}
+	for _, view := range dueToSpill(views) {
 		if err := x.writeTail(view, max(fileSize/slotSize, minSpill)); err != nil {
 			return err
 		}
@@ -147,6 +148,24 @@ func (x *index) spill(views []queue, fileSize int64) error {
 		})
 	}
 	return x.files.SyncDir(x.dir)
+}
+
+func dueToSpill(views []queue) []*queue {
+	var long []*queue
+	kept := 0
+	for i := range views {
+		if view := &views[i]; len(view.tail) >= minSpill {
+			long, kept = append(long, view), kept+len(view.tail)
+		}
+	}
+	slices.SortStableFunc(long, func(a, b *queue) int { return cmp.Compare(len(b.tail), len(a.tail)) })
+	for i, view := range long {
+		if i >= usualSpills && kept <= maxKeptSlots {
+			return long[:i]
+		}
+		kept -= len(view.tail)
+	}
+	return long
 }
 
 func (x *index) writeTail(q *queue, slotsPerFile int64) error {

@@ -1,41 +1,24 @@
 package store
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/binary"
 	"errors"
 	"path/filepath"
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
 )
 
-// The key index costs a send nothing. It is built afterwards, one file for each
-// span of the log, and a query scans whatever has no file yet. A file is named
-// by its span, and holds a table of buckets and then the buckets:
-//
-//	table row   position (4), size (4), CRC-32C of the bucket seeded with its row and span (4)
-//	bucket row  hash of topic and key (4), log offset within the span (4)
-const (
-	keySpanBytes = 32 << 20
-	keyBuckets   = 256
-	keyTableRow  = 12
-	keyBucketRow = 8
-)
+// keySpanBytes is how much of the log one key file covers.
+const keySpanBytes = 32 << 20
 
-// span is a range of whole entries within one segment.
-type span struct{ from, to int64 }
-
-func (p span) seed(bucket uint32) uint32 { return uint32(p.from) + bucket + 1 }
-
+// keyIndex finds messages by key. Its files are written in the background, and a query scans whatever has none yet.
 type keyIndex struct {
 	*core
 	dir       string
 	spanBytes int64
+	notes     keyNotes
 
 	mu    sync.Mutex
 	built []span // sorted; copied on write
@@ -72,7 +55,9 @@ func (k *keyIndex) load(start, end int64) error {
 }
 
 func (k *keyIndex) dropOutside(start, end int64) error {
-	return k.forget(func(p span) bool { return p.from < start || p.to > end })
+	outside := func(p span) bool { return p.from < start || p.to > end }
+	k.notes.forget(outside)
+	return k.forget(outside)
 }
 
 func (k *keyIndex) forget(unwanted func(span) bool) (err error) {
@@ -154,40 +139,33 @@ func (k *keyIndex) catchUp(ctx context.Context, end int64) error {
 
 // build indexes a first part of p and returns where it ends.
 func (k *keyIndex) build(ctx context.Context, p span) (int64, error) {
-	var buckets [keyBuckets][]byte
+	keys, noted := k.notes.take(p)
+	if !noted {
+		var err error
+		if keys, err = k.readKeys(ctx, keys.span); err != nil {
+			return p.to, err
+		}
+		k.notes.forget(func(other span) bool { return other.to <= keys.to })
+	}
+	return keys.to, k.save(keys.span, keys.encode())
+}
+
+// readKeys gets the keys of a first part of p from the log.
+func (k *keyIndex) readKeys(ctx context.Context, p span) (spanKeys, error) {
+	keys := spanKeys{span: p}
 	err := k.log.scan(p.from, p.to, scanner{damaged: skipDamage, visit: func(_ *segment, offset int64, e rawEntry) error {
 		if offset-p.from >= k.spanBytes {
 			p.to = offset
 			return errEnough
 		}
-		if !e.joinsQueue() {
-			return nil
-		}
-		topic, properties := e.record().split()
-		eachKey(properties, false, func(key []byte) {
-			hash := keyHash(topic, key)
-			row := uint64(hash)<<32 | uint64(offset-p.from)
-			buckets[hash%keyBuckets] = binary.BigEndian.AppendUint64(buckets[hash%keyBuckets], row)
-		})
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		default:
-			return nil
-		}
+		keys.add(offset, e)
+		return ctx.Err()
 	}})
-	if err != nil && !errors.Is(err, errEnough) {
-		return p.to, err
+	keys.to = p.to
+	if errors.Is(err, errEnough) {
+		err = nil
 	}
-	data := make([]byte, keyBuckets*keyTableRow)
-	for i, bucket := range buckets {
-		row := data[i*keyTableRow:]
-		putUint32(row, uint32(len(data)))
-		putUint32(row[4:], uint32(len(bucket)))
-		putUint32(row[8:], checksum(p.seed(uint32(i)), bucket))
-		data = append(data, bucket...)
-	}
-	return p.to, k.save(p, data)
+	return keys, err
 }
 
 // save does not sync: a file that a crash tears fails its checksums and is built again.
@@ -207,40 +185,4 @@ func (k *keyIndex) save(p span, data []byte) error {
 		k.built = slices.Insert(slices.Clone(k.built), i, p)
 	}
 	return nil
-}
-
-func (k *keyIndex) readBucket(p span, bucket uint32) ([]byte, error) {
-	path, position := k.fileOf(p), int64(bucket)*keyTableRow
-	row := make([]byte, keyTableRow)
-	if err := k.files.readAt(path, row, position); err != nil {
-		return nil, err
-	}
-	// A key takes at least two bytes of the log.
-	if size := int64(readUint32(row[4:])); size <= (p.to-p.from)*keyBucketRow/2 && size%keyBucketRow == 0 {
-		data := make([]byte, size)
-		if err := k.files.readAt(path, data, int64(readUint32(row))); err != nil {
-			return nil, err
-		}
-		if readUint32(row[8:]) == checksum(p.seed(bucket), data) {
-			return data, nil
-		}
-	}
-	return nil, &DamageError{path, position, "a bucket fails its checksum"}
-}
-
-func keyHash(topic, key []byte) uint32 { return checksum(checksum(uint32(len(topic)), topic), key) }
-
-func eachKey(properties []byte, uniqueOnly bool, visit func(key []byte)) {
-	if key := protocol.Property(properties, protocol.PropUniqueKey); len(key) > 0 {
-		visit(key)
-	}
-	if uniqueOnly {
-		return
-	}
-	for keys := protocol.Property(properties, protocol.PropKeys); len(keys) > 0; {
-		var key []byte
-		if key, keys, _ = bytes.Cut(keys, []byte{' '}); len(key) > 0 {
-			visit(key)
-		}
-	}
 }

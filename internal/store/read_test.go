@@ -176,13 +176,7 @@ func TestIndexedQueryReadsOnlyItsMatches(t *testing.T) {
 	r.sendMany(orders, 300)
 	r.indexKeys()
 	require.Greater(t, len(r.paths(keyDirName)), 10)
-	var reads atomic.Int64
-	r.mem.SetFault(func(op vfs.Op, path string) error {
-		if op == vfs.OpRead && strings.HasSuffix(path, segmentSuffix) {
-			reads.Inc()
-		}
-		return nil
-	})
+	reads := r.countLogReads()
 	assert.Equal(t, numbered(5, 6), r.query(KeyQuery{Topic: "orders", Key: numberedBody(5)}))
 	assert.LessOrEqual(t, reads.Load(), int64(3), "the unindexed tail, and one message's header and body")
 }
