@@ -133,6 +133,7 @@ func (w *batch) answer() {
 	if len(w.sends) > 0 {
 		w.broker.stats.PutLatency.Observe(time.Since(w.opened), len(w.sends))
 	}
+	w.countSends()
 	for i := range w.sends {
 		w.answerSend(&w.sends[i])
 	}

@@ -70,7 +70,7 @@ func (w *batch) sendBack(to server.Responder, h *protocol.SendBackRequest) error
 	w.then(func() {
 		err := w.outcome(entry, record.QueueID).Err
 		if err == nil {
-			b.countStored(topic.Name, 1, size)
+			b.stats.Stored(topic.Name, stats.Amount{Requests: 1, Messages: 1, Bytes: size})
 			b.handBackCounter(group.Name, origin, dead).Add(1)
 		}
 		acknowledge(to, err)

@@ -267,18 +267,42 @@ func partlyStored(stored int, cause error) error {
 	return refuse(protocol.SystemError, "only %d messages of the batch were stored: %v", stored, cause)
 }
 
+// written returns how many of a send's messages were stored.
+func (w *batch) written(send *pendingSend) (n int) {
+	for i := range send.count {
+		if w.entries.Result(send.first+i).Err == nil {
+			n++
+		}
+	}
+	return n
+}
+
+// countSends adds each run of sends to one topic to the figures in one step.
+func (w *batch) countSends() {
+	var run stats.Amount
+	for i := range w.sends {
+		send := &w.sends[i]
+		if written := w.written(send); written > 0 {
+			run.Requests, run.Messages, run.Bytes = run.Requests+1, run.Messages+written, run.Bytes+send.size
+			if send.handedBack != nil {
+				send.handedBack.Add(1)
+			}
+		}
+		if ends := i+1 == len(w.sends) || w.sends[i+1].topic != send.topic; ends && run.Requests > 0 {
+			w.broker.stats.Stored(send.topic.Name, run)
+			run = stats.Amount{}
+		}
+	}
+}
+
 func (w *batch) answerSend(send *pendingSend) {
 	b := w.broker
 	var (
 		first   stored
 		failure error
-		written int
 	)
 	ids := w.ids[:0]
 	for i := range send.count {
-		if w.entries.Result(send.first+i).Err == nil {
-			written++
-		}
 		outcome := w.outcome(send.first+i, send.queueID)
 		if i == 0 {
 			first = outcome
@@ -291,15 +315,9 @@ func (w *batch) answerSend(send *pendingSend) {
 		ids = protocol.AppendOffsetID(ids, b.storeHost, outcome.Offset)
 	}
 	w.ids = ids
-	if written > 0 {
-		b.countStored(send.topic.Name, written, send.size)
-		if send.handedBack != nil {
-			send.handedBack.Add(1)
-		}
-	}
 	if failure != nil {
 		b.stats.FailedSends.Add(1)
-		fail(send.to, cmp.Or(partlyStored(written, failure), failure))
+		fail(send.to, cmp.Or(partlyStored(w.written(send), failure), failure))
 		return
 	}
 	response := protocol.SendResponse{
@@ -309,9 +327,4 @@ func (w *batch) answerSend(send *pendingSend) {
 	w.response.Fields.Reset()
 	response.Encode(&w.response.Fields)
 	send.to.Reply(&w.response)
-}
-
-func (b *Broker) countStored(topic string, messages, bytes int) {
-	b.stats.In.Add(messages, bytes)
-	b.stats.Topic(topic).Add(messages, bytes)
 }

@@ -2,9 +2,11 @@ package broker
 
 import (
 	"errors"
+	"net"
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
@@ -173,4 +175,29 @@ func TestReplyReachesTheRequester(t *testing.T) {
 	require.NotEmpty(t, protocol.Property(h.Properties, protocol.PropPushReplyTime))
 	require.Equal(t, r.broker.Addr(), h.StoreHost)
 	require.EqualValues(t, 1, r.maxOffset(topic, 0))
+}
+
+func TestSendsOfOneReadAreCountedForTheirOwnTopics(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "")
+	topics := []string{"a", "a", "b", "a", "b", "b", "b"}
+	var frames []byte
+	for _, topic := range topics {
+		r.createTopic(topic, 1)
+		request := sendRequest(topic, 0, "body")
+		request.Flag = remoting.FlagOneway
+		frames, _ = request.AppendFrame(frames)
+	}
+	socket, err := net.Dial("tcp", r.broker.server.Addr().String())
+	require.NoError(t, err)
+	defer socket.Close()
+	_, err = socket.Write(frames)
+	require.NoError(t, err)
+
+	figures := &r.broker.stats
+	eventually(t, func() bool { return figures.Topic("b").Requests.Total() == 4 })
+	assert.EqualValues(t, 4, figures.Topic("b").Messages.Total())
+	assert.EqualValues(t, 3, figures.Topic("a").Messages.Total())
+	assert.EqualValues(t, len(topics), figures.In.Requests.Total())
+	assert.Equal(t, figures.In.Bytes.Total(), figures.Topic("a").Bytes.Total()+figures.Topic("b").Bytes.Total())
 }

@@ -18,10 +18,15 @@ type Flow struct {
 }
 
 // Add counts one request.
-func (f *Flow) Add(messages, bytes int) {
-	f.Messages.Add(messages)
-	f.Bytes.Add(bytes)
-	f.Requests.Add(1)
+func (f *Flow) Add(messages, bytes int) { f.add(Amount{Requests: 1, Messages: messages, Bytes: bytes}) }
+
+// Amount is what some requests add to a Flow.
+type Amount struct{ Requests, Messages, Bytes int }
+
+func (f *Flow) add(a Amount) {
+	f.Messages.Add(a.Messages)
+	f.Bytes.Add(a.Bytes)
+	f.Requests.Add(a.Requests)
 }
 
 func (f *Flow) sample(now time.Time) {
@@ -58,6 +63,12 @@ func (s *Stats) Topic(name string) *Flow { return s.topics.ensure(name) }
 // Consumption is Topic for a group's reading.
 func (s *Stats) Consumption(group, topic string) *Consumption {
 	return s.subscriptions.ensure(Subscription{group, topic})
+}
+
+// Stored counts what a topic has taken.
+func (s *Stats) Stored(topic string, a Amount) {
+	s.In.add(a)
+	s.Topic(topic).add(a)
 }
 
 // Delivered counts one reply to a consumer.
