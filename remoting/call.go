@@ -3,21 +3,33 @@ package remoting
 import (
 	"context"
 	"fmt"
+	"math"
 	"time"
 )
 
 // expiryResolution bounds how often the pending calls are scanned, and so how late a timeout can be.
 const expiryResolution = 5 * time.Millisecond
 
+// instant is a time since the connection opened, which is cheaper to read and compare than a time.Time.
+type instant time.Duration
+
+const never instant = math.MaxInt64
+
+func (c *Conn) now() instant { return instant(time.Since(c.opened)) }
+
+func (c *Conn) until(deadline instant) time.Duration { return time.Duration(deadline - c.now()) }
+
 // call is a request that awaits its response. Whoever removes it from Conn.pending completes it.
 type call struct {
-	deadline time.Time // zero for none
-	batch    uint64    // the write batch that holds the request
+	opaque   int32
+	deadline instant
+	end      int64 // of the request, in the bytes that the connection has accepted
 	callback func(*Command, error)
 
 	// Without a callback, the outcome goes to the waiting caller.
 	response *Command // the caller's own, which is filled in
 	err      error
+	readsOwn bool // the caller has borrowed the socket: see readTurn
 	done     chan struct{}
 }
 
@@ -65,13 +77,16 @@ func (c *Conn) CallInto(ctx context.Context, request, response *Command, timeout
 		k = &call{done: make(chan struct{}, 1)}
 	}
 	defer func() {
-		k.response, k.err = nil, nil
+		k.response, k.err, k.readsOwn = nil, nil, false
 		c.idleCalls.Put(k)
 	}()
 	k.response, k.deadline = response, c.deadlineAfter(timeout)
 	opaque, err := c.enqueue(ctx, request, 0, k)
 	if err != nil {
 		return err
+	}
+	if k.readsOwn {
+		c.readOwn(opaque)
 	}
 	if ended := ctx.Done(); ended != nil {
 		select {
@@ -100,37 +115,25 @@ func (c *Conn) Oneway(ctx context.Context, request *Command) error {
 	return err
 }
 
-// deadlineAfter reads only the monotonic clock, which costs half of time.Now.
-func (c *Conn) deadlineAfter(timeout time.Duration) time.Time {
+func (c *Conn) deadlineAfter(timeout time.Duration) instant {
 	if timeout <= 0 {
-		return time.Time{}
+		return never
 	}
-	return c.opened.Add(time.Since(c.opened) + timeout)
+	now := c.now()
+	return now + min(instant(timeout), never-now)
 }
 
 func (c *Conn) take(opaque int32) *call {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	k := c.pending[opaque]
-	delete(c.pending, opaque)
-	return k
-}
-
-// nextOpaque skips numbers still in use after the counter wraps. It needs c.mu.
-func (c *Conn) nextOpaque() int32 {
-	for {
-		c.lastOpaque = (c.lastOpaque + 1) & (1<<31 - 1)
-		if c.pending[c.lastOpaque] == nil {
-			return c.lastOpaque
-		}
-	}
+	return c.pending.take(opaque)
 }
 
 // expireBy makes the expiry timer fire no later than deadline. It needs c.mu.
-func (c *Conn) expireBy(deadline time.Time) {
-	if !deadline.IsZero() && (c.expiryAt.IsZero() || deadline.Before(c.expiryAt)) {
+func (c *Conn) expireBy(deadline instant) {
+	if deadline < c.expiryAt {
 		c.expiryAt = deadline
-		c.expiry.Reset(max(time.Until(deadline), expiryResolution))
+		c.expiry.Reset(max(c.until(deadline), expiryResolution))
 	}
 }
 
@@ -152,15 +155,14 @@ func (c *Conn) expiryLoop() {
 func (c *Conn) takeExpired() (expired []*call) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	now := time.Now()
-	c.expiryAt = time.Time{}
-	for opaque, k := range c.pending {
-		if k.deadline.IsZero() || k.deadline.After(now) {
+	now := c.now()
+	c.expiryAt = never
+	for k := range c.pending.all {
+		if k.deadline > now {
 			c.expireBy(k.deadline)
-			continue
+		} else {
+			expired = append(expired, c.pending.take(k.opaque))
 		}
-		delete(c.pending, opaque)
-		expired = append(expired, k)
 	}
 	return expired
 }
@@ -168,11 +170,12 @@ func (c *Conn) takeExpired() (expired []*call) {
 // failPending completes every call of a connection that has failed.
 func (c *Conn) failPending() {
 	c.mu.Lock()
-	pending, unwritten, err := c.pending, c.batch, c.err
-	c.pending, c.out = nil, nil
+	pending, taken, err := c.pending, c.taken, c.err
+	c.pending, c.out = pendingCalls{}, nil
 	c.mu.Unlock()
-	for _, k := range pending {
-		if k.batch == unwritten {
+	for k := range pending.all {
+		// A request of which only a part left still counts as not sent, because no peer acts on it.
+		if k.end > taken {
 			k.fail(notSent(err))
 		} else {
 			k.fail(err)

@@ -1,6 +1,7 @@
 package remoting
 
 import (
+	"bufio"
 	"context"
 	"crypto/tls"
 	"fmt"
@@ -27,6 +28,9 @@ type Conn struct {
 	// stopped is closed once the goroutines of the connection and its handlers have returned.
 	stopped chan struct{}
 
+	in   *bufio.Reader // belongs to the read loop, except while that rests
+	turn readTurn
+
 	heard    atomic.Bool // bytes arrived since the silence watch last looked
 	handlers atomic.Int32
 	wake     chan struct{} // tells the writer that out is not empty
@@ -37,30 +41,31 @@ type Conn struct {
 	err         error
 	out         []byte        // frames that the writer has not taken
 	queued      int           // how many those are
-	crowded     bool          // the writer last took several
+	crowded     bool          // the last write held several
 	direct      *directWriter // nil if only the writer can use the socket
-	batch       uint64        // counts the times that out was taken
-	written     uint64        // counts the batches that the socket accepted
-	progress    chan struct{} // if anyone waits: closed when batch or written moves
+	taken       int64         // counts the bytes that have left out, for the writer or the socket
+	written     int64         // counts those that the socket has accepted
+	progress    chan struct{} // if anyone waits: closed when taken or written moves
 	smallWrites int64         // in a row
-	lastOpaque  int32
-	pending     map[int32]*call
+	pending     pendingCalls
 	expiry      *time.Timer // one timer for every pending call
-	expiryAt    time.Time
+	expiryAt    instant
 }
 
 func newConn(socket net.Conn, addr string, config Config) *Conn {
 	c := &Conn{
-		addr:    addr,
-		socket:  socket,
-		config:  config,
-		opened:  time.Now(),
-		direct:  newDirectWriter(socket),
-		stopped: make(chan struct{}),
-		wake:    make(chan struct{}, 1),
-		pending: make(map[int32]*call),
+		addr:     addr,
+		socket:   socket,
+		config:   config,
+		opened:   time.Now(),
+		direct:   newDirectWriter(socket),
+		stopped:  make(chan struct{}),
+		wake:     make(chan struct{}, 1),
+		expiryAt: never,
 	}
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
+	c.in = bufio.NewReaderSize(listener{c, newDirectReader(socket)}, readBufferSize)
+	c.turn.recall = make(chan struct{}, 1)
 	c.expiry = time.NewTimer(time.Hour)
 	c.expiry.Stop()
 	if config.OnConnect != nil {
@@ -115,6 +120,7 @@ func (c *Conn) fail(cause error) {
 	if first {
 		c.err = err
 		c.cancel(err)
+		c.turn.endRest()
 	}
 	c.mu.Unlock()
 	if !first {

@@ -155,7 +155,7 @@ func TestEachCallEndsAtItsOwnTimeoutAndLeavesNothing(t *testing.T) {
 		_, err := conn.Call(ctx, &Command{}, time.Hour)
 		require.ErrorIs(t, err, context.DeadlineExceeded)
 		wg.Wait()
-		assert.Empty(t, conn.pending)
+		assert.Zero(t, conn.pending.count)
 	})
 }
 

@@ -59,3 +59,30 @@ func TestALoneCallersWrittenRequestIsNotReportedUnsent(t *testing.T) {
 	require.ErrorIs(t, err, ErrClosed)
 	assert.NotErrorIs(t, err, ErrNotSent)
 }
+
+// A burst that is written by its callers, in parts, must still tell the requests that left from those that did not.
+func TestEveryRequestOfABurstThatThePeerGotHasAnUnknownOutcome(t *testing.T) {
+	t.Parallel()
+	conn, far := overTCP(t)
+	require.NoError(t, conn.socket.(*net.TCPConn).SetWriteBuffer(4<<10))
+	const requests = 2000
+	outcomes := make([]chan error, requests)
+	for i := range outcomes {
+		outcomes[i] = make(chan error, 1)
+		require.NoError(t, conn.Go(t.Context(), &Command{Code: int32(i), Body: make([]byte, 1000)}, 0, func(_ *Command, err error) { outcomes[i] <- err }))
+	}
+	const arrived = 50
+	for i := range arrived {
+		require.EqualValues(t, i, far.read().Code)
+	}
+	conn.Close()
+	got := arrived
+	for cmd := new(Command); readCommand(far.in, cmd) == nil; got++ {
+		require.EqualValues(t, got, cmd.Code)
+	}
+	for i, outcome := range outcomes {
+		if err := <-outcome; i < got {
+			require.NotErrorIs(t, err, ErrNotSent, "request %d", i)
+		}
+	}
+}

@@ -7,7 +7,7 @@ import (
 )
 
 var (
-	// ErrNotSent marks a failure that came before any byte of the request was written, so the peer cannot have acted on it.
+	// ErrNotSent marks a failure that came before the whole request was written, so the peer cannot have acted on it.
 	// After any other failure of a call, it may have.
 	ErrNotSent = errors.New("request not sent")
 	// ErrTimeout means that no response came within a call's timeout. It also matches context.DeadlineExceeded.

@@ -11,6 +11,7 @@ import (
 
 const (
 	readBufferSize = 64 << 10
+	maxPeekedFrame = readBufferSize / 4
 	maxHandlers    = 256
 
 	codeSystemError  = 1
@@ -19,28 +20,36 @@ const (
 )
 
 // listener notes each arrival of bytes, so that a large frame on a slow link does not look like silence.
-type listener struct{ conn *Conn }
+type listener struct {
+	conn   *Conn
+	socket io.Reader
+}
 
 func (l listener) Read(p []byte) (int, error) {
-	n, err := l.conn.socket.Read(p)
+	n, err := l.socket.Read(p)
 	l.conn.heard.Store(true)
 	return n, err
 }
 
 func (c *Conn) readLoop() {
 	defer c.failPending()
-	in := bufio.NewReaderSize(listener{c}, readBufferSize)
 	for cmd := new(Command); ; {
-		if err := readCommand(in, cmd); err != nil {
+		if err := readCommand(c.in, cmd); err != nil {
 			c.fail(explainHangUp(err))
 			return
 		}
 		if !cmd.IsResponse() {
 			c.serve(moved(cmd))
-		} else if k := c.take(cmd.Opaque); k != nil {
+			continue
+		}
+		k, rests := c.takeAnswered(cmd.Opaque)
+		if k != nil {
 			k.complete(cmd)
 		} else {
 			*cmd = Command{} // so that a large one is not kept
+		}
+		if rests {
+			c.rest()
 		}
 	}
 }
@@ -54,36 +63,46 @@ func explainHangUp(err error) error {
 
 // readCommand replaces cmd with a command that owns its memory.
 func readCommand(in *bufio.Reader, cmd *Command) error {
-	start, err := in.Peek(4)
+	size, err := peekSize(in)
 	if err != nil {
 		return err
 	}
-	size, err := FrameSize(start)
-	if err != nil {
-		return err
-	}
-	if size > readBufferSize/4 && size > in.Buffered() {
+	if size > maxPeekedFrame && size > in.Buffered() {
 		frame := make([]byte, size)
 		if _, err := io.ReadFull(in, frame); err != nil {
 			return err
 		}
 		return cmd.DecodeFrame(frame)
 	}
-	// Most small frames have no body, so decoding them in the buffer saves an allocation. A body is spared being zeroed first.
-	frame, err := in.Peek(size)
-	if err != nil {
+	if err := peekCommand(in, size, cmd); err != nil {
 		return err
 	}
-	if err := cmd.DecodeFrame(frame); err != nil {
-		return err
-	}
-	cmd.Body = append([]byte(nil), cmd.Body...)
 	_, err = in.Discard(size)
+	return err
+}
+
+func peekSize(in *bufio.Reader) (int, error) {
+	start, err := in.Peek(4)
+	if err != nil {
+		return 0, err
+	}
+	return FrameSize(start)
+}
+
+// peekCommand is readCommand for a frame that fits the buffer, where it stays.
+// Most small frames have no body, so that saves an allocation. A body is spared being zeroed first.
+func peekCommand(in *bufio.Reader, size int, cmd *Command) error {
+	frame, err := in.Peek(size)
+	if err == nil {
+		err = cmd.DecodeFrame(frame)
+		cmd.Body = append([]byte(nil), cmd.Body...)
+	}
 	return err
 }
 
 // serve starts a handler for a request from the peer. The read loop itself never waits for room to write.
 func (c *Conn) serve(request *Command) {
+	c.notePeerRequest()
 	running := c.handlers.Inc()
 	if running > 2*maxHandlers {
 		// Even the refusals are piling up, so the peer is not reading them.

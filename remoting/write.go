@@ -14,9 +14,14 @@ const (
 	maxIdleBuffer = 256 << 10
 	// idleWrites is how many small writes in a row show that. Heavy traffic has short runs of them too.
 	idleWrites = 64
+	// ripeFrames are enough to share a write. Held back for more, they would leave the peer idle meanwhile.
+	ripeFrames = 20
+	// maxRipeBytes bounds such a write, which is made under the lock.
+	maxRipeBytes = 128 << 10
 )
 
 // enqueue encodes cmd into the write queue and, if k is set, registers k for the response.
+// If that sets k.readsOwn, the caller must call readOwn next.
 func (c *Conn) enqueue(ctx context.Context, cmd *Command, flag int32, k *call) (opaque int32, err error) {
 	if err := ctx.Err(); err != nil {
 		return 0, notSent(err)
@@ -24,7 +29,7 @@ func (c *Conn) enqueue(ctx context.Context, cmd *Command, flag int32, k *call) (
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for c.err == nil && len(c.out) >= maxQueuedBytes {
-		var deadline time.Time
+		deadline := never
 		if k != nil {
 			deadline = k.deadline
 		}
@@ -39,21 +44,25 @@ func (c *Conn) enqueue(ctx context.Context, cmd *Command, flag int32, k *call) (
 	stamped := *cmd
 	stamped.Flag = flag
 	if flag != FlagResponse {
-		stamped.Opaque = c.nextOpaque()
+		stamped.Opaque = c.pending.next()
 	}
 	wasEmpty := len(c.out) == 0
 	if c.out, err = stamped.AppendFrame(c.out); err != nil {
 		return 0, notSent(err)
 	}
 	if k != nil {
-		k.batch = c.batch
-		c.pending[stamped.Opaque] = k
+		k.opaque, k.end = stamped.Opaque, c.accepted()
+		c.pending.add(k)
 		c.expireBy(k.deadline)
 	}
-	if alone && c.writeNow() {
-		return stamped.Opaque, nil
+	c.queued++
+	written := (alone || c.isRipe()) && c.writeNow()
+	if alone && written {
+		k.readsOwn = c.turn.borrow()
+	} else {
+		c.turn.endRest()
 	}
-	if c.queued++; wasEmpty {
+	if !written && wasEmpty {
 		select {
 		case c.wake <- struct{}{}:
 		default:
@@ -62,26 +71,35 @@ func (c *Conn) enqueue(ctx context.Context, cmd *Command, flag int32, k *call) (
 	return stamped.Opaque, nil
 }
 
+// accepted counts the bytes of every frame so far. It needs c.mu.
+func (c *Conn) accepted() int64 { return c.taken + int64(len(c.out)) }
+
 // isQuiet reports that a new request is unlikely to find others to share a write with: the writer is idle,
-// its last write held one frame, and the latest request has its answer. It needs c.mu.
+// the last write held one frame, and the latest request has its answer. It needs c.mu.
 func (c *Conn) isQuiet() bool {
-	return len(c.out) == 0 && c.written == c.batch && !c.crowded && c.pending[c.lastOpaque] == nil
+	return c.written == c.accepted() && !c.crowded && c.pending.find(c.pending.last) == nil
 }
 
-// writeNow spares a lone caller the hand-over to the writer, and reports whether the socket took the whole queue.
+// isRipe reports that the queue should not wait for the writer's turn, which comes after every runnable caller's. It needs c.mu.
+func (c *Conn) isRipe() bool {
+	return c.queued%ripeFrames == 0 && len(c.out) <= maxRipeBytes && c.written == c.taken
+}
+
+// writeNow spares the queue the hand-over to the writer, which must be idle, and reports whether the socket took all of it.
 // It never waits. What is left, or a failure, is for the writer. It needs c.mu.
 func (c *Conn) writeNow() bool {
-	n := c.direct.write(c.out)
+	n, _ := c.direct.write(c.out)
 	if n == 0 {
 		return false
 	}
-	// A request of which only a part leaves still counts as not sent, because no peer acts on it.
+	c.crowded, c.queued = c.queued > 1, 0
+	c.taken += int64(n)
+	c.written = c.taken
+	c.announceProgress()
 	if c.out = c.out[:copy(c.out, c.out[n:])]; len(c.out) > 0 {
 		return false
 	}
 	c.out = c.reusable(c.out[:n])
-	c.batch++
-	c.written++
 	return true
 }
 
@@ -89,12 +107,9 @@ func (c *Conn) writeNow() bool {
 func (c *Conn) Flush(ctx context.Context) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	target := c.batch
-	if len(c.out) > 0 {
-		target++
-	}
+	target := c.accepted()
 	for c.err == nil && c.written < target {
-		if err := c.awaitProgress(ctx, time.Time{}); err != nil {
+		if err := c.awaitProgress(ctx, never); err != nil {
 			return fmt.Errorf("%s is not reading: %w", c.addr, err)
 		}
 	}
@@ -102,7 +117,7 @@ func (c *Conn) Flush(ctx context.Context) error {
 }
 
 // awaitProgress releases c.mu until the writer moves or the connection ends.
-func (c *Conn) awaitProgress(ctx context.Context, deadline time.Time) error {
+func (c *Conn) awaitProgress(ctx context.Context, deadline instant) error {
 	if c.progress == nil {
 		c.progress = make(chan struct{})
 	}
@@ -110,8 +125,8 @@ func (c *Conn) awaitProgress(ctx context.Context, deadline time.Time) error {
 	c.mu.Unlock()
 	defer c.mu.Lock()
 	var expired <-chan time.Time
-	if !deadline.IsZero() {
-		expired = time.After(time.Until(deadline))
+	if deadline != never {
+		expired = time.After(c.until(deadline))
 	}
 	select {
 	case <-progress:
@@ -143,12 +158,21 @@ func (c *Conn) writeLoop() {
 		// Yielding once lets the other runnable callers add their frames, so that one write carries them all.
 		runtime.Gosched()
 		for buf = c.swapQueue(buf); len(buf) > 0; buf = c.swapQueue(buf) {
-			if _, err := c.socket.Write(buf); err != nil {
+			if err := c.writeAll(buf); err != nil {
 				c.fail(err)
 				return
 			}
 		}
 	}
+}
+
+// writeAll waits for the socket only if it must. Callers leave c.direct alone meanwhile, since the writer is not idle.
+func (c *Conn) writeAll(buf []byte) error {
+	n, err := c.direct.write(buf)
+	if err == nil && n < len(buf) {
+		_, err = c.socket.Write(buf[n:])
+	}
+	return err
 }
 
 // reusable empties a buffer that has been written, or drops it if it is far larger than the recent writes. It needs c.mu.
@@ -161,11 +185,11 @@ func (c *Conn) reusable(spent []byte) []byte {
 	return spent[:0]
 }
 
-// swapQueue records that all earlier batches are written, and trades the spent buffer for the queued frames, if any.
+// swapQueue records that all that was taken is written, and trades the spent buffer for the queued frames, if any.
 func (c *Conn) swapQueue(spent []byte) []byte {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.written = c.batch
+	c.written = c.taken
 	c.announceProgress()
 	if len(spent) > 0 {
 		spent = c.reusable(spent)
@@ -175,7 +199,7 @@ func (c *Conn) swapQueue(spent []byte) []byte {
 	}
 	queued := c.out
 	c.out = spent
-	c.batch++
+	c.taken += int64(len(queued))
 	c.crowded, c.queued = c.queued > 1, 0
 	return queued
 }
