@@ -42,24 +42,23 @@ func (p *DefaultProducer) SendAsync(ctx context.Context, message *rocketmq.Messa
 		return rocketmq.ErrClosed
 	}
 	defer p.leave()
-	needsMessage := p.hooks.BeforeSend != nil || p.selector != nil
-	if needsMessage {
+	if p.showsMessages() {
 		message = cloneMessage(message)
 	}
-	s := p.newShipment(message, options, purpose{})
-	if err := p.prepare(ctx, s); err != nil {
+	s := p.newShipment(options, purpose{})
+	if err := p.prepare(ctx, s, message); err != nil {
 		p.recycle(s)
 		return err
 	}
 	ticket, err := p.async.admit(ctx, len(s.body)+len(s.properties))
 	if err != nil {
-		_, err = p.finish(s, receipt{}, fmt.Errorf("rocketmq: wait for room in the asynchronous buffer: %w", err))
+		_, err = p.finish(s, fmt.Errorf("rocketmq: wait for room in the asynchronous buffer: %w", err))
 		p.recycle(s)
 		return err
 	}
-	if !needsMessage {
+	if !p.showsMessages() {
 		s.ownBody = append(s.ownBody, s.body...)
-		s.message, s.body = nil, s.ownBody
+		s.body = s.ownBody
 	}
 	var turn chan struct{}
 	if s.key != "" {
@@ -80,11 +79,11 @@ func (p *DefaultProducer) sendInBackground(s *shipment, turn <-chan struct{}, ti
 	if throttled {
 		p.async.requests <- struct{}{}
 	}
-	stored, err := p.dispatch(p.ctx, s, time.Now().Add(p.timeout))
+	err := p.dispatch(p.ctx, s, time.Now().Add(p.timeout))
 	if throttled {
 		<-p.async.requests
 	}
-	result, err := p.finish(s, stored, err)
+	result, err := p.finish(s, err)
 	topic := s.topic.name
 	p.recycle(s)
 	_ = p.guard("a SendAsync callback", topic, func() { done(result, err) })

@@ -3,6 +3,7 @@ package producer_test
 import (
 	"context"
 	"errors"
+	"strconv"
 	"testing"
 	"time"
 
@@ -79,26 +80,55 @@ func TestACloseThatRunsOutOfTimeStillCallsBack(t *testing.T) {
 	require.NoError(t, p.Close(t.Context()))
 }
 
-func TestWaitingSendsJoinOneRequestAndOthersGoAlone(t *testing.T) {
+func TestPlainSendsShareRequestsAndOthersGoAlone(t *testing.T) {
+	const each = 200
 	cluster := start(t, 1)
 	p := newProducer(t, cluster.Client(), producer.WithAutoBatching(), producer.WithAttemptTimeout(patience))
-	held := cluster.On(rmqtest.Send).Times(2).Hang()
-	outcomes := []<-chan error{sendAsync(t, p, message()), sendAsync(t, p, message())}
-	held.Wait(2)
-	later := cluster.On(rmqtest.Send).Count()
-	for range 50 {
-		outcomes = append(outcomes, sendAsync(t, p, message()))
+	requestsFor := func(next func(i int) *rocketmq.Message) int {
+		requests := cluster.On(rmqtest.Send).Delay(10 * time.Millisecond)
+		defer requests.Clear()
+		var outcomes []<-chan error
+		for i := range each {
+			outcomes = append(outcomes, sendAsync(t, p, next(i)))
+		}
+		for _, outcome := range outcomes {
+			require.NoError(t, <-outcome)
+		}
+		return requests.Hits()
 	}
-	send(t, p, keyed("k"))
-	send(t, p, &rocketmq.Message{Topic: topic, Body: []byte("m"), Delay: time.Hour})
-	require.Equal(t, 2, later.Hits())
-	_, err := p.Send(briefly(t), message())
-	require.ErrorIs(t, err, rocketmq.ErrOutcomeUnknown, "it stays in the batch")
+	require.Less(t, requestsFor(func(int) *rocketmq.Message { return message() }), each/2)
+	require.Equal(t, each, requestsFor(func(i int) *rocketmq.Message { return keyed(strconv.Itoa(i)) }))
+	require.Equal(t, each, requestsFor(func(int) *rocketmq.Message {
+		return &rocketmq.Message{Topic: topic, Body: []byte("m"), Delay: time.Hour}
+	}))
+	require.Len(t, cluster.Messages(topic), 2*each)
+}
 
+func TestStuckRequestsHoldUpNoLaterSend(t *testing.T) {
+	cluster := start(t, 1)
+	p := newProducer(t, cluster.Client(), producer.WithAutoBatching(), producer.WithAttemptTimeout(patience))
+	const stuck = 4
+	held := cluster.On(rmqtest.Send).Times(stuck).Hang()
+	var outcomes []<-chan error
+	for i := range stuck - 1 {
+		outcomes = append(outcomes, sendAsync(t, p, message()))
+		held.Wait(i + 1)
+	}
+	ctx, giveUp := context.WithCancel(t.Context())
+	abandoned := make(chan error, 1)
+	go func() {
+		_, err := p.Send(ctx, message())
+		abandoned <- err
+	}()
+	held.Wait(stuck)
+	giveUp()
+	require.ErrorIs(t, <-abandoned, rocketmq.ErrOutcomeUnknown)
+
+	send(t, p, message())
+	require.Len(t, cluster.Messages(topic), 1)
 	held.Clear()
 	for _, outcome := range outcomes {
 		require.NoError(t, <-outcome)
 	}
-	require.Less(t, later.Hits(), 12)
-	require.Len(t, cluster.WaitForMessages(topic, 54), 54)
+	cluster.WaitForMessages(topic, stuck+1)
 }

@@ -56,9 +56,9 @@ func (p *DefaultProducer) SendBatch(ctx context.Context, messages []*rocketmq.Me
 	defer p.leave()
 	entries := make([]batchEntry, len(messages))
 	for i, message := range messages {
-		s := p.newShipment(message, options, purpose{inBatch: true})
+		s := p.newShipment(options, purpose{inBatch: true})
 		defer p.recycle(s)
-		if err := p.encode(s); err != nil {
+		if err := p.encode(s, message); err != nil {
 			return nil, fmt.Errorf("message %d of the batch: %w", i, err)
 		}
 		entries[i].shipment = s
@@ -72,7 +72,7 @@ func (p *DefaultProducer) SendBatch(ctx context.Context, messages []*rocketmq.Me
 	}
 	p.sendEntries(ctx, ready)
 	for _, e := range ready {
-		e.result, e.err = p.finish(e.shipment, e.stored, e.err)
+		e.result, e.err = p.finish(e.shipment, e.err)
 	}
 
 	results, failures := make([]Result, len(entries)), make([]error, len(entries))
@@ -87,7 +87,6 @@ func (p *DefaultProducer) SendBatch(ctx context.Context, messages []*rocketmq.Me
 
 type batchEntry struct {
 	*shipment
-	stored receipt
 	result Result
 	err    error
 }
@@ -176,7 +175,7 @@ func (p *DefaultProducer) sendRun(ctx context.Context, run []*batchEntry) {
 func (p *DefaultProducer) sendTogether(ctx context.Context, entries []*batchEntry) error {
 	first, deadline := entries[0], p.deadline(ctx, time.Now())
 	if len(entries) == 1 {
-		first.stored, first.err = p.deliver(ctx, first.shipment, deadline)
+		first.err = p.deliver(ctx, first.shipment, deadline)
 		return first.err
 	}
 	batch := p.newBatch(first.shipment)
@@ -186,7 +185,7 @@ func (p *DefaultProducer) sendTogether(ctx context.Context, entries []*batchEntr
 	}
 	stored, err := p.deliverBatch(ctx, batch, deadline)
 	for i, e := range entries {
-		e.stored, e.err = stored.item(i), err
+		e.receipt, e.err = stored.item(i), err
 	}
 	return err
 }
@@ -219,8 +218,8 @@ type batchReceipt struct {
 }
 
 func (p *DefaultProducer) deliverBatch(ctx context.Context, batch *shipment, deadline time.Time) (batchReceipt, error) {
-	stored, err := p.deliver(ctx, batch, deadline)
-	return batchReceipt{stored, bytes.Split(stored.OffsetIDs, []byte{','})}, err
+	err := p.deliver(ctx, batch, deadline)
+	return batchReceipt{batch.receipt, bytes.Split(batch.receipt.OffsetIDs, []byte{','})}, err
 }
 
 func (b *batchReceipt) item(index int) receipt {

@@ -42,13 +42,12 @@ type journey struct {
 	plan     *plan    // that the last attempt went by; nil if there was none to be had
 	failed   []string // broker names
 	final    bool     // no retry follows this attempt
-	receipt
 }
 
-// deliver makes attempts until one stores the shipment, or none can.
-func (p *DefaultProducer) deliver(ctx context.Context, s *shipment, deadline time.Time) (receipt, error) {
+// deliver makes attempts until one stores the shipment, or none can. It fills in the receipt.
+func (p *DefaultProducer) deliver(ctx context.Context, s *shipment, deadline time.Time) error {
 	if err := p.compress(s); err != nil {
-		return receipt{}, err
+		return err
 	}
 	if p.idempotent {
 		p.ids.Append(s.token[:0], s.born)
@@ -59,12 +58,12 @@ func (p *DefaultProducer) deliver(ctx context.Context, s *shipment, deadline tim
 		j.final = retries == p.retries
 		last := p.attempt(ctx, s, &j)
 		if isStored(last.err) {
-			return j.receipt, last.err
+			return last.err
 		}
 		if last.unknown && doubt == nil {
 			doubt = last.err
 			if p.idempotent { // Only that broker knows the token.
-				s.queue, s.pinned = rocketmq.Queue{Topic: s.topic.name, Broker: j.broker, ID: int(j.QueueID)}, true
+				s.queue, s.pinned = rocketmq.Queue{Topic: s.topic.name, Broker: s.receipt.broker, ID: int(s.receipt.QueueID)}, true
 			}
 		}
 		elsewhere := j.plan != nil && s.hasAlternative(j.plan, "", j.failed)
@@ -74,7 +73,7 @@ func (p *DefaultProducer) deliver(ctx context.Context, s *shipment, deadline tim
 			pause = min(4*pause, lastPause)
 		}
 		if !retry || ctx.Err() != nil || time.Until(deadline) <= 0 {
-			return j.receipt, sendFailure(ctx, s.topic, last.err, doubt)
+			return sendFailure(ctx, s.topic, last.err, doubt)
 		}
 	}
 }
@@ -128,10 +127,10 @@ func (p *DefaultProducer) attempt(ctx context.Context, s *shipment, j *journey) 
 	if !j.final && (p.idempotent || s.hasAlternative(j.plan, to.name, j.failed)) {
 		timeout /= 2
 	}
-	j.receipt = receipt{broker: to.name, addr: to.addr, attempts: j.attempts + 1}
-	j.QueueID = to.queueID
+	s.receipt = receipt{broker: to.name, addr: to.addr, attempts: s.receipt.attempts + 1}
+	s.receipt.QueueID = to.queueID
 
-	result := p.exchange(ctx, s, to, max(min(timeout, p.attemptTimeout), 1), &j.receipt)
+	result := p.exchange(ctx, s, to, max(min(timeout, p.attemptTimeout), 1))
 	to.penalize(latencyPenalty(time.Since(start)))
 	if result.err != nil {
 		j.failed = append(j.failed, to.name)
@@ -140,7 +139,7 @@ func (p *DefaultProducer) attempt(ctx context.Context, s *shipment, j *journey) 
 }
 
 // exchange sends the shipment to one queue and judges the answer.
-func (p *DefaultProducer) exchange(ctx context.Context, s *shipment, to target, timeout time.Duration, r *receipt) outcome {
+func (p *DefaultProducer) exchange(ctx context.Context, s *shipment, to target, timeout time.Duration) outcome {
 	if s.minVersion != 0 {
 		// An older broker would take the message and deliver it at once, or in any order.
 		start := time.Now()
@@ -174,7 +173,7 @@ func (p *DefaultProducer) exchange(ctx context.Context, s *shipment, to target, 
 	if !instance.IsStored(response.Code) {
 		return p.refused(s, to, response)
 	}
-	if err := r.Decode(&response.Fields); err != nil && !s.reply {
+	if err := s.receipt.Decode(&response.Fields); err != nil && !s.reply {
 		return outcome{err: fmt.Errorf("answer of %s: %w", to.addr, err), unknown: true}
 	}
 	if response.Code != protocol.Success {

@@ -146,9 +146,9 @@ func WithKeyHash(hash KeyHash) Option { return option(func(s *settings) { s.keyH
 func WithoutFaultTolerance() Option { return option(func(s *settings) { s.faultTolerant = false }) }
 
 // WithAutoBatching joins plain sends to one topic into batch requests while
-// earlier ones are in flight. No send waits for a batch to fill, and each gets
-// its own result. Messages with a sharding key, a priority, a delay, a chosen
-// queue or a body to compress still go alone. It is off by default.
+// earlier ones are in flight. A send waits only while one is, and for 5 ms at
+// most. Each gets its own result. Messages with a sharding key, a priority, a
+// delay, a chosen queue or a body to compress still go alone. It is off by default.
 func WithAutoBatching() Option { return option(func(s *settings) { s.autoBatch = true }) }
 
 // WithIdempotence gives each request a token that its retries share, which the

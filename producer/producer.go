@@ -122,28 +122,27 @@ func (p *DefaultProducer) send(ctx context.Context, message *rocketmq.Message, o
 		return Result{}, rocketmq.ErrClosed
 	}
 	defer p.leave()
-	s := p.newShipment(message, options, why)
+	s := p.newShipment(options, why)
 	defer p.recycle(s)
-	if err := p.prepare(ctx, s); err != nil {
+	if err := p.prepare(ctx, s, message); err != nil {
 		return Result{}, err
 	}
 	deadline := p.deadline(ctx, s.born)
 	if s.awaitsReply {
 		if err := p.introduce(ctx, s.topic, deadline); err != nil {
-			return p.finish(s, receipt{}, err)
+			return p.finish(s, err)
 		}
 	}
 	if s.key != "" {
 		if err := s.topic.lanes.acquire(ctx, s.key, deadline); err != nil {
-			return p.finish(s, receipt{}, err)
+			return p.finish(s, err)
 		}
 	}
-	stored, err := p.dispatch(ctx, s, deadline)
-	return p.finish(s, stored, err)
+	return p.finish(s, p.dispatch(ctx, s, deadline))
 }
 
 // dispatch sends a message whose turn has come, and passes the turn on.
-func (p *DefaultProducer) dispatch(ctx context.Context, s *shipment, deadline time.Time) (receipt, error) {
+func (p *DefaultProducer) dispatch(ctx context.Context, s *shipment, deadline time.Time) error {
 	if s.key != "" {
 		defer s.topic.lanes.release(s.key)
 	}

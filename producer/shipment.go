@@ -39,7 +39,7 @@ type shipment struct {
 	sendSettings
 	purpose
 
-	message *rocketmq.Message // nil for a batch, and for an asynchronous send unless a hook or selector needs it
+	message *rocketmq.Message // a copy, and only if a hook or selector needs one
 	topic   *topic
 	key     string
 	born    time.Time
@@ -52,6 +52,8 @@ type shipment struct {
 	feature    string
 	minVersion int16
 
+	receipt receipt
+
 	hookCtx  context.Context
 	hookInfo *rocketmq.SendInfo
 
@@ -61,16 +63,27 @@ type shipment struct {
 	request, response remoting.Command
 }
 
-func (p *DefaultProducer) newShipment(message *rocketmq.Message, options []SendOption, why purpose) *shipment {
+func (p *DefaultProducer) newShipment(options []SendOption, why purpose) *shipment {
 	s := p.shipments.Get().(*shipment)
-	s.message, s.purpose = message, why
-	for _, option := range options {
-		if s.nilOption = s.nilOption || option == nil; option != nil {
-			option.applyToSend(&s.sendSettings)
-		}
-	}
+	s.purpose = why
+	applyOptions(&s.sendSettings, options, SendOption.applyToSend)
 	return s
 }
+
+// applyOptions leaves a nil option for encode to report.
+func applyOptions[Option comparable](s *sendSettings, options []Option, apply func(Option, *sendSettings)) {
+	var none Option
+	for _, option := range options {
+		if option == none {
+			s.nilOption = true
+		} else {
+			apply(option, s)
+		}
+	}
+}
+
+// showsMessages reports whether the application's code is given each message. If not, a message can stay on its sender's stack.
+func (p *DefaultProducer) showsMessages() bool { return p.hooks.BeforeSend != nil || p.selector != nil }
 
 func (p *DefaultProducer) recycle(s *shipment) {
 	pool := &p.shipments
@@ -86,16 +99,15 @@ func (p *DefaultProducer) recycle(s *shipment) {
 }
 
 // prepare is encode and then observe. After a nil return the caller must call finish.
-func (p *DefaultProducer) prepare(ctx context.Context, s *shipment) error {
-	if err := p.encode(s); err != nil {
+func (p *DefaultProducer) prepare(ctx context.Context, s *shipment, m *rocketmq.Message) error {
+	if err := p.encode(s, m); err != nil {
 		return err
 	}
 	return p.observe(ctx, s)
 }
 
 // encode checks a message, gives it an id and writes its properties. It does no I/O.
-func (p *DefaultProducer) encode(s *shipment) (err error) {
-	m := s.message
+func (p *DefaultProducer) encode(s *shipment, m *rocketmq.Message) (err error) {
 	if s.nilOption {
 		return errNilOption
 	}
@@ -105,8 +117,12 @@ func (p *DefaultProducer) encode(s *shipment) (err error) {
 	if s.topic, err = p.topic(m.Topic); err != nil {
 		return invalid("Topic", "%v", err)
 	}
-	if err := p.validate(s); err != nil {
+	if err := p.validate(s, m); err != nil {
 		return err
+	}
+	if p.showsMessages() {
+		shown := *m
+		s.message = &shown
 	}
 	s.born, s.key, s.body = time.Now(), m.ShardingKey, m.Body
 	p.ids.Append(s.id[:0], s.born)
@@ -121,15 +137,15 @@ func (p *DefaultProducer) encode(s *shipment) (err error) {
 		out = protocol.AppendProperty(out, protocol.PropClientGoShardingKey, m.ShardingKey)
 	}
 	s.properties = out
-	s.encodeTiming()
+	s.encodeTiming(m)
 	return s.addProperties(m.Properties)
 }
 
-func (s *shipment) encodeTiming() {
+func (s *shipment) encodeTiming(m *rocketmq.Message) {
 	var name string
 	var value int64
 	// Times are rounded up, so that no message comes early.
-	switch m := s.message; {
+	switch {
 	case m.DelayLevel != 0:
 		name, value = protocol.PropDelayLevel, int64(m.DelayLevel)
 	case m.Delay != 0:
@@ -177,7 +193,7 @@ func (p *DefaultProducer) observe(ctx context.Context, s *shipment) error {
 		err = s.addProperties(added)
 	}
 	if err != nil {
-		_, err = p.finish(s, receipt{}, fmt.Errorf("%w (after a BeforeSend hook added to them)", err))
+		_, err = p.finish(s, fmt.Errorf("%w (after a BeforeSend hook added to them)", err))
 	}
 	return err
 }
@@ -206,7 +222,8 @@ type receipt struct {
 }
 
 // finish makes the caller's result and calls the AfterSend hook.
-func (p *DefaultProducer) finish(s *shipment, r receipt, err error) (Result, error) {
+func (p *DefaultProducer) finish(s *shipment, err error) (Result, error) {
+	r := &s.receipt
 	// One string holds both ids.
 	var text [idLength + protocol.MaxIDLength]byte
 	ids := string(append(append(text[:0], s.id[:]...), r.OffsetIDs...))

@@ -147,15 +147,14 @@ func (t *TransactionalProducer) Send(ctx context.Context, message *rocketmq.Mess
 		return TransactionResult{}, rocketmq.ErrClosed
 	}
 	defer p.leave()
-	s := t.newHalf(message, options)
+	s := t.newHalf(options)
 	defer p.recycle(s)
-	if err := p.prepare(ctx, s); err != nil {
+	if err := p.prepare(ctx, s, message); err != nil {
 		return TransactionResult{}, err
 	}
 	id := string(s.id[:])
 	t.begin(id)
 	defer t.conclude(id)
-	var stored receipt
 	var err error
 	deadline := p.deadline(ctx, s.born)
 	if s.key != "" {
@@ -165,22 +164,18 @@ func (t *TransactionalProducer) Send(ctx context.Context, message *rocketmq.Mess
 		}
 	}
 	if err == nil {
-		stored, err = p.deliver(ctx, s, deadline)
+		err = p.deliver(ctx, s, deadline)
 	}
-	result, err := p.finish(s, stored, err)
+	result, err := p.finish(s, err)
 	if !isStored(err) {
 		return TransactionResult{Result: result}, err
 	}
-	return t.transact(ctx, message, result, &stored, err, local)
+	return t.transact(ctx, message, result, &s.receipt, err, local)
 }
 
-func (t *TransactionalProducer) newHalf(message *rocketmq.Message, options []TransactionOption) *shipment {
-	s := t.producer.newShipment(message, nil, purpose{transactional: true})
-	for _, option := range options {
-		if s.nilOption = s.nilOption || option == nil; option != nil {
-			option.applyToTransaction(&s.sendSettings)
-		}
-	}
+func (t *TransactionalProducer) newHalf(options []TransactionOption) *shipment {
+	s := t.producer.newShipment(nil, purpose{transactional: true})
+	applyOptions(&s.sendSettings, options, TransactionOption.applyToTransaction)
 	s.sysFlag = protocol.SysFlagPrepared
 	s.system = protocol.AppendProperty(nil, protocol.PropHalfMessage, "true")
 	s.system = protocol.AppendProperty(s.system, protocol.PropProducerGroup, t.producer.wireGroup)

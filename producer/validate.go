@@ -18,8 +18,7 @@ func invalid(field, format string, args ...any) error {
 }
 
 // validate checks all of a message but its topic's name and the size of its properties.
-func (p *DefaultProducer) validate(s *shipment) error {
-	m := s.message
+func (p *DefaultProducer) validate(s *shipment, m *rocketmq.Message) error {
 	switch {
 	case len(m.Body) == 0:
 		return invalid("Body", "it is empty")
@@ -43,7 +42,7 @@ func (p *DefaultProducer) validate(s *shipment) error {
 	if err := validateProperties(m.Properties); err != nil {
 		return err
 	}
-	return validateTiming(s)
+	return validateTiming(s, m)
 }
 
 func isText(text string) bool {
@@ -71,8 +70,7 @@ func validateProperties(properties map[string]string) error {
 }
 
 // validateTiming refuses the combinations in which a broker would ignore a delay or a priority, or worse.
-func validateTiming(s *shipment) error {
-	m := s.message
+func validateTiming(s *shipment, m *rocketmq.Message) error {
 	var delay string
 	for _, field := range [...]struct {
 		name string
