@@ -102,6 +102,7 @@ func (p *pairing) do(ctx context.Context, duration time.Duration, mostSends int)
 	}
 	s := p.scenario
 	job := load.Job{Work: s.work, NameServer: p.server.addr, Topic: p.topic.name, Group: p.run.newName(), Messages: p.topic.messages}
+	job.Heap = s.heap
 	if p.client == sdkBatched {
 		job.Work = load.SendBatched
 	}

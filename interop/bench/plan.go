@@ -40,6 +40,7 @@ type scenario struct {
 	queues      int     // default 8
 	callers     int     // for sending
 	backlogs    float64 // for consuming: the topic's size, in usual backlogs
+	heap        int     // bytes that a Go client holds besides
 	syncFlush   bool
 	cold        bool // each round has a new client process and, if it can be chilled, a cold broker
 	clients     map[broker][]client
@@ -78,7 +79,11 @@ func heats() []heat {
 		{{name: "send-1024", title: "Sync sends, 1,024 callers", work: load.Send, callers: 1024, clients: usual}},
 		{{name: "send-100B", title: "Sync sends, 64 callers, 100 B", work: load.Send, callers: 64, size: 100, clients: usual}},
 		{{name: "send-64KiB", title: "Sync sends, 64 callers, 64 KiB, no compression", work: load.Send, callers: 64, size: 64 << 10, clients: usual}},
-		{{name: "push", title: "Push consume", work: load.Push, backlogs: 1, clients: on{apache5: all, bundled: javaAndSDK}}},
+		{
+			{name: "push", title: "Push consume", work: load.Push, backlogs: 1, clients: on{apache5: all, bundled: javaAndSDK}},
+			{name: "push-heap", title: "The same in a program with a 32 MiB heap", work: load.Push, backlogs: 1, heap: 32 << 20,
+				clients: on{apache5: {clientGo, sdk}, bundled: sdkAlone}},
+		},
 		{
 			{name: "push-cold", title: "Push consume, cold start", work: load.Push, backlogs: 1, cold: true,
 				clients: on{apache5: sdkAlone, bundled: sdkAlone}},

@@ -8,6 +8,7 @@ import (
 	"io"
 	"log"
 	"os"
+	"runtime"
 	"time"
 )
 
@@ -32,6 +33,9 @@ type Job struct {
 	Group      string `json:"group"`
 	// Messages is the most to send, or exactly how many to receive.
 	Messages int `json:"messages"`
+
+	// Heap is how many bytes a Go client holds meanwhile, as the rest of an application would.
+	Heap int `json:"heap,omitempty"`
 
 	// These are for sending.
 	First    int           `json:"first"` // the first message's number
@@ -78,7 +82,10 @@ func Serve(run func(*Round) error) {
 		case err != nil:
 			log.Fatal(err)
 		}
-		if err := run(r); err != nil {
+		held := make([]byte, r.Heap)
+		err := run(r)
+		runtime.KeepAlive(held)
+		if err != nil {
 			r.report(Report{Event: Closed, Error: err.Error()})
 		} else {
 			r.report(r.result)
