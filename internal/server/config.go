@@ -49,6 +49,8 @@ const (
 	maxHeaderSize = 256 << 10
 	// readSize bounds one read, and so one batch.
 	readSize = 256 << 10
+	// writeSize bounds one write, so that a slow peer shows progress and gnet copies little that the socket refuses.
+	writeSize = 256 << 10
 )
 
 func (c Config) withDefaults() Config {

@@ -79,6 +79,7 @@ type loopTransport struct {
 	conn      *Conn
 	socket    gnet.Conn
 	unhandled []byte
+	taken     outgoing
 	closed    bool
 
 	// gnet does not say when its backlog shrinks, so while there is one it is polled.
@@ -109,25 +110,34 @@ func (t *loopTransport) receive(fresh []byte) bool {
 	return ok
 }
 
+// flush writes until gnet has a backlog. More would only be copied into it, so the rest waits where it is.
 func (t *loopTransport) flush() {
-	c := t.conn
-	out := c.takeOutput()
-	if out.isEmpty() {
-		t.schedulePoll(false)
-		return
+	written := t.writeTaken()
+	if t.mayWrite() {
+		t.taken = t.conn.takeOutput()
+		written += t.writeTaken()
 	}
-	written := 0
-	for piece := range out.pieces {
-		written += len(piece)
-		if _, err := t.socket.Write(piece); err != nil {
-			break // gnet has closed the socket
-		}
-	}
-	out.recycle(&c.server.buffers)
 	if !t.closed {
 		t.noteBacklog(written)
-		t.schedulePoll(true)
+		t.schedulePoll(written > 0)
 	}
+}
+
+// mayWrite is always true of a closing socket, which gets one try at everything.
+func (t *loopTransport) mayWrite() bool { return t.closed || t.socket.OutboundBuffered() == 0 }
+
+func (t *loopTransport) writeTaken() (written int) {
+	for t.mayWrite() {
+		chunk := t.taken.chunk()
+		if chunk == nil {
+			break
+		}
+		written += len(chunk)
+		if _, err := t.socket.Write(chunk); err != nil {
+			t.taken.discard() // gnet has closed the socket
+		}
+	}
+	return written
 }
 
 // noteBacklog reports what the socket has taken since the last look, given that added bytes went to gnet meanwhile.

@@ -9,7 +9,7 @@ import (
 )
 
 // minLoan is the size from which a body is written from where it lies. Copying a smaller one costs less than a write of its own.
-const minLoan = 64 << 10
+const minLoan = 32 << 10
 
 // output is what waits for a connection's transport.
 type output struct {
@@ -18,33 +18,65 @@ type output struct {
 }
 
 // loan is a body that its owner wants back, and the frames before it, which end with its header.
+// One without a body is just a full buffer.
 type loan struct {
 	before   *[]byte
 	body     []byte
 	giveBack func()
 }
 
-func (o *output) isEmpty() bool { return o.tail == nil && len(o.loans) == 0 }
-
-// pieces yields the bytes in order.
-func (o *output) pieces(yield func([]byte) bool) {
-	for _, l := range o.loans {
-		if !yield(*l.before) || !yield(l.body) {
-			return
-		}
+// makeRoom returns the tail, with room for n more bytes. It starts another rather than grow one past writeSize.
+func (o *output) makeRoom(pool *bufferPool, n int) *[]byte {
+	if o.tail != nil && len(*o.tail) > 0 && len(*o.tail)+n > max(writeSize, cap(*o.tail)) {
+		o.loans, o.tail = append(o.loans, loan{before: o.tail}), nil
 	}
-	if o.tail != nil {
-		yield(*o.tail)
-	}
+	o.tail = pool.grow(o.tail, n)
+	return o.tail
 }
 
-func (o *output) recycle(pool *bufferPool) {
-	for _, l := range o.loans {
-		pool.put(l.before)
-		l.giveBack()
+// outgoing is output that a transport has taken, and writes a chunk at a time.
+type outgoing struct {
+	output
+	pool *bufferPool
+	at   int // within the first loan's frames and body, or else the tail
+}
+
+// chunk returns the next bytes, up to writeSize, and nil at the end. They are valid until the next call.
+func (o *outgoing) chunk() []byte {
+	for len(o.loans) > 0 {
+		l := o.loans[0]
+		if o.at < len(*l.before) {
+			return o.cut((*l.before)[o.at:])
+		}
+		if rest := l.body[o.at-len(*l.before):]; len(rest) > 0 {
+			return o.cut(rest)
+		}
+		o.loans[0], o.loans, o.at = loan{}, o.loans[1:], 0
+		o.pool.put(l.before)
+		if l.giveBack != nil {
+			l.giveBack()
+		}
+	}
+	if o.tail != nil && o.at < len(*o.tail) {
+		return o.cut((*o.tail)[o.at:])
 	}
 	if o.tail != nil {
-		pool.put(o.tail)
+		o.pool.put(o.tail)
+	}
+	o.output, o.at = output{}, 0
+	return nil
+}
+
+func (o *outgoing) cut(rest []byte) []byte {
+	n := min(len(rest), writeSize)
+	o.at += n
+	return rest[:n]
+}
+
+// discard recycles what is left.
+func (o *outgoing) discard() {
+	for o.chunk() != nil {
+		continue
 	}
 }
 
@@ -61,8 +93,7 @@ func (c *Conn) send(frame *remoting.Command, giveBack func()) error {
 		return net.ErrClosed
 	}
 	const usualHeader = 1024
-	tail := c.server.buffers.grow(c.out.tail, min(len(frame.Body), remoting.MaxFrameSize)+usualHeader)
-	c.out.tail = tail
+	tail := c.out.makeRoom(&c.server.buffers, min(len(frame.Body), remoting.MaxFrameSize)+usualHeader)
 	start := len(*tail)
 	encoded, err := frame.AppendFrame(*tail)
 	if err != nil {
@@ -87,11 +118,11 @@ func (c *Conn) send(frame *remoting.Command, giveBack func()) error {
 	return nil
 }
 
-// takeOutput returns the output gathered so far, which the caller must recycle.
-func (c *Conn) takeOutput() output {
+// takeOutput returns the output gathered so far, which the caller must go through or discard.
+func (c *Conn) takeOutput() outgoing {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	out := c.out
+	out := outgoing{output: c.out, pool: &c.server.buffers}
 	c.out, c.collecting = output{}, false
 	return out
 }

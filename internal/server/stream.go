@@ -88,16 +88,13 @@ func (t *streamTransport) write() {
 
 func (t *streamTransport) flush() bool {
 	out := t.conn.takeOutput()
-	defer out.recycle(&t.conn.server.buffers)
-	for piece := range out.pieces {
-		// Writing in chunks shows the progress of a slow peer.
-		for chunk := range slices.Chunk(piece, readSize) {
-			if _, err := t.stream.Write(chunk); err != nil {
-				return false
-			}
-			t.conn.noteSent(len(chunk))
-			signal(t.drained)
+	defer out.discard()
+	for chunk := out.chunk(); chunk != nil; chunk = out.chunk() {
+		if _, err := t.stream.Write(chunk); err != nil {
+			return false
 		}
+		t.conn.noteSent(len(chunk))
+		signal(t.drained)
 	}
 	return true
 }
