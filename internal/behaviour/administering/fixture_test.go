@@ -32,6 +32,12 @@ type fixture struct {
 
 func setUp(t *testing.T, options ...rocketmq.Option) *fixture {
 	t.Parallel()
+	return setUpAlone(t, options...)
+}
+
+// setUpAlone is for tests that change an existing topic. Apache's NameServer can miss
+// that while the broker creates another topic, since both then carry one data version.
+func setUpAlone(t *testing.T, options ...rocketmq.Option) *fixture {
 	bed := testbed.Get(t)
 	client := bed.Client(t, options...)
 	group := testbed.Name(t)

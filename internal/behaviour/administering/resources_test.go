@@ -53,7 +53,7 @@ func TestKV(t *testing.T) {
 }
 
 func TestTopicLifeInANamespace(t *testing.T) {
-	f := setUp(t, rocketmq.WithNamespace(fmt.Sprint("ns", rand.Uint32())))
+	f := setUpAlone(t, rocketmq.WithNamespace(fmt.Sprint("ns", rand.Uint32())))
 	topic := f.topic(2)
 	require.ErrorIs(t, f.CreateTopic(f.ctx, topic, admin.TopicConfig{}), admin.ErrExists)
 	f.send(topic, "a", "b", "c", "d")
@@ -81,7 +81,7 @@ func TestTopicLifeInANamespace(t *testing.T) {
 }
 
 func TestTopicAttributes(t *testing.T) {
-	f, topic := setUp(t), testbed.Name(t)
+	f, topic := setUpAlone(t), testbed.Name(t)
 	attributes := map[string]string{"message.type": "PRIORITY"}
 	err := f.CreateTopic(f.ctx, topic, admin.TopicConfig{Attributes: attributes})
 	if !f.bed.Has(testbed.Attributes) {
@@ -97,7 +97,7 @@ func TestTopicAttributes(t *testing.T) {
 }
 
 func TestShrinkingKeepsUnreadQueuesUntilTheyAreDrained(t *testing.T) {
-	f := setUp(t)
+	f := setUpAlone(t)
 	topic, group := f.topic(3), f.group()
 	f.send(topic, "a", "b", "c")
 	draining, err := f.ResizeTopic(f.ctx, topic, 1)
