@@ -105,7 +105,7 @@ func addReplication(stats []BrokerStats) {
 
 // firstNumber gives 0 for a figure that is absent, negative (Apache's "unknown") or not finite.
 func firstNumber(list string) float64 {
-	first, _, _ := strings.Cut(strings.TrimSpace(list), " ")
+	first, _, _ := strings.Cut(strings.ReplaceAll(strings.TrimSpace(list), ",", " "), " ")
 	if n, err := strconv.ParseFloat(first, 64); err == nil && n > 0 && !math.IsInf(n, 0) {
 		return n
 	}

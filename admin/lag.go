@@ -71,3 +71,11 @@ func (a *Admin) committed(ctx context.Context, b Broker, wireGroup string, q pro
 }
 
 const noOffset = -1
+
+// resumeAt returns where a group goes on in a queue: at its offset, or at the oldest message if the queue has no such offset.
+func resumeAt(offset int64, held protocol.QueueRange) int64 {
+	if offset < held.MinOffset || offset > held.MaxOffset {
+		return held.MinOffset
+	}
+	return offset
+}

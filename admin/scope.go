@@ -13,7 +13,7 @@ import (
 
 var errNoMaster = fmt.Errorf("%w: the broker has no master", rocketmq.ErrQueueUnavailable)
 
-// Option narrows a call. By default a call covers every broker that the NameServer knows.
+// Option narrows or adjusts a call. By default a call covers every broker that the NameServer knows.
 type Option interface{ apply(*scope) }
 
 type option func(*scope)
@@ -24,6 +24,7 @@ type scope struct {
 	cluster    string
 	brokers    []string
 	traceTopic string
+	dropRead   bool
 }
 
 // InCluster keeps a call to the brokers of one cluster. The default, and the empty name, is any.

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/convert"
 	"github.com/rocketmqgo/rocketmq-go/internal/instance"
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
 )
@@ -110,68 +109,4 @@ func (a *Admin) requireVersion(ctx context.Context, b Broker, least int16, featu
 			protocol.VersionName(least), protocol.VersionName(version))
 	}
 	return err
-}
-
-// ResizeTopic sets the number of queues on each master that holds the topic. Sharding keys then hash to other queues.
-//
-// Shrinking loses nothing: writes move to the remaining queues, and the others stay readable until every group has
-// consumed them. It returns the queues that had to stay. Call it again, once they are drained, to drop them.
-func (a *Admin) ResizeTopic(ctx context.Context, topic string, queues int, options ...Option) (draining []rocketmq.Queue, err error) {
-	wireTopic := a.ns.Wrap(topic)
-	groups, _, err := a.route(ctx, wireTopic, options)
-	if err != nil {
-		return nil, err
-	}
-	return gather(groups.masters(), func(b Broker) ([]rocketmq.Queue, error) { return a.resizeOn(ctx, b, wireTopic, queues) })
-}
-
-func (a *Admin) resizeOn(ctx context.Context, b Broker, wireTopic string, queues int) ([]rocketmq.Queue, error) {
-	var readable int
-	keepReadable := func(c *TopicConfig) error {
-		readable = max(readable, c.ReadQueues, c.WriteQueues, queues)
-		c.WriteQueues, c.ReadQueues = queues, readable
-		return nil
-	}
-	if err := a.updateTopicOn(ctx, b, wireTopic, keepReadable); err != nil || readable == queues {
-		return nil, err
-	}
-	if unread, err := a.unreadQueues(ctx, b, wireTopic, queues, readable); err != nil || unread != nil {
-		return unread, err
-	}
-	if err := a.updateTopicOn(ctx, b, wireTopic, func(c *TopicConfig) error { c.ReadQueues = queues; return nil }); err != nil {
-		return nil, err
-	}
-	// Until this moment the broker still took sends from producers with an old route.
-	unread, err := a.unreadQueues(ctx, b, wireTopic, queues, readable)
-	if err != nil || unread != nil {
-		err = errors.Join(err, a.updateTopicOn(ctx, b, wireTopic, keepReadable))
-	}
-	return unread, err
-}
-
-// unreadQueues returns those from first up to end that hold a message which some group, or any group at all, has yet to read.
-func (a *Admin) unreadQueues(ctx context.Context, b Broker, wireTopic string, first, end int) (unread []rocketmq.Queue, err error) {
-	readers, err := query[protocol.GroupList](ctx, a, b.Address, protocol.ReqGroupsOfTopic, &protocol.TopicRequest{Topic: wireTopic})
-	if err != nil {
-		return nil, err
-	}
-	for id := first; id < end; id++ {
-		q := protocol.Queue{Topic: wireTopic, BrokerName: b.Name, ID: int32(id)}
-		held, err := a.queueRange(ctx, b, q)
-		if err != nil {
-			return nil, err
-		}
-		waiting := held.MaxOffset > held.MinOffset && len(readers.Groups) == 0
-		for _, group := range readers.Groups {
-			offset, err := a.committed(ctx, b, group, q)
-			if err != nil {
-				return nil, err
-			}
-			waiting = waiting || max(offset, held.MinOffset) < held.MaxOffset
-		}
-		if waiting {
-			unread = append(unread, convert.Queue(a.ns, q))
-		}
-	}
-	return unread, nil
 }

@@ -150,6 +150,15 @@ func TestConsumeCommitsOnlyWithAGroupAndOnlyWhatItPrinted(t *testing.T) {
 	assert.Equal(t, "b\n", s.ok("consume orders -c 1 -g audit"))
 }
 
+func TestShrinkingDropsReadQueuesOnlyWhenTold(t *testing.T) {
+	s := newShell(t)
+	s.ok("topic create jobs -q 2")
+	s.ok("send jobs a b")
+	s.ok("consume jobs --from first -c 2 -g audit")
+	assert.Contains(t, s.ok("topic resize jobs 1 -y"), "Still readable")
+	assert.Contains(t, s.ok("topic resize jobs 1 -y --drop-read"), "to 1 queue")
+}
+
 func TestManagingResources(t *testing.T) {
 	s := newShell(t)
 	for _, step := range [][2]string{

@@ -119,7 +119,9 @@ func newTopicUpdateCommand() *cobra.Command {
 
 func newTopicResizeCommand() *cobra.Command {
 	c := newClientCommand("resize TOPIC QUEUES", "Change a topic's number of queues per broker", "rmq topic resize orders 16").scoped().destructive()
-	c.Long = c.Short + ".\n\nShrinking loses nothing: queues with unread messages stay readable. Run it again to drop them once they are drained."
+	c.Long = c.Short + ".\n\nShrinking loses nothing: writes move at once, and the other queues stay readable while they hold anything.\n" +
+		"Run it again to drop them, once retention has emptied them or with --drop-read."
+	dropRead := c.Flags().Bool("drop-read", false, "also drop queues whose messages every group with offsets has read")
 	return c.runs(func(ctx context.Context, args []string) error {
 		queues, err := strconv.Atoi(args[1])
 		if err != nil || queues < 1 {
@@ -133,12 +135,21 @@ func newTopicResizeCommand() *cobra.Command {
 		for _, route := range routes {
 			plan.Add(route.Broker, route.Config.WriteQueues, queues)
 		}
-		if err := c.confirm(plan, "Sharding keys of %s will move to other queues, where they can overtake their unread messages.", args[0]); err != nil {
+		options, warning := c.scope(), "Sharding keys of %s will move to other queues, where they can overtake their unread messages."
+		if *dropRead {
+			options = append(options, admin.DropReadQueues())
+			warning += " Messages in dropped queues will be out of reach for broadcast members, new groups and resets."
+		}
+		if err := c.confirm(plan, warning, args[0]); err != nil {
 			return err
 		}
-		draining, err := c.admin.ResizeTopic(ctx, args[0], queues, c.scope()...)
-		if len(draining) > 0 {
-			return c.done(err, "Resized %s. Still readable, for their unread messages: %v. Run this again once they are drained.", args[0], draining)
+		kept, err := c.admin.ResizeTopic(ctx, args[0], queues, options...)
+		switch {
+		case len(kept) > 0 && *dropRead:
+			return c.done(err, "Resized %s. Still readable, for their unread messages: %v. Run this again once they are read.", args[0], kept)
+		case len(kept) > 0:
+			return c.done(err, "Resized %s. Still readable, for the messages that they hold or await: %v. "+
+				"Run this again once they are empty, or with --drop-read once they are read.", args[0], kept)
 		}
 		return c.done(err, "Resized %s to %s per broker.", args[0], count(queues, "queue"))
 	})

@@ -87,7 +87,7 @@ func TestPopRetriesGoWithTheirTopicOrGroup(t *testing.T) {
 	require.Equal(t, []string{"%RETRY%g_kept", "kept"}, slices.Sorted(maps.Keys(r.broker.metadata.Topics())))
 }
 
-func TestShrinkingDropsOnlyDrainedQueues(t *testing.T) {
+func TestShrinkingDeletesNothing(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, "")
 	for id := range int32(4) {
@@ -100,8 +100,7 @@ func TestShrinkingDropsOnlyDrainedQueues(t *testing.T) {
 	r.createTopic("orders", 4)
 	r.send("orders", 3, "after")
 	bounds := func(id int32) store.Bounds { return r.broker.store.Bounds(store.QueueID{Topic: "orders", ID: id}) }
-	require.Equal(t, []store.Bounds{{Max: 1}, {Max: 1}, {Min: 1, Max: 2}}, []store.Bounds{bounds(1), bounds(2), bounds(3)},
-		"a freed queue goes on from its old end, or a reader that kept its position would skip messages")
+	require.Equal(t, []store.Bounds{{Max: 1}, {Max: 1}, {Max: 2}}, []store.Bounds{bounds(1), bounds(2), bounds(3)})
 	require.Equal(t, []int64{1, 1}, []int64{r.committed("g", "orders", 2), r.committed("g", "orders", 3)})
 }
 

@@ -3,7 +3,6 @@ package broker
 import (
 	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -19,6 +18,7 @@ import (
 )
 
 // updateTopic creates or replaces a topic, and answers once the NameServers have it.
+// Queues beyond a lowered count keep their messages and offsets, as on Apache's broker.
 func (b *Broker) updateTopic(ctx context.Context, h *protocol.CreateTopicRequest) (*remoting.Command, error) {
 	topic := &protocol.TopicConfig{
 		Name: h.Topic, ReadQueues: h.ReadQueues, WriteQueues: h.WriteQueues, Perm: h.Perm,
@@ -35,11 +35,7 @@ func (b *Broker) updateTopic(ctx context.Context, h *protocol.CreateTopicRequest
 		return nil, err
 	}
 	b.parked.Wake(topic.Name, parking.AnyQueue)
-	if err := b.announce(ctx, topic.Name); err != nil {
-		return nil, err
-	}
-	b.dropDrainedQueues(ctx, topic.Name)
-	return success(), nil
+	return success(), b.announce(ctx, topic.Name)
 }
 
 func (b *Broker) checkTopicConfig(topic *protocol.TopicConfig) error {
@@ -96,65 +92,6 @@ func parseAttributeEdits(text string) (map[string]string, error) {
 		edits[key] = value
 	}
 	return edits, nil
-}
-
-// dropDrainedQueues frees the queues that a topic no longer has, as far as nobody needs their messages. The others
-// stay whole. All keep their offsets: if those restarted when the topic grows again, a reader that still has its
-// position would skip the new messages.
-func (b *Broker) dropDrainedQueues(ctx context.Context, name string) {
-	for _, q := range b.removedQueues(name) {
-		if !b.isDrained(q) {
-			continue
-		}
-		entry := store.Entry{Drop: &store.Drop{Topic: name, FromQueue: q.ID, Empty: true}}
-		entry.Guard = store.Guard{Key: "drop/" + name, Check: func() error {
-			if !slices.Contains(b.removedQueues(name), q) || !b.isDrained(q) {
-				return errors.New("it is in use again")
-			}
-			return nil
-		}}
-		if _, err := b.store.Commit(ctx, entry); err != nil {
-			b.log.WithError(err).WithField("topic", name).Debug("a removed queue keeps its space for now")
-		}
-	}
-}
-
-// shrunkTopics lists the topics that had queues beyond their count at one version of the table.
-type shrunkTopics struct {
-	version protocol.DataVersion
-	names   []string
-}
-
-// dropQueuesDrainedSince frees the removed queues that a last commit, an acknowledgement or retention has drained.
-func (b *Broker) dropQueuesDrainedSince(shrunk *shrunkTopics) {
-	if !b.isLeader() {
-		return
-	}
-	if version := b.metadata.Version(); version != shrunk.version {
-		*shrunk = shrunkTopics{version, slices.Collect(maps.Keys(b.metadata.Topics()))}
-	}
-	shrunk.names = slices.DeleteFunc(shrunk.names, func(name string) bool { return len(b.removedQueues(name)) == 0 })
-	for _, name := range shrunk.names {
-		b.dropDrainedQueues(b.ctx, name)
-	}
-}
-
-// removedQueues returns the queues beyond a topic's count that still hold messages.
-func (b *Broker) removedQueues(name string) []store.QueueID {
-	topic := b.topic(name)
-	return slices.DeleteFunc(b.store.Queues(name), func(q store.QueueID) bool {
-		bounds := b.store.Bounds(q)
-		return topic == nil || q.ID < queueCount(topic) || bounds.Min == bounds.Max
-	})
-}
-
-func (b *Broker) isDrained(q store.QueueID) bool {
-	bounds, groups := b.store.Bounds(q), b.offsets.Groups(q.Topic)
-	behind := func(group string) bool {
-		offset, _ := b.offsets.Get(offsets.Key{Group: group, Topic: q.Topic, Queue: q.ID})
-		return offset < bounds.Max
-	}
-	return !b.features.holds(q) && len(groups) > 0 && !slices.ContainsFunc(groups, behind)
 }
 
 // dropEntry deletes a topic's queues, with everything that refers to them.

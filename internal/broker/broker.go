@@ -268,7 +268,6 @@ func (b *Broker) keepHouse() {
 	defer flush.Stop()
 	defer sweep.Stop()
 	var failing bool
-	var shrunk shrunkTopics
 	for {
 		select {
 		case <-b.ctx.Done():
@@ -284,7 +283,6 @@ func (b *Broker) keepHouse() {
 				b.log.WithError(err).Error("a restart would repeat messages")
 			}
 			failing = err != nil
-			b.dropQueuesDrainedSince(&shrunk)
 		}
 	}
 }

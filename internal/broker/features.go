@@ -125,9 +125,6 @@ func featureError(err error) error {
 	return err
 }
 
-// holds reports whether an unacknowledged pop still needs a queue. Delayed and half messages lie in none.
-func (f *features) holds(queue store.QueueID) bool { return f.pops.Holds(queue) }
-
 // The next three return changes that join the administrator's own entry.
 
 func (f *features) topicDropped(topic string) []store.Change {

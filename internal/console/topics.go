@@ -118,12 +118,21 @@ func (s *session) createTopic(ctx context.Context, t newTopic) (struct{}, error)
 	return struct{}{}, s.admin.CreateTopic(ctx, t.Topic, admin.TopicConfig{WriteQueues: t.Queues}, admin.InCluster(t.Cluster))
 }
 
-// resizeTopic returns the queues that stay until they are drained.
-func (s *session) resizeTopic(ctx context.Context, t topicSize) ([]rocketmq.Queue, error) {
+type newSize struct {
+	topicSize
+	DropRead bool `json:"dropRead"`
+}
+
+// resizeTopic returns the queues that stay readable.
+func (s *session) resizeTopic(ctx context.Context, t newSize) ([]rocketmq.Queue, error) {
 	if err := t.check(); err != nil {
 		return nil, err
 	}
-	return s.admin.ResizeTopic(ctx, t.Topic, t.Queues)
+	var options []admin.Option
+	if t.DropRead {
+		options = append(options, admin.DropReadQueues())
+	}
+	return s.admin.ResizeTopic(ctx, t.Topic, t.Queues, options...)
 }
 
 type testMessage struct {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -96,20 +97,50 @@ func TestTopicAttributes(t *testing.T) {
 	assert.Equal(t, admin.TopicConfig{WriteQueues: 9, ReadQueues: 9, Attributes: attributes}, detail.Brokers[detail.Queues[0].Queue.Broker])
 }
 
-func TestShrinkingKeepsUnreadQueuesUntilTheyAreDrained(t *testing.T) {
+func TestShrinkingKeepsQueuesWhileTheyHoldAnything(t *testing.T) {
 	f := setUpAlone(t)
 	topic, group := f.topic(3), f.group()
 	f.send(topic, "a", "b", "c")
-	draining, err := f.ResizeTopic(f.ctx, topic, 1)
-	require.NoError(t, err)
-	assert.Len(t, draining, 2)
+	resize := func(queues, wantKept, wantReadable int, options ...admin.Option) {
+		t.Helper()
+		kept, err := f.ResizeTopic(f.ctx, topic, queues, options...)
+		require.NoError(t, err)
+		assert.Len(t, kept, wantKept)
+		routes, err := f.Routes(f.ctx, topic)
+		require.NoError(t, err)
+		assert.Equal(t, admin.TopicConfig{WriteQueues: queues, ReadQueues: wantReadable}, routes[0].Config)
+	}
+	resize(1, 2, 3, admin.DropReadQueues())
 
 	m := f.push(group, topic, rocketmq.All(), nil)
 	assert.ElementsMatch(t, []string{"a", "b", "c"}, bodies(f.await(m, 3)))
 	m.stop()
-	draining, err = f.ResizeTopic(f.ctx, topic, 1)
+	resize(1, 2, 3)
+	resize(1, 0, 1, admin.DropReadQueues())
+	resize(3, 0, 3)
+	assert.ElementsMatch(t, []string{"a", "b", "c"}, bodies(f.collect(f.FindByTime(f.ctx, topic, time.Time{}, time.Time{}))))
+}
+
+func TestShrinkingStrandsNoDelayedMessage(t *testing.T) {
+	f := setUpAlone(t)
+	topic, group := f.topic(2), f.group()
+	for _, body := range []string{"a", "b"} {
+		_, err := f.sender.Send(f.ctx, &rocketmq.Message{Topic: topic, Body: []byte(body), DelayLevel: 17})
+		require.NoError(t, err)
+	}
+	_, err := f.ResizeTopic(f.ctx, topic, 1)
 	require.NoError(t, err)
-	assert.Empty(t, draining)
+	assert.ElementsMatch(t, []string{"a", "b"}, bodies(f.await(f.push(group, topic, rocketmq.All(), nil), 2)))
+}
+
+func TestShrinkingDropsEmptyQueues(t *testing.T) {
+	f := setUpAlone(t)
+	topic := f.topic(2)
+	f.bed.Eventually(t, "the broker to hold no message back", func() bool {
+		kept, err := f.ResizeTopic(f.ctx, topic, 1)
+		require.NoError(t, err)
+		return kept == nil
+	})
 	routes, err := f.Routes(f.ctx, topic)
 	require.NoError(t, err)
 	assert.Equal(t, admin.TopicConfig{WriteQueues: 1, ReadQueues: 1}, routes[0].Config)

@@ -110,18 +110,6 @@ func (s *Service) Lent(key offsets.Key) int {
 	return 0
 }
 
-// Holds reports whether any group has unacknowledged messages from a queue.
-func (s *Service) Holds(queue store.QueueID) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for key := range s.queues {
-		if queueID(key) == queue {
-			return true
-		}
-	}
-	return false
-}
-
 // line holds the pops of one subscription that wait to read. One goroutine serves them, while there are any. All
 // that arrive during one commit share the next, and none reads an offset that is about to change.
 type line struct {

@@ -35,12 +35,14 @@ export function resizeTopic(page, topic) {
     content: () => [
       queuesField(Object.values(topic.brokers)[0]?.writeQueues),
       h('p.muted', 'Sharding keys will hash to other queues, so order per key is not kept across the change. '
-        + 'Shrinking loses nothing: a queue stays readable until every group has consumed it.'),
+        + 'Shrinking stops writes to the other queues at once, and keeps them readable while they hold anything.'),
+      h('label.check', h('input', { type: 'checkbox', name: 'dropRead' }), 'Drop queues that every group has read'),
+      h('p.muted', 'Their messages are then out of reach for broadcast members, new groups and resets.'),
     ],
     label: () => 'Resize',
-    async submit({ queues }) {
-      const { data: draining } = await post('topic/resize', { topic: topic.name, queues: Number(queues) });
-      toast(draining.length ? `Resized, with ${count(draining.length, 'queue')} still to drain. Resize again afterwards.` : `Resized ${topic.name}.`);
+    async submit({ queues, dropRead }) {
+      const { data: kept } = await post('topic/resize', { topic: topic.name, queues: Number(queues), dropRead: Boolean(dropRead) });
+      toast(kept.length ? `Resized, with ${count(kept.length, 'queue')} kept readable. Resize again later to drop them.` : `Resized ${topic.name}.`);
       page.reload();
     },
   });
