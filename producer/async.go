@@ -45,12 +45,12 @@ func (p *DefaultProducer) SendAsync(ctx context.Context, message *rocketmq.Messa
 	if p.showsMessages() {
 		message = cloneMessage(message)
 	}
-	s := p.newShipment(options, purpose{})
+	s := p.newOutgoing(options, purpose{})
 	if err := p.prepare(ctx, s, message); err != nil {
 		p.recycle(s)
 		return err
 	}
-	ticket, err := p.async.admit(ctx, len(s.body)+len(s.properties))
+	admission, err := p.async.admit(ctx, len(s.body)+len(s.properties))
 	if err != nil {
 		_, err = p.finish(s, fmt.Errorf("rocketmq: wait for room in the asynchronous buffer: %w", err))
 		p.recycle(s)
@@ -62,16 +62,16 @@ func (p *DefaultProducer) SendAsync(ctx context.Context, message *rocketmq.Messa
 	}
 	var turn chan struct{}
 	if s.key != "" {
-		turn = s.topic.lanes.join(s.key)
+		turn = s.topic.keys.join(s.key)
 	}
 	p.busy.Inc()
-	go p.sendInBackground(s, turn, ticket, done)
+	go p.sendInBackground(s, turn, admission, done)
 	return nil
 }
 
-func (p *DefaultProducer) sendInBackground(s *shipment, turn <-chan struct{}, ticket ticket, done func(Result, error)) {
+func (p *DefaultProducer) sendInBackground(s *outgoing, turn <-chan struct{}, admission admission, done func(Result, error)) {
 	defer p.leave()
-	defer p.async.discharge(ticket)
+	defer p.async.release(admission)
 	if turn != nil {
 		<-turn
 	}
@@ -130,7 +130,7 @@ type asyncBuffer struct {
 	flushes  []*flushWait
 }
 
-type ticket struct {
+type admission struct {
 	number uint64
 	bytes  int64
 }
@@ -147,8 +147,8 @@ func (b *asyncBuffer) init(messages, bytes int) {
 	b.requests = make(chan struct{}, asyncRequests)
 }
 
-func (b *asyncBuffer) admit(ctx context.Context, size int) (ticket, error) {
-	t := ticket{bytes: min(int64(size), b.maxBytes)}
+func (b *asyncBuffer) admit(ctx context.Context, size int) (admission, error) {
+	t := admission{bytes: min(int64(size), b.maxBytes)}
 	if err := b.messages.Acquire(ctx, 1); err != nil {
 		return t, err
 	}
@@ -164,7 +164,7 @@ func (b *asyncBuffer) admit(ctx context.Context, size int) (ticket, error) {
 	return t, nil
 }
 
-func (b *asyncBuffer) discharge(t ticket) {
+func (b *asyncBuffer) release(t admission) {
 	b.bytes.Release(t.bytes)
 	b.messages.Release(1)
 	b.mu.Lock()

@@ -10,33 +10,36 @@ import (
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 )
 
-// maxGathering keeps a request that is stuck from holding up the sends behind it.
-const maxGathering = 5 * time.Millisecond
+// maxBatchWait keeps a request that is stuck from holding up the sends behind it.
+const maxBatchWait = 5 * time.Millisecond
 
-// batcher gathers one topic's plain sends. Each batch takes the next queue in turn, so that
+// batcher joins one topic's plain sends into batches. Each batch takes the next queue in turn, so that
 // batches are as large as the load allows, however many queues there are.
 //
-// A batch leaves when nothing else is in flight, when it is full, or when it has half of the crowd.
-// The broker then works on one half while the other gathers.
+// The open batch is sent when no request of the topic is in flight, when it is full, or when it holds half as many
+// messages as there have lately been concurrent senders. By the last rule 100 busy senders form two batches of 50,
+// and one fills while the broker stores the other.
 type batcher struct {
-	mu       sync.Mutex
-	requests int        // in flight
-	open     *gathering // nil unless there are some
-	crowd    crowd
-	// watched says that a timer will launch whichever batch is open then. One per batch would cost too much.
-	watched bool
+	mu          sync.Mutex
+	requests    int          // in flight
+	open        *joinedBatch // nil while no send waits
+	concurrency concurrency
+	// timerSet says that a timer will send whichever batch is open when it fires. One per batch would cost too much.
+	timerSet bool
 }
 
-// isDue and depart need b.mu.
-func (b *batcher) isDue(messages int) bool { return b.requests == 0 || b.crowd.isHalf(messages) }
+// isDue reports whether a batch of so many messages should be sent now. It needs b.mu.
+func (b *batcher) isDue(messages int) bool { return b.requests == 0 || b.concurrency.isHalf(messages) }
 
-func (b *batcher) depart() {
+// beginRequest needs b.mu.
+func (b *batcher) beginRequest() {
 	b.requests++
-	b.crowd.noteRequest()
+	b.concurrency.noteRequest()
 }
 
-type gathering struct {
-	batch    *shipment
+// joinedBatch is a batch of messages from many callers, who all wait for done.
+type joinedBatch struct {
+	batch    *outgoing
 	size     int
 	deadline time.Time // the latest of its sends'
 
@@ -45,28 +48,28 @@ type gathering struct {
 	err    error
 }
 
-func (p *DefaultProducer) isJoinable(s *shipment) bool {
-	return p.autoBatch && p.selector == nil && s.key == "" && !s.pinned && !s.special && !s.oneway && s.system == nil &&
+func (p *DefaultProducer) isJoinable(s *outgoing) bool {
+	return p.autoBatch && p.selector == nil && s.key == "" && !s.pinned && !s.unbatchable && !s.oneway && s.system == nil &&
 		!p.compresses(s) && s.topic.takesBatches() && 2*s.storedSize() <= p.batchLimit()
 }
 
 // deliverJoined sends at once if it may, and otherwise with whatever else arrives until the batch is due.
-func (p *DefaultProducer) deliverJoined(ctx context.Context, s *shipment, deadline time.Time) error {
+func (p *DefaultProducer) deliverJoined(ctx context.Context, s *outgoing, deadline time.Time) error {
 	b := &s.topic.batcher
 	b.mu.Lock()
-	b.crowd.join()
+	b.concurrency.join()
 	if alone := b.open == nil && b.isDue(1); alone || ctx.Err() != nil {
-		b.depart()
+		b.beginRequest()
 		b.mu.Unlock()
-		defer p.landed(b, 1)
+		defer p.endRequest(b, 1)
 		return p.deliver(ctx, s, deadline)
 	}
 	if b.open != nil && b.open.size+s.storedSize() > p.batchLimit() {
-		p.launch(b)
+		p.sendOpenBatch(b)
 	}
 	if b.open == nil {
-		b.open = &gathering{batch: p.newBatch(s), done: make(chan struct{})}
-		p.watch(b)
+		b.open = &joinedBatch{batch: p.newBatch(s), done: make(chan struct{})}
+		p.setTimer(b)
 	}
 	g, index := b.open, b.open.batch.items
 	g.batch.addItem(s)
@@ -74,7 +77,7 @@ func (p *DefaultProducer) deliverJoined(ctx context.Context, s *shipment, deadli
 	if deadline.After(g.deadline) {
 		g.deadline = deadline
 	}
-	p.launchIfDue(b)
+	p.sendIfDue(b)
 	b.mu.Unlock()
 
 	if ended := ctx.Done(); ended != nil { // A select costs far more than a receive.
@@ -92,46 +95,46 @@ func (p *DefaultProducer) deliverJoined(ctx context.Context, s *shipment, deadli
 func (b *batcher) answered(senders int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.crowd.leave(senders)
+	b.concurrency.leave(senders)
 }
 
-// landed ends a request. senders are those of it that still count as part of the crowd.
-func (p *DefaultProducer) landed(b *batcher, senders int) {
+// endRequest notes that a request has ended, and with it so many sends that answered has not counted.
+func (p *DefaultProducer) endRequest(b *batcher, senders int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.requests--
-	b.crowd.leave(senders)
-	p.launchIfDue(b)
+	b.concurrency.leave(senders)
+	p.sendIfDue(b)
 }
 
-// watch needs b.mu.
-func (p *DefaultProducer) watch(b *batcher) {
-	if b.watched {
+// setTimer makes sure that the open batch is sent within maxBatchWait. It needs b.mu.
+func (p *DefaultProducer) setTimer(b *batcher) {
+	if b.timerSet {
 		return
 	}
-	b.watched = true
-	time.AfterFunc(maxGathering, func() {
+	b.timerSet = true
+	time.AfterFunc(maxBatchWait, func() {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		b.watched = false
+		b.timerSet = false
 		if b.open != nil {
-			p.launch(b)
+			p.sendOpenBatch(b)
 		}
 	})
 }
 
-// launchIfDue needs b.mu.
-func (p *DefaultProducer) launchIfDue(b *batcher) {
+// sendIfDue needs b.mu.
+func (p *DefaultProducer) sendIfDue(b *batcher) {
 	if b.open != nil && b.isDue(b.open.batch.items) {
-		p.launch(b)
+		p.sendOpenBatch(b)
 	}
 }
 
-// launch sends the open batch. It needs b.mu.
-func (p *DefaultProducer) launch(b *batcher) {
+// sendOpenBatch sends the open batch. It needs b.mu.
+func (p *DefaultProducer) sendOpenBatch(b *batcher) {
 	g := b.open
 	b.open = nil
-	b.depart()
+	b.beginRequest()
 	p.busy.Inc()
 	go func() {
 		defer p.leave()
@@ -140,6 +143,6 @@ func (p *DefaultProducer) launch(b *batcher) {
 		p.recycle(g.batch)
 		close(g.done)
 		runtime.Gosched() // lets the callers just answered join the next batch, rather than go alone after it
-		p.landed(b, 0)
+		p.endRequest(b, 0)
 	}()
 }

@@ -56,23 +56,23 @@ func (p *DefaultProducer) SendBatch(ctx context.Context, messages []*rocketmq.Me
 	defer p.leave()
 	entries := make([]batchEntry, len(messages))
 	for i, message := range messages {
-		s := p.newShipment(options, purpose{inBatch: true})
+		s := p.newOutgoing(options, purpose{inBatch: true})
 		defer p.recycle(s)
 		if err := p.encode(s, message); err != nil {
 			return nil, fmt.Errorf("message %d of the batch: %w", i, err)
 		}
-		entries[i].shipment = s
+		entries[i].outgoing = s
 	}
 	var ready []*batchEntry
 	for i := range entries {
 		e := &entries[i]
-		if e.err = p.observe(ctx, e.shipment); e.err == nil {
+		if e.err = p.observe(ctx, e.outgoing); e.err == nil {
 			ready = append(ready, e)
 		}
 	}
 	p.sendEntries(ctx, ready)
 	for _, e := range ready {
-		e.result, e.err = p.finish(e.shipment, e.err)
+		e.result, e.err = p.finish(e.outgoing, e.err)
 	}
 
 	results, failures := make([]Result, len(entries)), make([]error, len(entries))
@@ -86,7 +86,7 @@ func (p *DefaultProducer) SendBatch(ctx context.Context, messages []*rocketmq.Me
 }
 
 type batchEntry struct {
-	*shipment
+	*outgoing
 	result Result
 	err    error
 }
@@ -113,7 +113,7 @@ func (p *DefaultProducer) sendEntries(ctx context.Context, entries []*batchEntry
 			plans[e.topic] = known
 		}
 		if e.err = known.err; e.err == nil {
-			e.err = p.place(e.shipment, known.plan)
+			e.err = p.place(e.outgoing, known.plan)
 		}
 		if e.err == nil {
 			e.queue.Topic = e.topic.name
@@ -128,7 +128,7 @@ func (p *DefaultProducer) sendEntries(ctx context.Context, entries []*batchEntry
 	_ = senders.Wait() // The entries have the errors.
 }
 
-// acquireKeys takes the entries' lanes in sorted order, so that two batches cannot deadlock.
+// acquireKeys takes the entries' sharding keys in sorted order, so that two batches cannot deadlock.
 func acquireKeys(ctx context.Context, entries []*batchEntry, deadline time.Time) (release func(), err error) {
 	byKey := func(a, b *batchEntry) int {
 		return cmp.Or(cmp.Compare(a.topic.name, b.topic.name), cmp.Compare(a.key, b.key))
@@ -137,14 +137,14 @@ func acquireKeys(ctx context.Context, entries []*batchEntry, deadline time.Time)
 	slices.SortFunc(keyed, byKey)
 	keyed = slices.CompactFunc(keyed, func(a, b *batchEntry) bool { return byKey(a, b) == 0 })
 	for i, e := range keyed {
-		if err = e.topic.lanes.acquire(ctx, e.key, deadline); err != nil {
+		if err = e.topic.keys.acquire(ctx, e.key, deadline); err != nil {
 			keyed = keyed[:i]
 			break
 		}
 	}
 	return func() {
 		for _, e := range keyed {
-			e.topic.lanes.release(e.key)
+			e.topic.keys.release(e.key)
 		}
 	}, err
 }
@@ -175,13 +175,13 @@ func (p *DefaultProducer) sendRun(ctx context.Context, run []*batchEntry) {
 func (p *DefaultProducer) sendTogether(ctx context.Context, entries []*batchEntry) error {
 	first, deadline := entries[0], p.deadline(ctx, time.Now())
 	if len(entries) == 1 {
-		first.err = p.deliver(ctx, first.shipment, deadline)
+		first.err = p.deliver(ctx, first.outgoing, deadline)
 		return first.err
 	}
-	batch := p.newBatch(first.shipment)
+	batch := p.newBatch(first.outgoing)
 	defer p.recycle(batch)
 	for _, e := range entries {
-		batch.addItem(e.shipment)
+		batch.addItem(e.outgoing)
 	}
 	stored, err := p.deliverBatch(ctx, batch, deadline)
 	for i, e := range entries {
@@ -194,19 +194,19 @@ func (p *DefaultProducer) batchLimit() int { return min(p.maxBodySize, maxBatchS
 
 func (t *topic) takesBatches() bool { return !protocol.IsRetryTopic(t.wire) }
 
-func (s *shipment) storedSize() int {
+func (s *outgoing) storedSize() int {
 	return len(s.body) + len(s.properties) + len(s.topic.wire) + recordAllowance
 }
 
 // newBatch returns an empty batch that goes where first would. Its header has no
 // properties, because a 4.9 broker would put them over those of every item.
-func (p *DefaultProducer) newBatch(first *shipment) *shipment {
-	batch := p.batches.Get().(*shipment)
+func (p *DefaultProducer) newBatch(first *outgoing) *outgoing {
+	batch := p.batches.Get().(*outgoing)
 	batch.sendSettings, batch.topic, batch.born = first.sendSettings, first.topic, first.born
 	return batch
 }
 
-func (s *shipment) addItem(item *shipment) {
+func (s *outgoing) addItem(item *outgoing) {
 	s.ownBody = (&protocol.BatchItem{Body: item.body, Properties: item.properties}).Append(s.ownBody)
 	s.body = s.ownBody
 	s.items++
@@ -217,7 +217,7 @@ type batchReceipt struct {
 	offsetIDs [][]byte
 }
 
-func (p *DefaultProducer) deliverBatch(ctx context.Context, batch *shipment, deadline time.Time) (batchReceipt, error) {
+func (p *DefaultProducer) deliverBatch(ctx context.Context, batch *outgoing, deadline time.Time) (batchReceipt, error) {
 	err := p.deliver(ctx, batch, deadline)
 	return batchReceipt{batch.receipt, bytes.Split(batch.receipt.OffsetIDs, []byte{','})}, err
 }

@@ -13,7 +13,7 @@ import (
 )
 
 // place pins a message that has a selector or a sharding key to its queue.
-func (p *DefaultProducer) place(s *shipment, plan *plan) (err error) {
+func (p *DefaultProducer) place(s *outgoing, plan *plan) (err error) {
 	if s.pinned || s.items > 0 || s.key == "" && p.selector == nil {
 		return nil
 	}
@@ -46,7 +46,7 @@ func noQueues(t *topic) error {
 }
 
 // choose returns where the next attempt goes. failed names the brokers that this send has already tried.
-func (p *DefaultProducer) choose(ctx context.Context, s *shipment, plan *plan, failed []string, now time.Time) (target, error) {
+func (p *DefaultProducer) choose(ctx context.Context, s *outgoing, plan *plan, failed []string, now time.Time) (target, error) {
 	if err := p.place(s, plan); err != nil {
 		return target{}, err
 	}
@@ -57,30 +57,30 @@ func (p *DefaultProducer) choose(ctx context.Context, s *shipment, plan *plan, f
 		return target{}, noQueues(s.topic)
 	}
 	next := plan.spread[s.topic.turn.Inc()%uint64(len(plan.spread))]
-	if !slices.Contains(failed, next.name) && p.isHealthy(next.site, now) {
+	if !slices.Contains(failed, next.name) && p.isHealthy(next.topicBroker, now) {
 		return next, nil
 	}
-	sites := slices.DeleteFunc(slices.Clone(plan.open), func(s *site) bool { return slices.Contains(failed, s.name) })
-	if healthy := slices.DeleteFunc(slices.Clone(sites), func(s *site) bool { return !p.isHealthy(s, now) }); len(healthy) > 0 {
-		sites = healthy
-	} else if len(sites) == 0 || len(failed) == 0 {
-		sites = p.reachable(plan.open)
+	brokers := slices.DeleteFunc(slices.Clone(plan.open), func(s *topicBroker) bool { return slices.Contains(failed, s.name) })
+	if healthy := slices.DeleteFunc(slices.Clone(brokers), func(s *topicBroker) bool { return !p.isHealthy(s, now) }); len(healthy) > 0 {
+		brokers = healthy
+	} else if len(brokers) == 0 || len(failed) == 0 {
+		brokers = p.reachable(plan.open)
 	}
-	turn, count := s.topic.detour.Inc(), uint64(len(sites))
-	chosen := sites[turn%count]
+	turn, count := s.topic.fallbackTurn.Inc(), uint64(len(brokers))
+	chosen := brokers[turn%count]
 	return target{chosen, int32(turn / count % uint64(chosen.queues))}, nil
 }
 
 // reachable narrows a choice among bad brokers to those that at least answer, if any does.
-func (p *DefaultProducer) reachable(sites []*site) []*site {
-	if up := slices.DeleteFunc(slices.Clone(sites), func(s *site) bool { return p.in.Unreachable(s.addr) }); len(up) > 0 {
+func (p *DefaultProducer) reachable(brokers []*topicBroker) []*topicBroker {
+	if up := slices.DeleteFunc(slices.Clone(brokers), func(s *topicBroker) bool { return p.in.Unreachable(s.addr) }); len(up) > 0 {
 		return up
 	}
-	return sites
+	return brokers
 }
 
 func (p *DefaultProducer) locate(ctx context.Context, queue rocketmq.Queue, plan *plan) (target, error) {
-	s := plan.site(queue.Broker)
+	s := plan.broker(queue.Broker)
 	if s == nil || queue.ID < 0 || queue.ID >= int(s.queues) {
 		return target{}, fmt.Errorf("%w: %s is not among the topic's writable queues", rocketmq.ErrQueueUnavailable, queue)
 	}
@@ -97,8 +97,8 @@ func (p *DefaultProducer) locate(ctx context.Context, queue rocketmq.Queue, plan
 }
 
 // hasAlternative reports whether a send could move from the broker named current to one that it has not tried.
-func (s *shipment) hasAlternative(plan *plan, current string, failed []string) bool {
-	return !s.pinned && slices.ContainsFunc(plan.open, func(other *site) bool {
+func (s *outgoing) hasAlternative(plan *plan, current string, failed []string) bool {
+	return !s.pinned && slices.ContainsFunc(plan.open, func(other *topicBroker) bool {
 		return other.name != current && !slices.Contains(failed, other.name)
 	})
 }
@@ -123,20 +123,20 @@ func latencyPenalty(latency time.Duration) time.Duration {
 	}
 }
 
-// penaltyBox is shared by all of a broker's topics.
-type penaltyBox struct{ current atomic.Pointer[penalty] }
+// penaltySlot is shared by all of a broker's topics.
+type penaltySlot struct{ current atomic.Pointer[penalty] }
 
 type penalty struct {
 	addr  string // A new master starts clean.
 	until time.Time
 }
 
-func (p *DefaultProducer) penaltyBox(broker string) *penaltyBox {
-	box, _ := p.penalties.LoadOrStore(broker, new(penaltyBox))
-	return box.(*penaltyBox)
+func (p *DefaultProducer) penaltySlot(broker string) *penaltySlot {
+	slot, _ := p.penalties.LoadOrStore(broker, new(penaltySlot))
+	return slot.(*penaltySlot)
 }
 
-func (s *site) penalize(duration time.Duration) {
+func (s *topicBroker) penalize(duration time.Duration) {
 	if duration == 0 {
 		return
 	}
@@ -145,13 +145,13 @@ func (s *site) penalize(duration time.Duration) {
 	}
 }
 
-func (s *site) isPenalized(at time.Time) bool {
+func (s *topicBroker) isPenalized(at time.Time) bool {
 	current := s.penalty.current.Load()
 	return current != nil && current.addr == s.addr && at.Before(current.until)
 }
 
 // isHealthy is false during a penalty, and after it until the broker answers heartbeats,
 // so that no message is spent on finding out that it is still dead.
-func (p *DefaultProducer) isHealthy(s *site, now time.Time) bool {
+func (p *DefaultProducer) isHealthy(s *topicBroker, now time.Time) bool {
 	return !p.faultTolerant || !s.isPenalized(now) && !p.in.Unreachable(s.addr)
 }

@@ -36,32 +36,32 @@ type outcome struct {
 	unknown bool // the broker may have stored it
 }
 
-// journey is the state of one deliver call.
-type journey struct {
+// retryState is the state of one deliver call.
+type retryState struct {
 	deadline time.Time
 	plan     *plan    // that the last attempt went by; nil if there was none to be had
 	failed   []string // broker names
 	final    bool     // no retry follows this attempt
 }
 
-// deliver makes attempts until one stores the shipment, or none can. It fills in the receipt.
-func (p *DefaultProducer) deliver(ctx context.Context, s *shipment, deadline time.Time) error {
+// deliver makes attempts until one stores s, or none can. It fills in the receipt.
+func (p *DefaultProducer) deliver(ctx context.Context, s *outgoing, deadline time.Time) error {
 	if err := p.compress(s); err != nil {
 		return err
 	}
 	if p.idempotent {
 		p.ids.Append(s.token[:0], s.born)
 	}
-	j := journey{deadline: deadline}
-	var doubt error // of the first attempt whose outcome is unknown
+	j := retryState{deadline: deadline}
+	var unknown error // of the first attempt whose outcome is unknown
 	for retries, pause := 0, firstPause; ; retries++ {
 		j.final = retries == p.retries
 		last := p.attempt(ctx, s, &j)
 		if isStored(last.err) {
 			return last.err
 		}
-		if last.unknown && doubt == nil {
-			doubt = last.err
+		if last.unknown && unknown == nil {
+			unknown = last.err
 			if p.idempotent { // Only that broker knows the token.
 				s.queue, s.pinned = rocketmq.Queue{Topic: s.topic.name, Broker: s.receipt.broker, ID: int(s.receipt.QueueID)}, true
 			}
@@ -73,24 +73,24 @@ func (p *DefaultProducer) deliver(ctx context.Context, s *shipment, deadline tim
 			pause = min(4*pause, lastPause)
 		}
 		if !retry || ctx.Err() != nil || time.Until(deadline) <= 0 {
-			return sendFailure(ctx, s.topic, last.err, doubt)
+			return sendFailure(ctx, s.topic, last.err, unknown)
 		}
 	}
 }
 
-func sendFailure(ctx context.Context, t *topic, last, doubt error) error {
+func sendFailure(ctx context.Context, t *topic, last, unknown error) error {
 	if cause := context.Cause(ctx); cause != nil && !errors.Is(last, cause) {
 		last = fmt.Errorf("%w (%w)", last, cause)
 	}
 	switch {
-	case doubt == nil:
+	case unknown == nil:
 		return fmt.Errorf("rocketmq: send to %s: %w", t.name, last)
-	case errors.Is(last, doubt):
+	case errors.Is(last, unknown):
 		return fmt.Errorf("%w: send to %s: %w", rocketmq.ErrOutcomeUnknown, t.name, last)
 	case errors.Is(last, remoting.ErrNotSent): // That is true of the last attempt only, so it must not match.
-		return fmt.Errorf("%w: send to %s: %w; then: %s", rocketmq.ErrOutcomeUnknown, t.name, doubt, last.Error())
+		return fmt.Errorf("%w: send to %s: %w; then: %s", rocketmq.ErrOutcomeUnknown, t.name, unknown, last.Error())
 	default:
-		return fmt.Errorf("%w: send to %s: %w; then: %w", rocketmq.ErrOutcomeUnknown, t.name, doubt, last)
+		return fmt.Errorf("%w: send to %s: %w; then: %w", rocketmq.ErrOutcomeUnknown, t.name, unknown, last)
 	}
 }
 
@@ -103,7 +103,7 @@ func (p *DefaultProducer) pause(ctx context.Context, t *topic, limit time.Durati
 	}
 }
 
-func (p *DefaultProducer) attempt(ctx context.Context, s *shipment, j *journey) outcome {
+func (p *DefaultProducer) attempt(ctx context.Context, s *outgoing, j *retryState) outcome {
 	var err error
 	if j.plan, err = p.plan(ctx, s.topic, j.deadline); err != nil {
 		if errors.Is(err, rocketmq.ErrTopicNotFound) || errors.Is(err, rocketmq.ErrClosed) {
@@ -138,8 +138,8 @@ func (p *DefaultProducer) attempt(ctx context.Context, s *shipment, j *journey) 
 	return result
 }
 
-// exchange sends the shipment to one queue and judges the answer.
-func (p *DefaultProducer) exchange(ctx context.Context, s *shipment, to target, timeout time.Duration) outcome {
+// exchange sends s to one queue and judges the answer.
+func (p *DefaultProducer) exchange(ctx context.Context, s *outgoing, to target, timeout time.Duration) outcome {
 	if s.minVersion != 0 {
 		// An older broker would take the message and deliver it at once, or in any order.
 		start := time.Now()
@@ -165,7 +165,7 @@ func (p *DefaultProducer) exchange(ctx context.Context, s *shipment, to target, 
 	}
 	response := &s.response
 	if s.items > 0 {
-		response = new(remoting.Command) // A batch's receipt outlives its shipment.
+		response = new(remoting.Command) // A batch's receipt is read after s is recycled.
 	}
 	if err := p.in.CallInto(ctx, to.addr, request, response, timeout); err != nil {
 		return unanswered(ctx, s, to, err, !errors.Is(err, remoting.ErrNotSent))
@@ -182,7 +182,7 @@ func (p *DefaultProducer) exchange(ctx context.Context, s *shipment, to target, 
 	return outcome{}
 }
 
-func (p *DefaultProducer) request(s *shipment, to target) *remoting.Command {
+func (p *DefaultProducer) request(s *outgoing, to target) *remoting.Command {
 	header := protocol.SendRequest{
 		ProducerGroup: p.wireGroup, Topic: s.topic.wireBytes, BrokerName: to.nameBytes, QueueID: to.queueID,
 		DefaultTopic: []byte(protocol.TemplateTopic), DefaultTopicQueues: createdQueues,
@@ -206,7 +206,7 @@ func (p *DefaultProducer) request(s *shipment, to target) *remoting.Command {
 	return request
 }
 
-func unanswered(ctx context.Context, s *shipment, to target, err error, unknown bool) outcome {
+func unanswered(ctx context.Context, s *outgoing, to target, err error, unknown bool) outcome {
 	switch {
 	case ctx.Err() != nil || errors.Is(err, rocketmq.ErrClosed):
 		return outcome{err: err, unknown: unknown}
@@ -219,7 +219,7 @@ func unanswered(ctx context.Context, s *shipment, to target, err error, unknown 
 	return outcome{err: err, remedy: tryAgain, unknown: unknown}
 }
 
-func (p *DefaultProducer) refused(s *shipment, to target, response *remoting.Command) outcome {
+func (p *DefaultProducer) refused(s *outgoing, to target, response *remoting.Command) outcome {
 	result := outcome{err: p.in.Refusal(to.addr, response)}
 	switch code := response.Code; {
 	case errors.Is(result.err, rocketmq.ErrPermissionDenied): // It may be this broker's write permission alone.

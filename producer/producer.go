@@ -50,10 +50,10 @@ type DefaultProducer struct {
 	unregister func() // from the client's Close
 
 	ids       *protocol.KeyGenerator
-	shipments sync.Pool
-	batches   sync.Pool // of shipments too, with far larger buffers
+	singles   sync.Pool // of *outgoing
+	batches   sync.Pool // of *outgoing too, with far larger buffers
 	topics    sync.Map  // name → *topic
-	penalties sync.Map  // broker name → *penaltyBox
+	penalties sync.Map  // broker name → *penaltySlot
 	oneways   sync.Map  // the addresses that one-way messages went to
 	async     asyncBuffer
 
@@ -89,8 +89,8 @@ func (p *DefaultProducer) open(client *rocketmq.Client, options []Option, checke
 	}
 	p.wireGroup = []byte(group)
 	p.ids = protocol.NewKeyGenerator()
-	p.shipments.New = func() any { return new(shipment) }
-	p.batches.New = p.shipments.New
+	p.singles.New = func() any { return new(outgoing) }
+	p.batches.New = p.singles.New
 	p.async.init(p.asyncCount, p.asyncBytes)
 	p.idle, p.closed = make(chan struct{}, 1), make(chan struct{})
 	p.ctx, p.abort = context.WithCancelCause(context.Background())
@@ -122,19 +122,19 @@ func (p *DefaultProducer) send(ctx context.Context, message *rocketmq.Message, o
 		return Result{}, rocketmq.ErrClosed
 	}
 	defer p.leave()
-	s := p.newShipment(options, why)
+	s := p.newOutgoing(options, why)
 	defer p.recycle(s)
 	if err := p.prepare(ctx, s, message); err != nil {
 		return Result{}, err
 	}
 	deadline := p.deadline(ctx, s.born)
 	if s.awaitsReply {
-		if err := p.introduce(ctx, s.topic, deadline); err != nil {
+		if err := p.announce(ctx, s.topic, deadline); err != nil {
 			return p.finish(s, err)
 		}
 	}
 	if s.key != "" {
-		if err := s.topic.lanes.acquire(ctx, s.key, deadline); err != nil {
+		if err := s.topic.keys.acquire(ctx, s.key, deadline); err != nil {
 			return p.finish(s, err)
 		}
 	}
@@ -142,9 +142,9 @@ func (p *DefaultProducer) send(ctx context.Context, message *rocketmq.Message, o
 }
 
 // dispatch sends a message whose turn has come, and passes the turn on.
-func (p *DefaultProducer) dispatch(ctx context.Context, s *shipment, deadline time.Time) error {
+func (p *DefaultProducer) dispatch(ctx context.Context, s *outgoing, deadline time.Time) error {
 	if s.key != "" {
-		defer s.topic.lanes.release(s.key)
+		defer s.topic.keys.release(s.key)
 	}
 	if p.isJoinable(s) {
 		return p.deliverJoined(ctx, s, deadline)

@@ -63,14 +63,14 @@ func (e *noReplyError) Error() string {
 
 func (e *noReplyError) Unwrap() []error { return []error{e.cause, rocketmq.ErrOutcomeUnknown} }
 
-// introduce makes sure that the brokers can find this client. They know it only from heartbeats,
+// announce makes sure that the brokers can find this client. They know it only from heartbeats,
 // and a Java responder replies through any broker of the cluster, not just those of the topic.
-func (p *DefaultProducer) introduce(ctx context.Context, t *topic, deadline time.Time) error {
+func (p *DefaultProducer) announce(ctx context.Context, t *topic, deadline time.Time) error {
 	plan, err := p.plan(ctx, t, deadline)
 	if err != nil {
 		return err
 	}
-	known := t.introduced.Load() == plan
+	known := t.announced.Load() == plan
 	for _, broker := range plan.route.Brokers {
 		if replyTopic := broker.Cluster + protocol.ReplyTopicSuffix; p.in.CachedRoute(replyTopic) == nil && !known {
 			_, _ = p.in.RefreshRoute(ctx, replyTopic) // Without it, replies through the topic's own brokers still arrive.
@@ -82,7 +82,7 @@ func (p *DefaultProducer) introduce(ctx context.Context, t *topic, deadline time
 	if err := p.membership.Heartbeat(ctx); err != nil {
 		return fmt.Errorf("rocketmq: tell the brokers where to send the reply: %w", err)
 	}
-	t.introduced.Store(plan)
+	t.announced.Store(plan)
 	return nil
 }
 

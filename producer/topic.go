@@ -31,11 +31,11 @@ type topic struct {
 	name, wire string
 	wireBytes  []byte
 
-	turn, detour atomic.Uint64 // for the round robin, and for the one that goes around a broker
-	keyed        atomic.Bool   // a message has been placed by its key or by a selector
-	lanes        lanes
-	batcher      batcher
-	introduced   atomic.Pointer[plan] // the plan whose brokers know where to push replies
+	turn, fallbackTurn atomic.Uint64 // for the round robin, and for the one that goes around a broker
+	keyed              atomic.Bool   // a message has been placed by its key or by a selector
+	keys               keyQueues
+	batcher            batcher
+	announced          atomic.Pointer[plan] // the plan whose brokers know where to push replies
 
 	planning sync.Mutex
 	current  atomic.Pointer[plan]
@@ -47,25 +47,25 @@ type plan struct {
 	// borrowedAt is set if the topic does not exist yet, and route is that of the template from which brokers create it.
 	borrowedAt time.Time
 
-	sites  []*site // sorted by name, including those that are away
-	open   []*site // those that take sends
-	spread []target
-	// stable has the queues of all sites. A broker that goes away keeps its place, so that no key moves.
+	brokers []*topicBroker // sorted by name, including those that are away
+	open    []*topicBroker // those that take sends
+	spread  []target
+	// stable has the queues of all brokers. A broker that goes away keeps its place, so that no key moves.
 	stable []rocketmq.Queue
 }
 
-// site is one replica group's part of a topic.
-type site struct {
+// topicBroker is one replica group's part of a topic.
+type topicBroker struct {
 	name      string
 	nameBytes []byte
 	addr      string // empty while it takes no sends
 	queues    int32
 	borrowed  bool // the topic has yet to be seen there
-	penalty   *penaltyBox
+	penalty   *penaltySlot
 }
 
 type target struct {
-	*site
+	*topicBroker
 	queueID int32
 }
 
@@ -141,19 +141,19 @@ func (p *DefaultProducer) newPlan(t *topic, route *instance.Route, old *plan) *p
 		n.borrowedAt = time.Now()
 	}
 	for _, broker := range route.Brokers {
-		s := &site{name: broker.Name, nameBytes: []byte(broker.Name), addr: broker.Master, queues: broker.WriteQueues, borrowed: borrowed}
+		s := &topicBroker{name: broker.Name, nameBytes: []byte(broker.Name), addr: broker.Master, queues: broker.WriteQueues, borrowed: borrowed}
 		if borrowed {
 			s.queues = min(s.queues, createdQueues)
 		}
 		if s.queues > 0 {
-			s.penalty = p.penaltyBox(s.name)
-			n.sites = append(n.sites, s)
+			s.penalty = p.penaltySlot(s.name)
+			n.brokers = append(n.brokers, s)
 		}
 	}
 	if old != nil {
 		n.keepPlaces(old, t.keyed.Load())
 	}
-	for _, s := range n.sites {
+	for _, s := range n.brokers {
 		if s.addr != "" {
 			n.open = append(n.open, s)
 		}
@@ -167,20 +167,20 @@ func (p *DefaultProducer) newPlan(t *topic, route *instance.Route, old *plan) *p
 	return n
 }
 
-// keepPlaces adds the sites that the new route lacks. One that was only borrowed matters just if keys count on it.
+// keepPlaces adds the brokers that the new route lacks. One that was only borrowed matters just if keys count on it.
 func (n *plan) keepPlaces(old *plan, keyed bool) {
-	for _, s := range old.sites {
-		if n.site(s.name) == nil && (keyed || !s.borrowed) {
+	for _, s := range old.brokers {
+		if n.broker(s.name) == nil && (keyed || !s.borrowed) {
 			away := *s
 			away.addr = ""
-			n.sites = append(n.sites, &away)
+			n.brokers = append(n.brokers, &away)
 		}
 	}
-	slices.SortFunc(n.sites, func(a, b *site) int { return cmp.Compare(a.name, b.name) })
+	slices.SortFunc(n.brokers, func(a, b *topicBroker) int { return cmp.Compare(a.name, b.name) })
 }
 
-func (n *plan) site(name string) *site {
-	for _, s := range n.sites {
+func (n *plan) broker(name string) *topicBroker {
+	for _, s := range n.brokers {
 		if s.name == name {
 			return s
 		}

@@ -159,8 +159,8 @@ func (t *TransactionalProducer) Send(ctx context.Context, message *rocketmq.Mess
 	deadline := p.deadline(ctx, s.born)
 	if s.key != "" {
 		// A message takes its place in the queue on commit, so the key is held until then.
-		if err = s.topic.lanes.acquire(ctx, s.key, deadline); err == nil {
-			defer s.topic.lanes.release(s.key)
+		if err = s.topic.keys.acquire(ctx, s.key, deadline); err == nil {
+			defer s.topic.keys.release(s.key)
 		}
 	}
 	if err == nil {
@@ -173,8 +173,8 @@ func (t *TransactionalProducer) Send(ctx context.Context, message *rocketmq.Mess
 	return t.transact(ctx, message, result, &s.receipt, err, local)
 }
 
-func (t *TransactionalProducer) newHalf(options []TransactionOption) *shipment {
-	s := t.producer.newShipment(nil, purpose{transactional: true})
+func (t *TransactionalProducer) newHalf(options []TransactionOption) *outgoing {
+	s := t.producer.newOutgoing(nil, purpose{transactional: true})
 	applyOptions(&s.sendSettings, options, TransactionOption.applyToTransaction)
 	s.sysFlag = protocol.SysFlagPrepared
 	s.system = protocol.AppendProperty(nil, protocol.PropHalfMessage, "true")

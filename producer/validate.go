@@ -18,7 +18,7 @@ func invalid(field, format string, args ...any) error {
 }
 
 // validate checks all of a message but its topic's name and the size of its properties.
-func (p *DefaultProducer) validate(s *shipment, m *rocketmq.Message) error {
+func (p *DefaultProducer) validate(s *outgoing, m *rocketmq.Message) error {
 	switch {
 	case len(m.Body) == 0:
 		return invalid("Body", "it is empty")
@@ -70,7 +70,7 @@ func validateProperties(properties map[string]string) error {
 }
 
 // validateTiming refuses the combinations in which a broker would ignore a delay or a priority, or worse.
-func validateTiming(s *shipment, m *rocketmq.Message) error {
+func validateTiming(s *outgoing, m *rocketmq.Message) error {
 	var delay string
 	for _, field := range [...]struct {
 		name string

@@ -6,13 +6,13 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-func TestACrowdIsRememberedForAWhile(t *testing.T) {
-	var c crowd
+func TestThePeakIsRememberedForAWhile(t *testing.T) {
+	var c concurrency
 	for range 64 {
 		c.join()
 	}
 	c.leave(62)
-	for range 2*crowdMemory - 1 {
+	for range 2*peakMemory - 1 {
 		c.noteRequest()
 		assert.False(t, c.isHalf(31))
 		assert.True(t, c.isHalf(32))

@@ -10,16 +10,16 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
 
-// lanes lets one send per sharding key be in flight, first come first served.
+// keyQueues lets one send per sharding key be in flight, first come first served.
 // Brokers work on a connection's requests in parallel, so two in flight could swap.
-type lanes struct {
+type keyQueues struct {
 	mu sync.Mutex
 	// waiting has an entry for each key that is in flight, with those who are next.
 	waiting map[string][]chan struct{}
 }
 
 // join returns nil if the key is now the caller's, or else a channel that is closed when it is.
-func (l *lanes) join(key string) chan struct{} {
+func (l *keyQueues) join(key string) chan struct{} {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.waiting == nil {
@@ -36,7 +36,7 @@ func (l *lanes) join(key string) chan struct{} {
 }
 
 // acquire waits for the key. After a nil return the caller must release it.
-func (l *lanes) acquire(ctx context.Context, key string, deadline time.Time) error {
+func (l *keyQueues) acquire(ctx context.Context, key string, deadline time.Time) error {
 	turn := l.join(key)
 	if turn == nil {
 		return nil
@@ -56,7 +56,7 @@ func (l *lanes) acquire(ctx context.Context, key string, deadline time.Time) err
 }
 
 // giveUp leaves the line, unless the turn has come meanwhile.
-func (l *lanes) giveUp(key string, turn chan struct{}) bool {
+func (l *keyQueues) giveUp(key string, turn chan struct{}) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	at := slices.Index(l.waiting[key], turn)
@@ -66,7 +66,7 @@ func (l *lanes) giveUp(key string, turn chan struct{}) bool {
 	return at >= 0
 }
 
-func (l *lanes) release(key string) {
+func (l *keyQueues) release(key string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	line := l.waiting[key]

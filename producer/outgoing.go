@@ -33,9 +33,9 @@ type purpose struct {
 	system        []byte // more properties, in wire form
 }
 
-// shipment is one request's worth of messages on its way: usually one message, or else a batch.
-// Shipments are pooled with their buffers, so that a send allocates almost nothing.
-type shipment struct {
+// outgoing is what one send request carries: a message, or a batch of them.
+// Values are pooled with their buffers, so that a send allocates almost nothing.
+type outgoing struct {
 	sendSettings
 	purpose
 
@@ -47,10 +47,10 @@ type shipment struct {
 	body    []byte
 	sysFlag int32
 	items   int // of a batch, whose body is its encoded items; otherwise 0
-	// special is set if a broker must see the message alone. feature names what needs at least minVersion.
-	special    bool
-	feature    string
-	minVersion int16
+	// unbatchable is set for a delay or a priority. feature names the one that needs a broker of at least minVersion.
+	unbatchable bool
+	feature     string
+	minVersion  int16
 
 	receipt receipt
 
@@ -63,8 +63,8 @@ type shipment struct {
 	request, response remoting.Command
 }
 
-func (p *DefaultProducer) newShipment(options []SendOption, why purpose) *shipment {
-	s := p.shipments.Get().(*shipment)
+func (p *DefaultProducer) newOutgoing(options []SendOption, why purpose) *outgoing {
+	s := p.singles.Get().(*outgoing)
 	s.purpose = why
 	applyOptions(&s.sendSettings, options, SendOption.applyToSend)
 	return s
@@ -85,21 +85,21 @@ func applyOptions[Option comparable](s *sendSettings, options []Option, apply fu
 // showsMessages reports whether the application's code is given each message. If not, a message can stay on its sender's stack.
 func (p *DefaultProducer) showsMessages() bool { return p.hooks.BeforeSend != nil || p.selector != nil }
 
-func (p *DefaultProducer) recycle(s *shipment) {
-	pool := &p.shipments
+func (p *DefaultProducer) recycle(s *outgoing) {
+	pool := &p.singles
 	if s.items > 0 {
 		pool = &p.batches
 	} else if cap(s.ownBody) > maxPooledBuffer {
 		s.ownBody = nil
 	}
 	properties, body, asked, answered := s.properties[:0], s.ownBody[:0], s.request.Fields, s.response.Fields
-	*s = shipment{}
+	*s = outgoing{}
 	s.properties, s.ownBody, s.request.Fields, s.response.Fields = properties, body, asked, answered
 	pool.Put(s)
 }
 
 // prepare is encode and then observe. After a nil return the caller must call finish.
-func (p *DefaultProducer) prepare(ctx context.Context, s *shipment, m *rocketmq.Message) error {
+func (p *DefaultProducer) prepare(ctx context.Context, s *outgoing, m *rocketmq.Message) error {
 	if err := p.encode(s, m); err != nil {
 		return err
 	}
@@ -107,7 +107,7 @@ func (p *DefaultProducer) prepare(ctx context.Context, s *shipment, m *rocketmq.
 }
 
 // encode checks a message, gives it an id and writes its properties. It does no I/O.
-func (p *DefaultProducer) encode(s *shipment, m *rocketmq.Message) (err error) {
+func (p *DefaultProducer) encode(s *outgoing, m *rocketmq.Message) (err error) {
 	if s.nilOption {
 		return errNilOption
 	}
@@ -141,7 +141,7 @@ func (p *DefaultProducer) encode(s *shipment, m *rocketmq.Message) (err error) {
 	return s.addProperties(m.Properties)
 }
 
-func (s *shipment) encodeTiming(m *rocketmq.Message) {
+func (s *outgoing) encodeTiming(m *rocketmq.Message) {
 	var name string
 	var value int64
 	// Times are rounded up, so that no message comes early.
@@ -160,11 +160,11 @@ func (s *shipment) encodeTiming(m *rocketmq.Message) {
 	default:
 		return
 	}
-	s.special = true
+	s.unbatchable = true
 	s.properties = protocol.AppendProperty(s.properties, name, strconv.FormatInt(value, 10))
 }
 
-func (s *shipment) addProperties(properties map[string]string) error {
+func (s *outgoing) addProperties(properties map[string]string) error {
 	for name, value := range properties {
 		s.properties = protocol.AppendProperty(s.properties, name, value)
 	}
@@ -176,7 +176,7 @@ func (s *shipment) addProperties(properties map[string]string) error {
 }
 
 // observe calls the BeforeSend hook and adds the properties that it set.
-func (p *DefaultProducer) observe(ctx context.Context, s *shipment) error {
+func (p *DefaultProducer) observe(ctx context.Context, s *outgoing) error {
 	if p.hooks.BeforeSend == nil {
 		return nil
 	}
@@ -198,11 +198,11 @@ func (p *DefaultProducer) observe(ctx context.Context, s *shipment) error {
 	return err
 }
 
-func (p *DefaultProducer) compresses(s *shipment) bool {
+func (p *DefaultProducer) compresses(s *outgoing) bool {
 	return p.compression != NoCompression && s.items == 0 && len(s.body) >= p.compressFrom
 }
 
-func (p *DefaultProducer) compress(s *shipment) error {
+func (p *DefaultProducer) compress(s *outgoing) error {
 	if !p.compresses(s) {
 		return nil
 	}
@@ -214,7 +214,7 @@ func (p *DefaultProducer) compress(s *shipment) error {
 	return err
 }
 
-// receipt is what came of a shipment. Its slices borrow from the response, and so from the shipment.
+// receipt is the broker's answer to a send. Its slices point into the response, so they are valid until recycle.
 type receipt struct {
 	broker, addr string // of the last attempt
 	attempts     int
@@ -222,7 +222,7 @@ type receipt struct {
 }
 
 // finish makes the caller's result and calls the AfterSend hook.
-func (p *DefaultProducer) finish(s *shipment, err error) (Result, error) {
+func (p *DefaultProducer) finish(s *outgoing, err error) (Result, error) {
 	r := &s.receipt
 	// One string holds both ids.
 	var text [idLength + protocol.MaxIDLength]byte
