@@ -23,8 +23,9 @@ var (
 	// ErrPermissionDenied means that the broker refused the credentials, or
 	// that the topic or group does not allow the operation.
 	ErrPermissionDenied = instance.ErrPermissionDenied
-	// ErrUnsupported means that the broker's release lacks the feature. It
-	// also matches [errors.ErrUnsupported].
+	// ErrUnsupported means that the broker lacks the feature or has it turned
+	// off, or that the topic is a static one. It also matches
+	// [errors.ErrUnsupported].
 	ErrUnsupported = instance.ErrUnsupported
 
 	// ErrInvalidMessage means that a message was refused before any I/O. The
@@ -34,6 +35,9 @@ var (
 	// broker, so sending again can store it twice. A send that fails with
 	// neither this nor [ErrNotDurable] has surely stored nothing.
 	ErrOutcomeUnknown = errors.New("rocketmq: the message may or may not be stored")
+	// ErrEarlierSendFailed means that a message was not sent, and so is not
+	// stored, because one that had to be stored before it failed.
+	ErrEarlierSendFailed = errors.New("rocketmq: not sent, because an earlier message failed")
 	// ErrNotDurable comes with a valid result: the master has the message and
 	// will deliver it, but did not flush or replicate it in time.
 	ErrNotDurable = errors.New("rocketmq: the message is stored but not yet durable")

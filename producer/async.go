@@ -34,6 +34,10 @@ type AsyncSender interface {
 // returned; otherwise done is not called. Callbacks run concurrently, on
 // goroutines of their own, and may block or call Send. They hold their place
 // in the buffer, so they must not wait for SendAsync, Flush or Close.
+//
+// When a message with a sharding key fails, the asynchronous sends of that key
+// that are already queued fail with [rocketmq.ErrEarlierSendFailed], so that
+// none is stored without it. Later calls, and synchronous sends, go ahead.
 func (p *DefaultProducer) SendAsync(ctx context.Context, message *rocketmq.Message, done func(Result, error), options ...SendOption) error {
 	if done == nil {
 		return errors.New("rocketmq: SendAsync needs a callback; SendOneway needs none")
@@ -60,20 +64,30 @@ func (p *DefaultProducer) SendAsync(ctx context.Context, message *rocketmq.Messa
 		s.ownBody = append(s.ownBody, s.body...)
 		s.body = s.ownBody
 	}
-	var turn chan struct{}
+	var waiter *keyWaiter
 	if s.key != "" {
-		turn = s.topic.keys.join(s.key)
+		waiter = p.keys.join(s.topicKey(), true)
 	}
 	p.busy.Inc()
-	go p.sendInBackground(s, turn, admission, done)
+	go p.sendInBackground(s, waiter, admission, done)
 	return nil
 }
 
-func (p *DefaultProducer) sendInBackground(s *outgoing, turn <-chan struct{}, admission admission, done func(Result, error)) {
+func (p *DefaultProducer) sendInBackground(s *outgoing, waiter *keyWaiter, admission admission, done func(Result, error)) {
 	defer p.leave()
 	defer p.async.release(admission)
-	if turn != nil {
-		<-turn
+	result, err := p.finish(s, p.dispatchInTurn(s, waiter))
+	topic := s.topic.name
+	p.recycle(s)
+	_ = p.guard("a SendAsync callback", topic, func() { done(result, err) })
+}
+
+// dispatchInTurn waits for the message's key, if waiter is not nil, then sends and passes the key on.
+func (p *DefaultProducer) dispatchInTurn(s *outgoing, waiter *keyWaiter) error {
+	if waiter != nil {
+		if <-waiter.ready; waiter.err != nil {
+			return waiter.err
+		}
 	}
 	throttled := !p.isJoinable(s)
 	if throttled {
@@ -83,10 +97,23 @@ func (p *DefaultProducer) sendInBackground(s *outgoing, turn <-chan struct{}, ad
 	if throttled {
 		<-p.async.requests
 	}
-	result, err := p.finish(s, err)
-	topic := s.topic.name
-	p.recycle(s)
-	_ = p.guard("a SendAsync callback", topic, func() { done(result, err) })
+	switch {
+	case s.key == "":
+	case isStored(err):
+		p.keys.release(s.topicKey())
+	default:
+		p.keys.releaseFailing(s.topicKey(), earlierFailed(s, err))
+	}
+	return err
+}
+
+// earlierFailed is the error of the messages that must not overtake failed. It only quotes the cause, because they
+// are surely not stored and may well be valid.
+func earlierFailed(failed *outgoing, cause error) error {
+	if errors.Is(cause, rocketmq.ErrClosed) {
+		return fmt.Errorf("%w: message %s: %w", rocketmq.ErrEarlierSendFailed, string(failed.id[:]), rocketmq.ErrClosed)
+	}
+	return fmt.Errorf("%w: message %s: %s", rocketmq.ErrEarlierSendFailed, string(failed.id[:]), cause.Error())
 }
 
 func cloneMessage(m *rocketmq.Message) *rocketmq.Message {

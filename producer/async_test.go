@@ -3,6 +3,7 @@ package producer_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -131,4 +132,30 @@ func TestStuckRequestsHoldUpNoLaterSend(t *testing.T) {
 		require.NoError(t, <-outcome)
 	}
 	cluster.WaitForMessages(topic, stuck+1)
+}
+
+func TestBatchesShrinkToWhatTheBrokerTakes(t *testing.T) {
+	cluster := start(t, 1, rmqtest.WithSetting("maxMessageSize", "65536"))
+	p := newProducer(t, cluster.Client(), producer.WithAutoBatching(), producer.WithCompression(producer.NoCompression, 0))
+	requests := cluster.On(rmqtest.Send).Delay(5 * time.Millisecond)
+	small, tooLarge := &rocketmq.Message{Topic: topic, Body: make([]byte, 2<<10)}, &rocketmq.Message{Topic: topic, Body: make([]byte, 70<<10)}
+	var outcomes []<-chan error
+	var refused <-chan error
+	for i := range 1000 {
+		if outcomes = append(outcomes, sendAsync(t, p, small)); i == 50 {
+			refused = sendAsync(t, p, tooLarge)
+		}
+	}
+	for _, outcome := range outcomes {
+		require.NoError(t, <-outcome)
+	}
+	require.ErrorContains(t, <-refused, "maxMessageSize")
+	require.Less(t, requests.Hits(), 500, "they are still batched")
+	require.Len(t, cluster.Messages(topic), 1000)
+
+	batch := slices.Repeat([]*rocketmq.Message{small}, 200)
+	batch[100] = tooLarge
+	_, err := newProducer(t, cluster.Client(), producer.WithCompression(producer.NoCompression, 0)).SendBatch(t.Context(), batch)
+	require.ErrorContains(t, err, "1 of 200")
+	require.Len(t, cluster.Messages(topic), 1199)
 }

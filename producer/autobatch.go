@@ -40,7 +40,6 @@ func (b *batcher) beginRequest() {
 // joinedBatch is a batch of messages from many callers, who all wait for done.
 type joinedBatch struct {
 	batch    *outgoing
-	size     int
 	deadline time.Time // the latest of its sends'
 
 	done   chan struct{}
@@ -50,7 +49,7 @@ type joinedBatch struct {
 
 func (p *DefaultProducer) isJoinable(s *outgoing) bool {
 	return p.autoBatch && p.selector == nil && s.key == "" && !s.pinned && !s.unbatchable && !s.oneway && s.system == nil &&
-		!p.compresses(s) && s.topic.takesBatches() && 2*s.storedSize() <= p.batchLimit()
+		!p.compresses(s) && s.topic.takesBatches() && 2*s.storedSize() <= p.batchLimit(s.topic)
 }
 
 // deliverJoined sends at once if it may, and otherwise with whatever else arrives until the batch is due.
@@ -64,7 +63,7 @@ func (p *DefaultProducer) deliverJoined(ctx context.Context, s *outgoing, deadli
 		defer p.endRequest(b, 1)
 		return p.deliver(ctx, s, deadline)
 	}
-	if b.open != nil && b.open.size+s.storedSize() > p.batchLimit() {
+	if b.open != nil && b.open.batch.itemsSize+s.storedSize() > p.batchLimit(s.topic) {
 		p.sendOpenBatch(b)
 	}
 	if b.open == nil {
@@ -73,7 +72,6 @@ func (p *DefaultProducer) deliverJoined(ctx context.Context, s *outgoing, deadli
 	}
 	g, index := b.open, b.open.batch.items
 	g.batch.addItem(s)
-	g.size += s.storedSize()
 	if deadline.After(g.deadline) {
 		g.deadline = deadline
 	}

@@ -23,6 +23,9 @@ const (
 	parallelRuns = 16
 )
 
+// errBatchRefused says that a batch was not stored, and that its messages may pass in smaller ones. No caller sees it.
+var errBatchRefused = errors.New("rocketmq: the broker refused the batch")
+
 // BatchError is the error of a [DefaultProducer.SendBatch] in which some
 // messages failed. [errors.Is] matches the error of any of them.
 type BatchError struct {
@@ -43,12 +46,13 @@ func (e *BatchError) Unwrap() []error {
 
 // SendBatch sends many messages in few requests, and returns a result for each.
 // They may differ in topic and sharding key, and are split into requests of up
-// to 1 MiB. Each request gets the producer's timeout.
+// to 1 MiB, or smaller ones if a broker refuses those. Each request gets the
+// producer's timeout.
 //
 // It is not atomic. If a message is invalid, which here includes a delay or a
 // priority, nothing is sent and the error gives its index. Any later failure is
-// a [*BatchError]. After a failed request, later messages for the same chosen
-// queue are not sent, so that no key gets a gap.
+// a [*BatchError]. After a failure, later messages with the same key or chosen
+// queue fail with [rocketmq.ErrEarlierSendFailed], so that no key gets a gap.
 func (p *DefaultProducer) SendBatch(ctx context.Context, messages []*rocketmq.Message, options ...SendOption) ([]Result, error) {
 	if !p.enter() {
 		return nil, rocketmq.ErrClosed
@@ -64,9 +68,12 @@ func (p *DefaultProducer) SendBatch(ctx context.Context, messages []*rocketmq.Me
 		entries[i].outgoing = s
 	}
 	var ready []*batchEntry
+	var failed failedKeys
 	for i := range entries {
 		e := &entries[i]
-		if e.err = p.observe(ctx, e.outgoing); e.err == nil {
+		e.err = p.observe(ctx, e.outgoing)
+		observed := e.err == nil
+		if failed.follow(e); observed {
 			ready = append(ready, e)
 		}
 	}
@@ -91,10 +98,26 @@ type batchEntry struct {
 	err    error
 }
 
-// sendEntries sets each entry's receipt and error.
+// failedKeys holds, for each sharding key with a failed entry, the error for its later ones.
+type failedKeys map[topicKey]error
+
+// follow notes an entry's failure, or fails it after an earlier one of its key.
+func (f *failedKeys) follow(e *batchEntry) {
+	switch {
+	case e.key == "":
+	case e.err == nil:
+		e.err = (*f)[e.topicKey()]
+	case *f == nil:
+		*f = failedKeys{e.topicKey(): earlierFailed(e.outgoing, e.err)}
+	default:
+		(*f)[e.topicKey()] = earlierFailed(e.outgoing, e.err)
+	}
+}
+
+// sendEntries sets the receipt and the error of each entry that has not failed yet.
 func (p *DefaultProducer) sendEntries(ctx context.Context, entries []*batchEntry) {
 	deadline := p.deadline(ctx, time.Now())
-	release, err := acquireKeys(ctx, entries, deadline)
+	release, err := p.acquireKeys(ctx, entries, deadline)
 	defer release()
 	if err != nil {
 		failAll(entries, err)
@@ -106,7 +129,11 @@ func (p *DefaultProducer) sendEntries(ctx context.Context, entries []*batchEntry
 	}
 	plans := make(map[*topic]planned)
 	runs := make(map[rocketmq.Queue][]*batchEntry) // A queue with only a topic stands for any.
+	var failed failedKeys
 	for _, e := range entries {
+		if e.err != nil {
+			continue
+		}
 		known, ok := plans[e.topic]
 		if !ok {
 			known.plan, known.err = p.plan(ctx, e.topic, deadline)
@@ -115,7 +142,7 @@ func (p *DefaultProducer) sendEntries(ctx context.Context, entries []*batchEntry
 		if e.err = known.err; e.err == nil {
 			e.err = p.place(e.outgoing, known.plan)
 		}
-		if e.err == nil {
+		if failed.follow(e); e.err == nil {
 			e.queue.Topic = e.topic.name
 			runs[e.queue] = append(runs[e.queue], e)
 		}
@@ -129,7 +156,7 @@ func (p *DefaultProducer) sendEntries(ctx context.Context, entries []*batchEntry
 }
 
 // acquireKeys takes the entries' sharding keys in sorted order, so that two batches cannot deadlock.
-func acquireKeys(ctx context.Context, entries []*batchEntry, deadline time.Time) (release func(), err error) {
+func (p *DefaultProducer) acquireKeys(ctx context.Context, entries []*batchEntry, deadline time.Time) (release func(), err error) {
 	byKey := func(a, b *batchEntry) int {
 		return cmp.Or(cmp.Compare(a.topic.name, b.topic.name), cmp.Compare(a.key, b.key))
 	}
@@ -137,14 +164,14 @@ func acquireKeys(ctx context.Context, entries []*batchEntry, deadline time.Time)
 	slices.SortFunc(keyed, byKey)
 	keyed = slices.CompactFunc(keyed, func(a, b *batchEntry) bool { return byKey(a, b) == 0 })
 	for i, e := range keyed {
-		if err = e.topic.keys.acquire(ctx, e.key, deadline); err != nil {
+		if err = p.keys.acquire(ctx, e.topicKey(), deadline); err != nil {
 			keyed = keyed[:i]
 			break
 		}
 	}
 	return func() {
 		for _, e := range keyed {
-			e.topic.keys.release(e.key)
+			p.keys.release(e.topicKey())
 		}
 	}, err
 }
@@ -158,17 +185,21 @@ func failAll(entries []*batchEntry, err error) {
 // sendRun sends entries that share a destination, in order.
 func (p *DefaultProducer) sendRun(ctx context.Context, run []*batchEntry) {
 	for len(run) > 0 {
-		count, size := 1, run[0].storedSize()
+		count, size, limit := 1, run[0].storedSize(), p.batchLimit(run[0].topic)
 		for ; count < len(run) && run[0].topic.takesBatches(); count++ {
-			if size += run[count].storedSize(); size > p.batchLimit() {
+			if size += run[count].storedSize(); size > limit {
 				break
 			}
 		}
 		err := p.sendTogether(ctx, run[:count])
-		if run = run[count:]; !isStored(err) && len(run) > 0 && run[0].pinned {
-			failAll(run, errors.New("rocketmq: not sent, because an earlier part of the batch failed on "+run[0].queue.String()))
+		if errors.Is(err, errBatchRefused) {
+			continue // with the lower limit
+		}
+		if rest := run[count:]; !isStored(err) && len(rest) > 0 && rest[0].pinned {
+			failAll(rest, earlierFailed(run[0].outgoing, err))
 			return
 		}
+		run = run[count:]
 	}
 }
 
@@ -190,7 +221,23 @@ func (p *DefaultProducer) sendTogether(ctx context.Context, entries []*batchEntr
 	return err
 }
 
-func (p *DefaultProducer) batchLimit() int { return min(p.maxBodySize, maxBatchSize) }
+// batchLimit is the largest sum of storedSize for a batch. Brokers do not tell producers their maxMessageSize,
+// so after a refusal it is half of the batch that was refused.
+func (p *DefaultProducer) batchLimit(t *topic) int {
+	if refused := t.refusedBatch.Load(); refused > 0 {
+		return int(refused / 2)
+	}
+	return min(p.maxBodySize, maxBatchSize)
+}
+
+func (t *topic) noteRefusedBatch(size int64) {
+	for {
+		smallest := t.refusedBatch.Load()
+		if smallest > 0 && smallest <= size || t.refusedBatch.CompareAndSwap(smallest, size) {
+			return
+		}
+	}
+}
 
 func (t *topic) takesBatches() bool { return !protocol.IsRetryTopic(t.wire) }
 
@@ -210,6 +257,7 @@ func (s *outgoing) addItem(item *outgoing) {
 	s.ownBody = (&protocol.BatchItem{Body: item.body, Properties: item.properties}).Append(s.ownBody)
 	s.body = s.ownBody
 	s.items++
+	s.itemsSize += item.storedSize()
 }
 
 type batchReceipt struct {
@@ -219,6 +267,10 @@ type batchReceipt struct {
 
 func (p *DefaultProducer) deliverBatch(ctx context.Context, batch *outgoing, deadline time.Time) (batchReceipt, error) {
 	err := p.deliver(ctx, batch, deadline)
+	if err != nil && isIllegal(err) && !errors.Is(err, rocketmq.ErrOutcomeUnknown) {
+		batch.topic.noteRefusedBatch(int64(batch.itemsSize))
+		err = errBatchRefused
+	}
 	return batchReceipt{batch.receipt, bytes.Split(batch.receipt.OffsetIDs, []byte{','})}, err
 }
 

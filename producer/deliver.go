@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -75,6 +74,9 @@ func (p *DefaultProducer) deliver(ctx context.Context, s *outgoing, deadline tim
 		if !retry || ctx.Err() != nil || time.Until(deadline) <= 0 {
 			return sendFailure(ctx, s.topic, last.err, unknown)
 		}
+		if s.hashed && unknown == nil {
+			s.pinned = false // The key is hashed again, in case the topic was resized.
+		}
 	}
 }
 
@@ -106,7 +108,7 @@ func (p *DefaultProducer) pause(ctx context.Context, t *topic, limit time.Durati
 func (p *DefaultProducer) attempt(ctx context.Context, s *outgoing, j *retryState) outcome {
 	var err error
 	if j.plan, err = p.plan(ctx, s.topic, j.deadline); err != nil {
-		if errors.Is(err, rocketmq.ErrTopicNotFound) || errors.Is(err, rocketmq.ErrClosed) {
+		if errors.Is(err, rocketmq.ErrTopicNotFound) || errors.Is(err, rocketmq.ErrUnsupported) || errors.Is(err, rocketmq.ErrClosed) {
 			return outcome{err: err}
 		}
 		return outcome{err: err, remedy: tryAgain}
@@ -115,6 +117,7 @@ func (p *DefaultProducer) attempt(ctx context.Context, s *outgoing, j *retryStat
 	to, err := p.choose(ctx, s, j.plan, j.failed, start)
 	if errors.Is(err, rocketmq.ErrQueueUnavailable) {
 		p.in.Suspect(s.topic.wire)
+		p.dropIfRetired(ctx, s.topic, j.plan, s.queue.Broker, j.deadline)
 		return outcome{err: err, remedy: tryAgain}
 	}
 	if err != nil {
@@ -226,8 +229,14 @@ func (p *DefaultProducer) refused(s *outgoing, to target, response *remoting.Com
 		result.remedy = tryElsewhere
 	case code == protocol.SystemError && s.reply: // The requester has gone.
 		return result
+	case isIllegal(result.err):
+		return result
+	case code == protocol.SystemError && strings.Contains(response.Remark, "timerWheelEnable"):
+		return outcome{err: fmt.Errorf("%w: %w", rocketmq.ErrUnsupported, result.err), remedy: tryElsewhere}
 	case code == protocol.SystemError:
-		result.remedy, result.unknown = tryAgain, !precedesStoring(response.Remark)
+		// A bad queue id is found before the write. Any other general error can come from either side of it:
+		// under DLedger, even "broker busy" and "in-sync replicas not enough" stand for a late quorum.
+		result.remedy, result.unknown = tryAgain, !strings.Contains(response.Remark, "request queueId")
 	case code == protocol.SystemBusy, code == protocol.ServiceNotAvailable, code == protocol.GoAway, code == protocol.FlowControl:
 		result.remedy = tryAgain
 		to.penalize(failurePenalty)
@@ -240,9 +249,13 @@ func (p *DefaultProducer) refused(s *outgoing, to target, response *remoting.Com
 	return result
 }
 
-// precedesStoring recognises the general errors that Apache's brokers give before they write. Any other can come from
-// either side of the write: under DLedger, even "broker busy" and "in-sync replicas not enough" stand for a late quorum.
-func precedesStoring(remark string) bool {
-	known := []string{"request queueId", "timerWheelEnable"}
-	return slices.ContainsFunc(known, func(text string) bool { return strings.Contains(remark, text) })
+// isIllegal reports whether a broker refused what a request holds, such as its size, before writing it.
+// For a batch that is too large, Apache's brokers can answer with a general error and the text of an exception.
+func isIllegal(err error) bool {
+	var refusal *rocketmq.ResponseError
+	if !errors.As(err, &refusal) {
+		return false
+	}
+	return refusal.Code == protocol.MessageIllegal || refusal.Code == protocol.SystemError &&
+		(strings.Contains(refusal.Remark, "message body size exceeded") || strings.Contains(refusal.Remark, "message size exceeded"))
 }

@@ -155,10 +155,11 @@ func TestAMissingTopicIsNamedWhenBrokersCreateNone(t *testing.T) {
 
 func TestAFailedPartOfABatchStopsItsKey(t *testing.T) {
 	cluster := start(t, 1)
-	cluster.On(rmqtest.Send).After(1).Times(1).Refuse(rmqtest.CodeIllegal)
+	cluster.On(rmqtest.Send).After(1).Times(1).Refuse(rmqtest.CodeNoPermission)
 	p := newProducer(t, cluster.Client(), producer.WithMaxBodySize(800)) // two to a request
 	_, err := p.SendBatch(t.Context(), []*rocketmq.Message{keyed("k"), keyed("k"), keyed("k"), keyed("k"), keyed("k")})
 	require.ErrorContains(t, err, "3 of 5")
+	require.ErrorIs(t, err, rocketmq.ErrEarlierSendFailed)
 	require.NotErrorIs(t, err, rocketmq.ErrOutcomeUnknown)
 	require.Len(t, cluster.Messages(topic), 2)
 }

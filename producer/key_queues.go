@@ -10,70 +10,104 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
 
+// topicKey is a sharding key within its topic.
+type topicKey struct{ topic, key string }
+
+func (s *outgoing) topicKey() topicKey { return topicKey{s.topic.name, s.key} }
+
 // keyQueues lets one send per sharding key be in flight, first come first served.
 // Brokers work on a connection's requests in parallel, so two in flight could swap.
 type keyQueues struct {
 	mu sync.Mutex
-	// waiting has an entry for each key that is in flight, with those who are next.
-	waiting map[string][]chan struct{}
+	// waiting has an entry for each key that is in flight, with the sends that are next.
+	waiting map[topicKey][]*keyWaiter
 }
 
-// join returns nil if the key is now the caller's, or else a channel that is closed when it is.
-func (l *keyQueues) join(key string) chan struct{} {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.waiting == nil {
-		l.waiting = make(map[string][]chan struct{})
+// keyWaiter is a send that waits for its key.
+type keyWaiter struct {
+	async bool
+	// ready is closed when the key is the waiter's or, with err set, when it must not be sent.
+	ready chan struct{}
+	err   error
+}
+
+// join returns nil if the key is now the caller's, or else its place in the key's queue.
+func (q *keyQueues) join(key topicKey, async bool) *keyWaiter {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.waiting == nil {
+		q.waiting = make(map[topicKey][]*keyWaiter)
 	}
-	line, taken := l.waiting[key]
+	waiters, taken := q.waiting[key]
 	if !taken {
-		l.waiting[key] = nil
+		q.waiting[key] = nil
 		return nil
 	}
-	turn := make(chan struct{})
-	l.waiting[key] = append(line, turn)
-	return turn
+	waiter := &keyWaiter{async: async, ready: make(chan struct{})}
+	q.waiting[key] = append(waiters, waiter)
+	return waiter
 }
 
 // acquire waits for the key. After a nil return the caller must release it.
-func (l *keyQueues) acquire(ctx context.Context, key string, deadline time.Time) error {
-	turn := l.join(key)
-	if turn == nil {
+func (q *keyQueues) acquire(ctx context.Context, key topicKey, deadline time.Time) error {
+	waiter := q.join(key, false)
+	if waiter == nil {
 		return nil
 	}
 	err := remoting.ErrTimeout
 	select {
-	case <-turn:
+	case <-waiter.ready:
 		return nil
 	case <-ctx.Done():
 		err = ctx.Err()
 	case <-time.After(time.Until(deadline)):
 	}
-	if !l.giveUp(key, turn) {
-		l.release(key)
+	if !q.giveUp(key, waiter) {
+		q.release(key)
 	}
-	return fmt.Errorf("rocketmq: wait for earlier sends with the sharding key %.60q: %w", key, err)
+	return fmt.Errorf("rocketmq: wait for earlier sends with the sharding key %.60q: %w", key.key, err)
 }
 
-// giveUp leaves the line, unless the turn has come meanwhile.
-func (l *keyQueues) giveUp(key string, turn chan struct{}) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	at := slices.Index(l.waiting[key], turn)
+// giveUp leaves the key's queue. It returns false if the key has become the waiter's meanwhile.
+func (q *keyQueues) giveUp(key topicKey, waiter *keyWaiter) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	at := slices.Index(q.waiting[key], waiter)
 	if at >= 0 {
-		l.waiting[key] = slices.Delete(l.waiting[key], at, at+1)
+		q.waiting[key] = slices.Delete(q.waiting[key], at, at+1)
 	}
 	return at >= 0
 }
 
-func (l *keyQueues) release(key string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	line := l.waiting[key]
-	if len(line) == 0 {
-		delete(l.waiting, key)
+// release passes the key to the next waiter.
+func (q *keyQueues) release(key topicKey) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.passOn(key, q.waiting[key])
+}
+
+// releaseFailing is release, but first it fails the key's asynchronous waiters with err.
+func (q *keyQueues) releaseFailing(key topicKey, err error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	var left []*keyWaiter
+	for _, waiter := range q.waiting[key] {
+		if waiter.async {
+			waiter.err = err
+			close(waiter.ready)
+		} else {
+			left = append(left, waiter)
+		}
+	}
+	q.passOn(key, left)
+}
+
+// passOn needs q.mu.
+func (q *keyQueues) passOn(key topicKey, waiters []*keyWaiter) {
+	if len(waiters) == 0 {
+		delete(q.waiting, key)
 		return
 	}
-	close(line[0])
-	l.waiting[key] = line[1:]
+	close(waiters[0].ready)
+	q.waiting[key] = waiters[1:]
 }

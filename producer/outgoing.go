@@ -39,14 +39,16 @@ type outgoing struct {
 	sendSettings
 	purpose
 
-	message *rocketmq.Message // a copy, and only if a hook or selector needs one
-	topic   *topic
-	key     string
-	born    time.Time
-	id      [idLength]byte
-	body    []byte
-	sysFlag int32
-	items   int // of a batch, whose body is its encoded items; otherwise 0
+	message   *rocketmq.Message // a copy, and only if a hook or selector needs one
+	topic     *topic
+	key       string
+	born      time.Time
+	id        [idLength]byte
+	body      []byte
+	sysFlag   int32
+	items     int  // of a batch, whose body is its encoded items; otherwise 0
+	itemsSize int  // the sum of the items' storedSize
+	hashed    bool // queue was picked by the hash of key
 	// unbatchable is set for a delay or a priority. feature names the one that needs a broker of at least minVersion.
 	unbatchable bool
 	feature     string

@@ -52,9 +52,10 @@ type DefaultProducer struct {
 	ids       *protocol.KeyGenerator
 	singles   sync.Pool // of *outgoing
 	batches   sync.Pool // of *outgoing too, with far larger buffers
-	topics    sync.Map  // name → *topic
-	penalties sync.Map  // broker name → *penaltySlot
-	oneways   sync.Map  // the addresses that one-way messages went to
+	topics    topicTable
+	keys      keyQueues
+	penalties sync.Map // broker name → *penaltySlot
+	oneways   sync.Map // the addresses that one-way messages went to
 	async     asyncBuffer
 
 	ctx     context.Context // of the sends that no caller waits for; ends with Close
@@ -134,20 +135,28 @@ func (p *DefaultProducer) send(ctx context.Context, message *rocketmq.Message, o
 		}
 	}
 	if s.key != "" {
-		if err := s.topic.keys.acquire(ctx, s.key, deadline); err != nil {
+		if err := p.keys.acquire(ctx, s.topicKey(), deadline); err != nil {
 			return p.finish(s, err)
 		}
 	}
-	return p.finish(s, p.dispatch(ctx, s, deadline))
+	err := p.dispatch(ctx, s, deadline)
+	if s.key != "" {
+		p.keys.release(s.topicKey())
+	}
+	return p.finish(s, err)
 }
 
-// dispatch sends a message whose turn has come, and passes the turn on.
+// dispatch sends a message, in a batch with others if it can. The caller holds its sharding key, if it has one.
 func (p *DefaultProducer) dispatch(ctx context.Context, s *outgoing, deadline time.Time) error {
-	if s.key != "" {
-		defer s.topic.keys.release(s.key)
-	}
-	if p.isJoinable(s) {
-		return p.deliverJoined(ctx, s, deadline)
+	for p.isJoinable(s) {
+		// Each refusal halves the size of batches, so at worst the message ends up going alone.
+		err := p.deliverJoined(ctx, s, deadline)
+		if !errors.Is(err, errBatchRefused) {
+			return err
+		}
+		if time.Until(deadline) <= 0 {
+			break
+		}
 	}
 	return p.deliver(ctx, s, deadline)
 }
@@ -161,6 +170,7 @@ func (p *DefaultProducer) deadline(ctx context.Context, start time.Time) time.Ti
 }
 
 // Queues returns the queues of a topic that sharding keys and selectors choose from.
+// It includes those of a broker that takes no sends for now.
 func (p *DefaultProducer) Queues(ctx context.Context, topic string) ([]rocketmq.Queue, error) {
 	t, err := p.topic(topic)
 	if err != nil {
@@ -170,7 +180,10 @@ func (p *DefaultProducer) Queues(ctx context.Context, topic string) ([]rocketmq.
 	if err != nil {
 		return nil, err
 	}
-	return slices.Clone(plan.stable), nil
+	if err := plan.route.SendListErr; err != nil {
+		return nil, fmt.Errorf("rocketmq: %w", err)
+	}
+	return slices.Clone(plan.keyQueues), nil
 }
 
 func (p *DefaultProducer) enter() bool {
@@ -211,6 +224,7 @@ func (p *DefaultProducer) closeWithClient(ctx context.Context) error {
 		return nil
 	}
 	defer close(p.closed)
+	p.topics.stop()
 	err := p.awaitIdle(ctx)
 	p.abort(rocketmq.ErrClosed)
 	if err != nil {

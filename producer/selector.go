@@ -11,8 +11,8 @@ import (
 // goroutines, and retries stay on its choice.
 type Selector interface {
 	// Select returns one of queues, which is never empty. As for sharding
-	// keys, the list keeps the queues of a broker that is away, so that a
-	// choice by position does not move. Select must change neither argument.
+	// keys, the list keeps the queues of a broker that is away or read-only, so
+	// that a choice by position does not move. Select must change neither argument.
 	Select(message *rocketmq.Message, queues []rocketmq.Queue) (rocketmq.Queue, error)
 }
 

@@ -1,77 +1,51 @@
 package producer
 
 import (
-	"cmp"
-	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"go.uber.org/atomic"
 
-	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/convert"
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
 )
 
-const (
-	// createdQueues is how many queues a broker gives a topic that a send creates.
-	createdQueues = 4
-	// borrowFor is how long sends go by the template's route before they ask for the topic's own again.
-	borrowFor = time.Second
-)
+// sweepInterval is how often idle topics are dropped. A topic goes when a whole interval has passed without a use.
+const sweepInterval = 10 * time.Minute
 
-// topic is what a producer keeps, for as long as it lives, about each topic that it sends to.
+// topic is what a producer keeps about a topic while it sends to it.
+// A send may outlive its topic's place in the table, so nothing here may be needed for the order of a key.
 type topic struct {
 	name, wire string
 	wireBytes  []byte
+	used       atomic.Bool // since the last sweep
 
-	turn, fallbackTurn atomic.Uint64 // for the round robin, and for the one that goes around a broker
-	keyed              atomic.Bool   // a message has been placed by its key or by a selector
-	keys               keyQueues
-	batcher            batcher
-	announced          atomic.Pointer[plan] // the plan whose brokers know where to push replies
+	turn         atomic.Uint64 // of the round robin
+	fallbackTurn atomic.Uint64 // of the round robin that leaves out failed brokers
+	keyed        atomic.Bool   // a message has been placed by its key or by a selector
+	batcher      batcher
+	refusedBatch atomic.Int64         // the size of the smallest batch that a broker refused since the last sweep, or 0
+	announced    atomic.Pointer[plan] // the plan whose brokers know where to push replies
 
 	planning sync.Mutex
 	current  atomic.Pointer[plan]
+	askedAt  atomic.Time // when dropIfRetired last asked the NameServer
 }
 
-// plan is a route as a sender sees it. It never changes.
-type plan struct {
-	route *instance.Route
-	// borrowedAt is set if the topic does not exist yet, and route is that of the template from which brokers create it.
-	borrowedAt time.Time
+// topicTable holds the topics in use.
+type topicTable struct {
+	byName sync.Map // name → *topic
 
-	brokers []*topicBroker // sorted by name, including those that are away
-	open    []*topicBroker // those that take sends
-	spread  []target
-	// stable has the queues of all brokers. A broker that goes away keeps its place, so that no key moves.
-	stable []rocketmq.Queue
-}
-
-// topicBroker is one replica group's part of a topic.
-type topicBroker struct {
-	name      string
-	nameBytes []byte
-	addr      string // empty while it takes no sends
-	queues    int32
-	borrowed  bool // the topic has yet to be seen there
-	penalty   *penaltySlot
-}
-
-type target struct {
-	*topicBroker
-	queueID int32
+	mu      sync.Mutex
+	sweeper *time.Timer // nil while the table is empty
+	stopped bool
 }
 
 func (p *DefaultProducer) topic(name string) (*topic, error) {
-	if t, ok := p.topics.Load(name); ok {
-		return t.(*topic), nil
+	if t := p.topics.lookup(name); t != nil {
+		return t, nil
 	}
 	wire := p.in.Namespace().Wrap(name)
 	if err := protocol.CheckTopic(wire); err != nil {
@@ -82,108 +56,55 @@ func (p *DefaultProducer) topic(name string) (*topic, error) {
 	}
 	fresh := &topic{name: strings.Clone(name), wire: strings.Clone(wire), wireBytes: []byte(wire)}
 	fresh.turn.Store(uint64(rand.Uint32())) // Short-lived producers must not all start on one queue.
-	t, _ := p.topics.LoadOrStore(fresh.name, fresh)
-	return t.(*topic), nil
+	return p.topics.add(fresh), nil
 }
 
-// plan returns the plan for the topic's latest route. It does I/O only while there is none.
-func (p *DefaultProducer) plan(ctx context.Context, t *topic, deadline time.Time) (*plan, error) {
-	current, route := t.current.Load(), p.in.CachedRoute(t.wire)
-	switch {
-	case current != nil && current.route == route:
-		return current, nil
-	case route != nil:
-		return p.replan(t, route), nil
-	case current != nil && time.Since(current.borrowedAt) < borrowFor:
-		return current, nil
+func (table *topicTable) lookup(name string) *topic {
+	value, _ := table.byName.Load(name)
+	t, _ := value.(*topic)
+	if t != nil && !t.used.Load() {
+		t.used.Store(true)
 	}
-	ctx, cancel := context.WithDeadline(ctx, deadline)
-	defer cancel()
-	route, err := p.in.RefreshRoute(ctx, t.wire)
-	if errors.Is(err, rocketmq.ErrTopicNotFound) {
-		if template, none := p.in.Route(ctx, protocol.TemplateTopic); none == nil {
-			route, err = template, nil
-			p.in.Suspect(t.wire)
-		}
-	}
-	if err != nil {
-		return nil, err
-	}
-	return p.replan(t, route), nil
+	return t
 }
 
-func (p *DefaultProducer) replan(t *topic, route *instance.Route) *plan {
-	t.planning.Lock()
-	// Another sender may have been here with a newer route, and a plan must never go back.
-	route = cmp.Or(p.in.CachedRoute(t.wire), route)
-	old := t.current.Load()
-	if old != nil && old.route == route && old.borrowedAt.IsZero() {
-		t.planning.Unlock()
-		return old
+// add returns fresh, or the topic of that name that another sender added first.
+func (table *topicTable) add(fresh *topic) *topic {
+	table.mu.Lock()
+	defer table.mu.Unlock()
+	fresh.used.Store(true)
+	t, _ := table.byName.LoadOrStore(fresh.name, fresh)
+	if table.sweeper == nil && !table.stopped {
+		table.sweeper = time.AfterFunc(sweepInterval, table.sweep)
 	}
-	fresh := p.newPlan(t, route, old)
-	t.current.Store(fresh)
-	t.planning.Unlock()
-
-	if old != nil && t.keyed.Load() && !slices.Equal(old.stable, fresh.stable) {
-		convert.Emit(p.client, rocketmq.Event{
-			Kind: rocketmq.EventKeysMoved, Group: p.group, Topic: t.name, Count: int64(len(fresh.stable)),
-			Detail: fmt.Sprintf("the topic went from %d to %d queues, so sharding keys move and may be consumed out of order", len(old.stable), len(fresh.stable)),
-		})
-	}
-	return fresh
+	return t.(*topic)
 }
 
-func (p *DefaultProducer) newPlan(t *topic, route *instance.Route, old *plan) *plan {
-	n := &plan{route: route}
-	borrowed := route.Topic != t.wire
-	if borrowed {
-		n.borrowedAt = time.Now()
-	}
-	for _, broker := range route.Brokers {
-		s := &topicBroker{name: broker.Name, nameBytes: []byte(broker.Name), addr: broker.Master, queues: broker.WriteQueues, borrowed: borrowed}
-		if borrowed {
-			s.queues = min(s.queues, createdQueues)
-		}
-		if s.queues > 0 {
-			s.penalty = p.penaltySlot(s.name)
-			n.brokers = append(n.brokers, s)
+// sweep drops idle topics. The others try full-sized batches again, since maxMessageSize may have been raised.
+func (table *topicTable) sweep() {
+	table.mu.Lock()
+	defer table.mu.Unlock()
+	kept := false
+	for name, value := range table.byName.Range {
+		if t := value.(*topic); t.used.Swap(false) {
+			t.refusedBatch.Store(0)
+			kept = true
+		} else {
+			table.byName.Delete(name)
 		}
 	}
-	if old != nil {
-		n.keepPlaces(old, t.keyed.Load())
+	if kept && !table.stopped {
+		table.sweeper.Reset(sweepInterval)
+	} else {
+		table.sweeper = nil
 	}
-	for _, s := range n.brokers {
-		if s.addr != "" {
-			n.open = append(n.open, s)
-		}
-		for id := range s.queues {
-			n.stable = append(n.stable, rocketmq.Queue{Topic: t.name, Broker: s.name, ID: int(id)})
-			if s.addr != "" {
-				n.spread = append(n.spread, target{s, id})
-			}
-		}
-	}
-	return n
 }
 
-// keepPlaces adds the brokers that the new route lacks. One that was only borrowed matters just if keys count on it.
-func (n *plan) keepPlaces(old *plan, keyed bool) {
-	for _, s := range old.brokers {
-		if n.broker(s.name) == nil && (keyed || !s.borrowed) {
-			away := *s
-			away.addr = ""
-			n.brokers = append(n.brokers, &away)
-		}
+func (table *topicTable) stop() {
+	table.mu.Lock()
+	defer table.mu.Unlock()
+	table.stopped = true
+	if table.sweeper != nil {
+		table.sweeper.Stop()
 	}
-	slices.SortFunc(n.brokers, func(a, b *topicBroker) int { return cmp.Compare(a.name, b.name) })
-}
-
-func (n *plan) broker(name string) *topicBroker {
-	for _, s := range n.brokers {
-		if s.name == name {
-			return s
-		}
-	}
-	return nil
 }

@@ -57,7 +57,7 @@ type TransactionResult struct {
 	// State is what the local transaction returned.
 	State State
 	// Settled is true if the broker confirmed a commit or a rollback.
-	// Otherwise it will ask the group's [CheckFunc].
+	// Otherwise it asks the group's [CheckFunc], unless it has used up its checks.
 	Settled bool
 }
 
@@ -134,7 +134,13 @@ func (t *TransactionalProducer) Close(ctx context.Context) error { return t.prod
 //
 // If the half message is not safely stored, local does not run. If local fails
 // or panics, the error wraps its error and [rocketmq.ErrOutcomeUnknown], and
-// the check function decides. Otherwise the error is nil, whatever the state.
+// the check function decides.
+//
+// A broker gives a transaction up after transactionCheckMax checks. If it
+// refuses a commit, or does not confirm one after checks may have begun, the
+// message may never be delivered although local has committed. The error is
+// then [rocketmq.ErrOutcomeUnknown], with State [Commit] and Settled false.
+// Otherwise the error is nil, whatever the state.
 func (t *TransactionalProducer) Send(ctx context.Context, message *rocketmq.Message, local LocalFunc, options ...TransactionOption) (TransactionResult, error) {
 	p := &t.producer
 	if local == nil {
@@ -159,8 +165,8 @@ func (t *TransactionalProducer) Send(ctx context.Context, message *rocketmq.Mess
 	deadline := p.deadline(ctx, s.born)
 	if s.key != "" {
 		// A message takes its place in the queue on commit, so the key is held until then.
-		if err = s.topic.keys.acquire(ctx, s.key, deadline); err == nil {
-			defer s.topic.keys.release(s.key)
+		if err = p.keys.acquire(ctx, s.topicKey(), deadline); err == nil {
+			defer p.keys.release(s.topicKey())
 		}
 	}
 	if err == nil {
@@ -201,18 +207,35 @@ func (t *TransactionalProducer) transact(ctx context.Context, message *rocketmq.
 	if notDurable != nil {
 		var refusal *rocketmq.ResponseError
 		errors.As(notDurable, &refusal)
-		return TransactionResult{result, Rollback, t.end(ending, half, Rollback)},
+		return TransactionResult{result, Rollback, t.end(ending, half, Rollback) == nil},
 			fmt.Errorf("rocketmq: rolled back without running the local transaction, as the half message was not flushed or replicated in time: %w", refusal)
 	}
 
+	began := time.Now()
 	state, err := t.decide("a local transaction", topic, func() (State, error) { return local(ctx, result) })
-	half = cmp.Or(t.conclude(result.ID)[half.addr], half)
+	checked := t.conclude(result.ID)
+	checksBegan := len(checked) > 0 || time.Since(began) > firstCheckAfter
 
-	settled := t.end(ending, half, state)
+	unconfirmed := t.end(ending, cmp.Or(checked[half.addr], half), state)
 	if err != nil {
 		return TransactionResult{Result: result}, fmt.Errorf("%w: local transaction: %w", rocketmq.ErrOutcomeUnknown, err)
 	}
-	return TransactionResult{result, state, settled}, nil
+	if state == Commit && unconfirmed != nil && (checksBegan || isFinalRefusal(unconfirmed)) {
+		err = fmt.Errorf("%w: the local transaction committed, but the broker did not confirm it and may have no check left: %s",
+			rocketmq.ErrOutcomeUnknown, unconfirmed.Error())
+	}
+	return TransactionResult{result, state, state != Unknown && unconfirmed == nil}, err
+}
+
+// firstCheckAfter is the brokers' default transactionTimeOut. A transaction that is older may have been checked
+// through another producer of the group.
+const firstCheckAfter = 6 * time.Second
+
+// isFinalRefusal reports whether a broker looked at an end and refused it, rather than being unable to take it just now.
+func isFinalRefusal(err error) bool {
+	var refusal *rocketmq.ResponseError
+	return errors.As(err, &refusal) &&
+		!slices.Contains([]int32{protocol.SystemBusy, protocol.ServiceNotAvailable, protocol.SlaveNotAvailable, protocol.GoAway}, refusal.Code)
 }
 
 func (t *TransactionalProducer) decide(what, topic string, callback func() (State, error)) (state State, err error) {
@@ -225,10 +248,9 @@ func (t *TransactionalProducer) decide(what, topic string, callback func() (Stat
 	return state, nil
 }
 
-// end reports whether the broker took the outcome. It never retries, because Apache's brokers deliver once per commit.
-func (t *TransactionalProducer) end(ctx context.Context, half *halfMessage, state State) (settled bool) {
+// end tells the broker a commit or a rollback. It never retries, because Apache's brokers deliver once per commit.
+func (t *TransactionalProducer) end(ctx context.Context, half *halfMessage, state State) (err error) {
 	p, header := &t.producer, half.header
-	var err error
 	if p.hooks.AfterTransaction != nil {
 		defer func(began time.Time) { t.observeEnd(ctx, half, state, time.Since(began), err) }(time.Now())
 	}
@@ -238,13 +260,13 @@ func (t *TransactionalProducer) end(ctx context.Context, half *halfMessage, stat
 	case Rollback:
 		header.Outcome = protocol.SysFlagRollback
 	default:
-		return false // Brokers do nothing with it, and do not even answer.
+		return nil // Brokers do nothing with it, and do not even answer.
 	}
 	_, err = p.in.Do(ctx, half.addr, protocol.NewRequest(protocol.ReqEndTransaction, &header, nil))
 	if err != nil {
 		t.unsettled(half, "the broker did not confirm the "+state.String()+" of a transaction", err)
 	}
-	return err == nil
+	return err
 }
 
 func (t *TransactionalProducer) observeEnd(ctx context.Context, half *halfMessage, state State, elapsed time.Duration, err error) {
@@ -291,7 +313,7 @@ func (t *TransactionalProducer) answerCheck(ctx context.Context, addr string, ch
 	if err != nil {
 		t.unsettled(half, "the check function failed", err)
 	}
-	t.end(ctx, half, state)
+	_ = t.end(ctx, half, state) // A failure is reported as an event.
 }
 
 func (t *TransactionalProducer) begin(id string) {

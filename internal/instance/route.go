@@ -24,9 +24,19 @@ type Route struct {
 	// Data is the NameServer's answer, sorted by broker name.
 	Data    protocol.Route
 	Brokers []Broker // sorted by name
-	// Readable holds the queues to consume, with a master or not. Writable holds those that take sends now.
-	// Both are in Java's order.
-	Readable, Writable []protocol.Queue
+	// Readable holds the queues to consume, with a master or not, in Java's order.
+	Readable []protocol.Queue
+	// SendList is what sharding keys hash over: the pinned list as written or, without one, the write queues of
+	// every broker by name. A broker that takes no sends for now is listed too.
+	SendList []QueueRange
+	// SendListErr is set if the pinned list cannot be read. SendList is then as it would be without one.
+	SendListErr error
+}
+
+// QueueRange is a broker's first Count queues.
+type QueueRange struct {
+	Broker string
+	Count  int32
 }
 
 // Broker is one replica group.
@@ -34,40 +44,66 @@ type Broker struct {
 	Name, Cluster string
 	Master        string // empty while there is none
 	Addrs         map[int64]string
-	// WriteQueues is how many queues the topic has for sends here, even while there is no master.
+	// ReadOnly is set while the topic or the broker lacks the permission to write.
+	ReadOnly bool
+	// WriteQueues is how many queues the topic has for sends here, even while there is no master. It is 0 if ReadOnly.
 	WriteQueues int32
+	// ReadQueues is how many queues consumers read here, whenever they have the permission.
+	ReadQueues int32
 }
 
+// errStaticTopic refuses a topic whose queues are mapped onto those of brokers. Reading the brokers' own queues
+// would miss or repeat messages.
+var errStaticTopic = fmt.Errorf("%w: static topics", ErrUnsupported)
+
 func newRoute(topic string, data protocol.Route) (*Route, error) {
+	if len(data.StaticMappings) > 0 {
+		return nil, fmt.Errorf("%w: %s is one (made by mqadmin updateStaticTopic); use an ordinary topic", errStaticTopic, topic)
+	}
 	slices.SortFunc(data.Brokers, func(a, b protocol.BrokerData) int { return cmp.Compare(a.BrokerName, b.BrokerName) })
 	slices.SortFunc(data.Queues, func(a, b protocol.QueueData) int { return cmp.Compare(a.BrokerName, b.BrokerName) })
-	writeQueues := parseOrderConfig(data.OrderConfig)
 	r := &Route{Topic: topic, Data: data}
-	for _, q := range data.Queues {
-		if q.Perm&protocol.PermWrite != 0 && data.OrderConfig == "" {
-			writeQueues[q.BrokerName] = q.WriteQueues
-		}
-		if q.Perm&protocol.PermRead != 0 {
-			r.Readable = appendQueues(r.Readable, topic, q.BrokerName, q.ReadQueues)
-		}
-	}
-	total, members := 0, 0
+	members := 0
 	for _, b := range data.Brokers {
-		broker := Broker{Name: b.BrokerName, Cluster: b.Cluster, Master: b.Addrs[protocol.MasterID], Addrs: b.Addrs, WriteQueues: max(writeQueues[b.BrokerName], 0)}
-		r.Brokers = append(r.Brokers, broker)
+		r.Brokers = append(r.Brokers, Broker{Name: b.BrokerName, Cluster: b.Cluster, Master: b.Addrs[protocol.MasterID], Addrs: b.Addrs})
 		members += len(b.Addrs)
-		total += int(min(broker.WriteQueues, maxRouteQueues))
-		if broker.Master != "" {
-			r.Writable = appendQueues(r.Writable, topic, broker.Name, broker.WriteQueues)
-		}
-	}
-	if max(total, len(r.Readable)) >= maxRouteQueues {
-		return nil, fmt.Errorf("rocketmq: the route of %s has %d queues or more, which is the limit", topic, maxRouteQueues)
 	}
 	if members > maxRouteMembers {
 		return nil, fmt.Errorf("rocketmq: the route of %s has %d masters and replicas; the limit is %d", topic, members, maxRouteMembers)
 	}
+	for _, q := range data.Queues {
+		r.addQueues(q)
+	}
+	if data.OrderConfig != "" {
+		if pinned, err := parseOrderConfig(data.OrderConfig); err != nil {
+			r.SendListErr = fmt.Errorf("the NameServer's orderTopicConf for %s: %w", topic, err)
+		} else {
+			r.SendList = pinned
+		}
+	}
+	var sendQueues int64
+	for _, queues := range r.SendList {
+		sendQueues += int64(queues.Count)
+	}
+	if max(sendQueues, int64(len(r.Readable))) >= maxRouteQueues {
+		return nil, fmt.Errorf("rocketmq: the route of %s has %d queues or more, which is the limit", topic, maxRouteQueues)
+	}
 	return r, nil
+}
+
+func (r *Route) addQueues(q protocol.QueueData) {
+	if q.Perm&protocol.PermRead != 0 {
+		r.Readable = appendQueues(r.Readable, r.Topic, q.BrokerName, q.ReadQueues)
+	}
+	if q.WriteQueues > 0 {
+		r.SendList = append(r.SendList, QueueRange{q.BrokerName, q.WriteQueues})
+	}
+	if b := r.Broker(q.BrokerName); b != nil {
+		b.ReadQueues, b.ReadOnly = max(q.ReadQueues, 0), q.Perm&protocol.PermWrite == 0
+		if !b.ReadOnly {
+			b.WriteQueues = max(q.WriteQueues, 0)
+		}
+	}
 }
 
 // appendQueues appends a broker's first count queues, stopping at the limit of a route.
@@ -78,23 +114,32 @@ func appendQueues(queues []protocol.Queue, topic, broker string, count int32) []
 	return queues
 }
 
-// parseOrderConfig reads "broker:count;...", skipping what does not fit.
-func parseOrderConfig(config string) map[string]int32 {
-	counts := make(map[string]int32)
-	for entry := range strings.SplitSeq(config, ";") {
-		broker, text, _ := strings.Cut(entry, ":")
-		if count, err := strconv.ParseInt(text, 10, 32); err == nil {
-			counts[broker] = int32(count)
+// parseOrderConfig reads "broker:count;..." as Java does: in the order written, with any repeats and spaces.
+func parseOrderConfig(config string) (list []QueueRange, _ error) {
+	entries := strings.Split(strings.TrimRight(config, ";"), ";")
+	if len(entries) > maxRouteMembers {
+		return nil, fmt.Errorf("it has %d entries; the limit is %d", len(entries), maxRouteMembers)
+	}
+	for _, entry := range entries {
+		broker, rest, _ := strings.Cut(entry, ":")
+		text, _, _ := strings.Cut(rest, ":")
+		count, err := strconv.ParseInt(text, 10, 32)
+		if err != nil {
+			return nil, fmt.Errorf("the entry %.60q is not of the form broker:count", entry)
+		}
+		if count > 0 {
+			list = append(list, QueueRange{broker, int32(count)})
 		}
 	}
-	return counts
+	return list, nil
 }
 
+// IsPinned reports whether the NameServer fixes the queues that sharding keys hash over.
+func (r *Route) IsPinned() bool { return r.Data.OrderConfig != "" }
+
 func (r *Route) equal(other *Route) bool {
-	return other != nil && slices.Equal(r.Data.Queues, other.Data.Queues) &&
-		slices.EqualFunc(r.Brokers, other.Brokers, func(a, b Broker) bool {
-			return a.Name == b.Name && a.WriteQueues == b.WriteQueues && maps.Equal(a.Addrs, b.Addrs)
-		})
+	return other != nil && r.Data.OrderConfig == other.Data.OrderConfig && slices.Equal(r.Data.Queues, other.Data.Queues) &&
+		slices.EqualFunc(r.Brokers, other.Brokers, func(a, b Broker) bool { return a.Name == b.Name && maps.Equal(a.Addrs, b.Addrs) })
 }
 
 // Broker returns the replica group of that name, or nil.

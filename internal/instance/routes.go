@@ -26,7 +26,7 @@ type routeTable struct {
 
 type routeEntry struct {
 	topic string
-	route atomic.Pointer[Route] // nil until the topic is first found
+	route atomic.Pointer[Route] // nil until the topic is first found, and while it is a static one
 	used  atomic.Bool           // read since the last poll
 
 	watchers map[*func()]struct{}
@@ -142,6 +142,16 @@ func (in *Instance) routeWith(ctx context.Context, topic, broker string) (*Route
 	return route, err
 }
 
+// HasMaster asks a NameServer whether a replica group has a master, whatever its topics.
+func (in *Instance) HasMaster(ctx context.Context, broker string) (bool, error) {
+	response, err := in.CallNameServer(ctx, protocol.NewRequest(protocol.ReqClusterInfo, nil, nil))
+	var cluster protocol.ClusterInfo
+	if err == nil {
+		err = protocol.DecodeBody(response.Body, &cluster)
+	}
+	return cluster.Brokers[broker].Addrs[protocol.MasterID] != "", err
+}
+
 // startFetch needs routes.mu.
 func (in *Instance) startFetch(e *routeEntry) *routeFetch {
 	if e.fetch != nil {
@@ -186,6 +196,12 @@ func (in *Instance) storeRoute(e *routeEntry, fetch *routeFetch) (old *Route, wa
 	e.poll.failed = fetch.err != nil
 	defer in.schedulePoll(e)
 	old = e.route.Load()
+	if old != nil && errors.Is(fetch.err, errStaticTopic) {
+		// The topic was made anew as a static one, so its former route must not be used either.
+		in.replacePeers(old, nil)
+		e.route.Store(nil)
+		return old, slices.Collect(maps.Keys(e.watchers))
+	}
 	if fetch.err != nil {
 		return nil, nil
 	}

@@ -5,8 +5,10 @@ type Route struct {
 	Brokers []BrokerData `json:"brokerDatas"`
 	Queues  []QueueData  `json:"queueDatas"`
 	// OrderConfig is "broker:queueCount;...". When set, it replaces Queues for producers.
-	OrderConfig   string              `json:"orderTopicConf,omitempty"`
-	FilterServers map[string][]string `json:"filterServerTable"`
+	OrderConfig string `json:"orderTopicConf,omitempty"`
+	// StaticMappings has an entry, by broker name, for each broker of a static topic. Their content is not read.
+	StaticMappings map[string]struct{} `json:"topicQueueMappingByBroker,omitempty"`
+	FilterServers  map[string][]string `json:"filterServerTable"`
 }
 
 // BrokerData is one replica group.
