@@ -21,5 +21,6 @@
 // # Order
 //
 // Messages with one [rocketmq.Message.ShardingKey] go to one queue, one at a
-// time, in the order of the calls. No other order is promised.
+// time, in the order of the calls. No other order is promised. While that queue
+// takes no sends they fail with [rocketmq.ErrQueueUnavailable] rather than move.
 package producer

@@ -148,7 +148,8 @@ func WithoutFaultTolerance() Option { return option(func(s *settings) { s.faultT
 // WithAutoBatching joins plain sends to one topic into batch requests while
 // earlier ones are in flight. A send waits only while one is, and for 5 ms at
 // most. Each gets its own result. Messages with a sharding key, a priority, a
-// delay, a chosen queue or a body to compress still go alone. It is off by default.
+// delay, a chosen queue or a body to compress still go alone. A batch that a
+// broker refuses as too large is sent again in parts. It is off by default.
 func WithAutoBatching() Option { return option(func(s *settings) { s.autoBatch = true }) }
 
 // WithIdempotence gives each request a token that its retries share, which the
