@@ -44,7 +44,7 @@ func TestOddTextArrivesUnchangedOnEveryPath(t *testing.T) {
 	tx, _ := s.transactional(answering(producer.Commit))
 	want := rocketmq.Message{
 		Topic: s.topic, Tag: "|a | b\x00😀", Keys: []string{"a\tb", "#", "\u00a0", "a#b"}, ShardingKey: " k ", Body: []byte("m"),
-		Properties: map[string]string{" name ": " value ", "blank": " ", "a=b": "c=d\n\x00", "tags": "x", "😀": "\ufffd\u2028"},
+		Properties: map[string]string{"\tname\n": " value ", "blank": " ", "a=b": "c=d\n\x00", "tags": "x", "😀": "\ufffd\u2028"},
 	}
 	s.send(&want)
 	_, err := s.producer.SendBatch(s.ctx, []*rocketmq.Message{&want, &want})
@@ -124,4 +124,13 @@ func TestLongACommitAfterTheLastCheckIsDeliveredOrReported(t *testing.T) {
 	} else {
 		require.ErrorIs(t, err, rocketmq.ErrOutcomeUnknown)
 	}
+}
+
+func TestAProducerFollowsItsTopicBeingMadeAnewWithFewerQueues(t *testing.T) {
+	s := newScene(t, producer.WithRetries(10))
+	last := &rocketmq.Message{Topic: s.topic, ShardingKey: "3", Body: []byte("m")}
+	require.Equal(t, 3, s.send(last).Queue.ID)
+	require.NoError(t, admin.New(s.Client(t)).DeleteTopic(s.ctx, s.topic))
+	s.CreateTopic(t, s.topic, 2)
+	require.Equal(t, 1, s.send(last).Queue.ID)
 }
