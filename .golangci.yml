@@ -81,7 +81,7 @@ linters:
             - *instance
             - *origin
         consumer-parts:
-          files: ["${config-path}/internal/{fetch,pop}/*.go", "!$test"]
+          files: ["${config-path}/internal/{fetch,pop,sdk/group}/*.go", "!$test"]
           list-mode: lax
           deny: *module
           allow:
@@ -109,6 +109,7 @@ linters:
             - *convert
             - *fetch
             - &parallel github.com/rocketmqgo/rocketmq-go/internal/parallel
+            - &group github.com/rocketmqgo/rocketmq-go/internal/sdk/group
             - &meter github.com/rocketmqgo/rocketmq-go/internal/meter
             - &offsetfile github.com/rocketmqgo/rocketmq-go/internal/offsetfile
             - &pop github.com/rocketmqgo/rocketmq-go/internal/pop

@@ -95,15 +95,12 @@ func (m *member) findConflicts(ctx context.Context) ([]Conflict, error) {
 	if err != nil || len(members) < 2 {
 		return nil, err
 	}
-	addr, _, err := route.Reader(route.Brokers[0].Name, protocol.MasterID)
-	if err != nil {
-		return nil, err
-	}
 	peer := members[(slices.Index(members, m.in.ClientID())+1)%len(members)]
-	theirs, err := m.peerSubscriptions(ctx, addr, peer)
+	info, err := m.runningInfoOf(ctx, route, peer)
+	theirs := info.Subscriptions
 	if errors.Is(err, rocketmq.ErrPermissionDenied) {
 		peer = ""
-		theirs, err = m.recordedSubscriptions(ctx, addr)
+		theirs, err = m.recordedSubscriptions(ctx, route)
 	}
 	if err != nil {
 		return nil, err
@@ -111,20 +108,28 @@ func (m *member) findConflicts(ctx context.Context) ([]Conflict, error) {
 	return m.compareSubscriptions(m.HeartbeatData().Subscriptions, theirs, peer), nil
 }
 
-func (m *member) peerSubscriptions(ctx context.Context, addr, peer string) ([]protocol.Subscription, error) {
-	request := protocol.NewRequest(protocol.ReqRunningInfo, &protocol.RunningInfoRequest{Group: m.wireGroup, ClientID: peer}, nil)
-	response, err := m.in.CallWithin(ctx, addr, request, relayTimeout)
-	if err == nil {
-		err = m.in.Refusal(addr, response)
+// runningInfoOf asks another member, by way of the route's first broker.
+func (c *core) runningInfoOf(ctx context.Context, route *instance.Route, peer string) (info protocol.RunningInfo, _ error) {
+	addr, _, err := route.Reader(route.Brokers[0].Name, protocol.MasterID)
+	if err != nil {
+		return info, err
 	}
+	request := protocol.NewRequest(protocol.ReqRunningInfo, &protocol.RunningInfoRequest{Group: c.wireGroup, ClientID: peer}, nil)
+	response, err := c.in.CallWithin(ctx, addr, request, relayTimeout)
+	if err == nil {
+		err = c.in.Refusal(addr, response)
+	}
+	if err != nil {
+		return info, err
+	}
+	return protocol.DecodeRunningInfo(response.Body)
+}
+
+func (m *member) recordedSubscriptions(ctx context.Context, route *instance.Route) ([]protocol.Subscription, error) {
+	addr, _, err := route.Reader(route.Brokers[0].Name, protocol.MasterID)
 	if err != nil {
 		return nil, err
 	}
-	info, err := protocol.DecodeRunningInfo(response.Body)
-	return info.Subscriptions, err
-}
-
-func (m *member) recordedSubscriptions(ctx context.Context, addr string) ([]protocol.Subscription, error) {
 	response, err := m.in.Do(ctx, addr, protocol.NewRequest(protocol.ReqConsumerConnections, &protocol.GroupRequest{Group: m.wireGroup}, nil))
 	if err != nil {
 		return nil, err

@@ -9,6 +9,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/fetch"
 	"github.com/rocketmqgo/rocketmq-go/internal/instance"
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/group"
 	"github.com/rocketmqgo/rocketmq-go/internal/workpool"
 )
 
@@ -23,6 +24,9 @@ type core struct {
 	owner     workpool.Owner
 	reader    *fetch.Reader
 	logLimit  logLimit
+	life      lifetime
+	// groupSettings are those that an operator has stored on the brokers.
+	groupSettings *group.Settings
 }
 
 // coreFor applies the options of one kind of consumer.
@@ -37,12 +41,12 @@ func coreFor[O any](client *rocketmq.Client, group string, options []O, apply fu
 	return newCore(client, group, s)
 }
 
-func newCore(c *rocketmq.Client, group string, s settings) (*core, error) {
+func newCore(c *rocketmq.Client, name string, s settings) (*core, error) {
 	if c == nil {
 		return nil, errors.New("consumer: the client is nil")
 	}
 	in := convert.Instance(c)
-	wireGroup := in.Namespace().Wrap(group)
+	wireGroup := in.Namespace().Wrap(name)
 	if err := protocol.CheckGroup(wireGroup); err != nil {
 		return nil, fmt.Errorf("consumer: %w", err)
 	}
@@ -64,8 +68,8 @@ func newCore(c *rocketmq.Client, group string, s settings) (*core, error) {
 		s.offsetStore = guardedStore{s.offsetStore}
 	}
 	return &core{
-		settings: s, client: c, in: in, hooks: convert.Hooks(c), group: group, wireGroup: wireGroup,
-		owner: workpool.Owner{Client: in.ClientID(), Group: group}, reader: fetch.NewReader(in, group),
+		settings: s, client: c, in: in, hooks: convert.Hooks(c), group: name, wireGroup: wireGroup,
+		owner: workpool.Owner{Client: in.ClientID(), Group: name}, reader: fetch.NewReader(in, name), groupSettings: group.NewSettings(in, name),
 	}, nil
 }
 

@@ -15,8 +15,12 @@ import (
 // message. The message is acknowledged, but a duplicate of it would be handled too.
 const EventNotRemembered rocketmq.EventKind = "not-remembered"
 
-// rememberTimeout bounds DedupStore.Remember, which outlives the handler's context.
-const rememberTimeout = 5 * time.Second
+const (
+	// dedupStoreTimeout bounds one call of a DedupStore.
+	dedupStoreTimeout = 5 * time.Second
+	// dedupPause is how long a worker rests after the store has failed.
+	dedupPause = 500 * time.Millisecond
+)
 
 // DedupOption configures [Deduplicate].
 type DedupOption interface{ applyDedup(*deduplicator) }
@@ -27,7 +31,7 @@ func (key dedupKey) applyDedup(d *deduplicator) { d.key = key }
 
 // WithDedupKey sets what makes two messages of a topic the same, such as an
 // order number. A message whose key is empty is always handled. The default
-// is the message's ID together with a checksum of its body.
+// is the message's ID together with a checksum of its content.
 func WithDedupKey(key func(*rocketmq.Delivery) string) DedupOption { return dedupKey(key) }
 
 // Deduplicate returns middleware that acknowledges, without calling the handler,
@@ -36,7 +40,8 @@ func WithDedupKey(key func(*rocketmq.Delivery) string) DedupOption { return dedu
 // A message counts as seen only once its handler has succeeded, so a failure or
 // a crash never loses it. A copy that arrives while another is being handled
 // waits for the outcome if both pass through this middleware; in two
-// processes, both may run. If the store cannot be asked, the message is retried.
+// processes, both may run. While the store cannot be asked, messages wait
+// without using up attempts, and the consumer's status gives the store's error.
 func Deduplicate(store DedupStore, options ...DedupOption) Middleware {
 	d := &deduplicator{store: store, key: idAndChecksum, running: make(map[string]chan struct{})}
 	for _, o := range options {
@@ -58,7 +63,10 @@ func idAndChecksum(d *rocketmq.Delivery) string {
 	if d.ID == "" {
 		return ""
 	}
-	return fmt.Sprintf("%s:%08x", d.ID, crc32.ChecksumIEEE(d.Body))
+	sum := crc32.NewIEEE()
+	_, _ = sum.Write(d.Body) // A hash never fails.
+	_, _ = fmt.Fprintf(sum, "%q%q%q%q", d.Tag, d.Keys, d.ShardingKey, d.Properties)
+	return fmt.Sprintf("%s:%08x", d.ID, sum.Sum32())
 }
 
 type deduplicator struct {
@@ -85,10 +93,13 @@ func (d *deduplicator) handle(ctx context.Context, delivery *rocketmq.Delivery, 
 	if err := d.enter(ctx, key); err != nil {
 		return fmt.Errorf("wait for another copy of the message: %w", err)
 	}
+	seen, err := d.seen(ctx, c, key)
+	if err != nil {
+		d.leave(key)
+		return postpone(ctx, c, fmt.Errorf("the deduplication store cannot be asked: %w", err))
+	}
 	defer d.leave(key)
-	if seen, err := d.store.Seen(ctx, key); err != nil {
-		return fmt.Errorf("check for a duplicate: %w", err)
-	} else if seen {
+	if seen {
 		return nil
 	}
 	if err := next(ctx, delivery); err != nil {
@@ -96,13 +107,31 @@ func (d *deduplicator) handle(ctx context.Context, delivery *rocketmq.Delivery, 
 	}
 
 	// The work is done even if the queue was lost meanwhile, which is just when a duplicate follows.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), rememberTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), dedupStoreTimeout)
 	defer cancel()
 	if err := instance.GuardFallible(func() error { return d.store.Remember(ctx, key) }); err != nil && c != nil {
 		// Failing the message now would cause the very repeat that this is to prevent.
 		c.emit(messageEvent(EventNotRemembered, delivery, err, "the message was handled, but a duplicate would be handled too"))
 	}
 	return nil
+}
+
+// seen gives up well within the handler's timeout, which would count as an attempt.
+func (d *deduplicator) seen(ctx context.Context, c *core, key string) (bool, error) {
+	if c != nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, min(dedupStoreTimeout, c.handlerTimeout/2))
+		defer cancel()
+	}
+	return instance.Guarded(func() (bool, error) { return d.store.Seen(ctx, key) })
+}
+
+// postpone rests on the worker, so that the number of workers bounds the calls to a store that is down.
+func postpone(ctx context.Context, c *core, cause error) error {
+	if c != nil {
+		_ = instance.Sleep(ctx, min(dedupPause, c.handlerTimeout/4))
+	}
+	return &verdict{untried: true, cause: cause}
 }
 
 func (d *deduplicator) enter(ctx context.Context, key string) error {

@@ -18,7 +18,7 @@
 // A group's offset in a queue is the next message to read. It never passes a
 // message that is neither handled nor with the broker for a retry, so a crash
 // repeats work and loses none. Handlers should therefore be idempotent.
-// [WithStart] applies only where the group has no offset yet.
+// [WithStart] applies only to a topic that the group has never read.
 //
 // # Options
 //

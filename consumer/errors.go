@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime/debug"
 
+	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/workpool"
 )
 
@@ -40,4 +41,9 @@ func (e *PanicError) Error() string { return fmt.Sprintf("handler panicked: %v",
 // newPanicError must be called by the deferred function that recovered value.
 func newPanicError(value any) *PanicError {
 	return &PanicError{Value: value, Stack: string(debug.Stack())}
+}
+
+// errOrphan is the failure of a retried message whose topic is no longer subscribed.
+func errOrphan(d *rocketmq.Delivery) error {
+	return fmt.Errorf("%w to topic %s, for which a retry has come", ErrNotSubscribed, d.Topic)
 }

@@ -2,7 +2,6 @@ package consumer
 
 import (
 	"fmt"
-	"runtime/debug"
 	"sync"
 	"time"
 
@@ -24,6 +23,8 @@ const (
 	// EventSubscriptionConflict: another member of the group subscribes
 	// differently, which loses messages. Err is a [*Conflict].
 	EventSubscriptionConflict rocketmq.EventKind = "subscription-conflict"
+	// EventSkipped: the group had no offset in Topic, and [WithStart] passed over Count stored messages.
+	EventSkipped rocketmq.EventKind = "skipped"
 	// EventStartUncertain: a 4.9 broker, or a replica, cannot say whether the
 	// group has read Queue before, so it is read from its beginning.
 	EventStartUncertain rocketmq.EventKind = "start-uncertain"
@@ -42,6 +43,7 @@ const (
 	EventExpired rocketmq.EventKind = "expired"
 	// EventOffsetMoved: Queue goes on from Offset, because an operator reset
 	// it, another member got further or the broker has lost the end of the queue.
+	// Count is how many offsets that passes over.
 	EventOffsetMoved rocketmq.EventKind = "offset-moved"
 	// EventUndecodable: the record at Offset of Queue cannot be decoded.
 	EventUndecodable rocketmq.EventKind = "undecodable"
@@ -72,28 +74,23 @@ func (c *core) publish(e rocketmq.Event, logAndHook func(*rocketmq.Client, rocke
 	if e.Topic == "" {
 		e.Topic = e.Queue.Topic
 	}
-	defer func() {
-		if value := recover(); value != nil { // An event about this could panic too.
-			c.in.Log().WithField("group", c.group).WithField("stack", string(debug.Stack())).Errorf("an event callback panicked: %v", value)
-		}
-	}()
 	if allowed, omitted := c.logLimit.allow(e.Kind); allowed {
 		if omitted > 0 {
 			c.in.Log().WithField("group", c.group).Warnf("%d %s events were not logged", omitted, e.Kind)
 		}
 		logAndHook(c.client, e)
 	} else if c.hooks.OnEvent != nil {
-		c.hooks.OnEvent(e)
+		c.in.Notify(func() { c.hooks.OnEvent(e) })
 	}
 	if c.onEvent != nil {
-		c.onEvent(e)
+		c.in.Notify(func() { c.onEvent(e) })
 	}
 }
 
 // messageEvent starts an event about one message.
 func messageEvent(kind rocketmq.EventKind, d *rocketmq.Delivery, err error, format string, args ...any) rocketmq.Event {
 	return rocketmq.Event{
-		Kind: kind, Queue: d.Queue, Offset: d.Offset, MessageID: d.ID, Count: 1,
+		Kind: kind, Topic: d.Topic, Queue: d.Queue, Offset: d.Offset, MessageID: d.ID, Count: 1,
 		Err: err, Detail: fmt.Sprintf(format, args...),
 	}
 }

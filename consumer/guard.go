@@ -14,6 +14,12 @@ func (c *core) survive(callback string) {
 	}
 }
 
+// guard runs the application's callback under survive.
+func (c *core) guard(callback string, call func()) {
+	defer c.survive(callback)
+	call()
+}
+
 // guardedStore turns the panics of an application's store into errors.
 type guardedStore struct{ store OffsetStore }
 

@@ -57,16 +57,20 @@ func DeadLetter(cause error) error {
 
 // verdict is what becomes of a failed message.
 type verdict struct {
-	dead  bool
-	delay time.Duration // defaultDelay leaves the choice to the consumer
-	cause error
+	dead bool
+	// untried means that the handler was not called, so the message waits where it is and keeps its attempt.
+	untried bool
+	delay   time.Duration // defaultDelay leaves the choice to the consumer
+	cause   error
 }
 
 const defaultDelay time.Duration = -1
 
 func (v *verdict) Error() string {
 	text := "dead letter"
-	if !v.dead {
+	if v.untried {
+		text = "not attempted"
+	} else if !v.dead {
 		text = "retry after " + v.delay.String()
 	}
 	if v.cause == nil {
@@ -77,19 +81,22 @@ func (v *verdict) Error() string {
 
 func (v *verdict) Unwrap() error { return v.cause }
 
-// judge decides what follows when the given attempt fails with err.
-func (c *core) judge(err error, attempt int) verdict {
+// untried reports whether a call failed before the handler got the message.
+func untried(err error) bool {
+	var v *verdict
+	return errors.As(err, &v) && v.untried
+}
+
+// judge decides what follows when an attempt at d fails with err. It may ask the broker.
+func (c *core) judge(ctx context.Context, err error, d *rocketmq.Delivery) verdict {
 	v := verdict{delay: defaultDelay}
 	var asked *verdict
 	if errors.As(err, &asked) {
 		v = *asked
 	} else if c.retryDelay != nil {
-		func() {
-			defer c.survive("the function of WithRetryDelay")
-			v.delay = max(c.retryDelay(attempt), 0)
-		}()
+		c.guard("the function of WithRetryDelay", func() { v.delay = max(c.retryDelay(d.Attempt), 0) })
 	}
-	v.dead = v.dead || attempt > c.retryLimit()
+	v.dead = v.dead || !v.untried && d.Attempt > c.retryLimit(ctx, d)
 	v.cause = err
 	return v
 }

@@ -39,6 +39,7 @@ type member struct {
 	// retryRouteDue is when, in Unix nanoseconds, a missing retry topic deserves an event; or 0.
 	retryRouteDue atomic.Int64
 	background    sync.WaitGroup
+	assignments   assignmentHook
 
 	mu         sync.Mutex
 	subs       map[string]*subscription // by plain topic
@@ -53,7 +54,7 @@ type member struct {
 func newMember(c *core, consumeType string, r *runner, delegate memberDelegate) *member {
 	m := &member{
 		core: c, consumeType: consumeType, runner: r, delegate: delegate,
-		comparison: instance.NewSignal(), subs: make(map[string]*subscription),
+		comparison: instance.NewSignal(), subs: make(map[string]*subscription), assignments: assignmentHook{core: c},
 	}
 	m.rebalancer = instance.NewRebalanceService(c.group, c.rebalanceInterval, m.rebalance)
 	return m
@@ -65,20 +66,24 @@ func (m *member) subscribe(topic string, filter rocketmq.Filter, l listener) (*s
 	if err != nil {
 		return nil, err
 	}
+	return sub, m.add(sub)
+}
+
+func (m *member) add(sub *subscription) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	switch {
-	case m.left:
-		return nil, rocketmq.ErrClosed
+	case m.life.closing():
+		return rocketmq.ErrClosed
 	case m.subs[sub.topic] != nil:
-		return nil, fmt.Errorf("%w to topic %s", ErrAlreadySubscribed, topic)
+		return fmt.Errorf("%w to topic %s", ErrAlreadySubscribed, sub.topic)
 	}
 	m.subs[sub.topic] = sub
 	if m.membership != nil {
 		m.watch(sub)
 		m.rebalancer.Wake()
 	}
-	return sub, nil
+	return nil
 }
 
 // unsubscribe removes a topic. Its queues are the caller's to release.
@@ -143,8 +148,15 @@ func (m *member) join() error {
 	}
 	if !m.broadcast {
 		m.background.Go(func() { instance.Labelled(ctx, m.group, "SubscriptionCheckService", m.watchConflicts) })
+		m.background.Go(func() { instance.Labelled(ctx, m.group, "RetryTopicService", m.watchInherited) })
 	}
 	return nil
+}
+
+func (m *member) hasJoined() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.membership != nil
 }
 
 // stopRebalancing returns once the delegate will get no further share. The
@@ -174,6 +186,8 @@ func (m *member) leave(ctx context.Context) {
 	for _, sub := range subs {
 		sub.stopWatch()
 	}
+	for !m.assignments.caughtUp() && instance.Sleep(ctx, time.Millisecond) == nil {
+	}
 }
 
 // HeartbeatData implements [instance.Consumer].
@@ -189,7 +203,9 @@ func (m *member) HeartbeatData() protocol.ConsumerData {
 		data.From = protocol.FromTimestamp
 	}
 	for _, sub := range m.subscriptions() {
-		data.Subscriptions = append(data.Subscriptions, sub.wire())
+		if !sub.inherited { // Members find those at different times, and brokers want them all to list the same.
+			data.Subscriptions = append(data.Subscriptions, sub.wire())
+		}
 	}
 	return data
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/instance"
 )
 
 // receiveWatch times a call that returns messages, for the AfterReceive hook. It is zero if there is no hook.
@@ -33,11 +34,16 @@ func (w receiveWatch) end(deliveries []*rocketmq.Delivery) {
 
 // observeMembership runs the OnJoin hook where no lock is held, and what that returned once ctx ends.
 func (m *member) observeMembership(ctx context.Context) {
-	defer m.survive("an OnJoin hook")
-	if stopped := m.hooks.OnJoin(&rocketmq.MemberInfo{Group: m.group, Backlog: m.backlog}); stopped != nil {
-		<-ctx.Done()
-		stopped()
-	}
+	done := make(chan struct{})
+	go m.guard("an OnJoin hook", func() {
+		defer close(done)
+		if stopped := m.hooks.OnJoin(&rocketmq.MemberInfo{Group: m.group, Backlog: m.backlog}); stopped != nil {
+			<-ctx.Done()
+			stopped()
+		}
+	})
+	<-ctx.Done()
+	waitFor(done, instance.CallbackGrace)
 }
 
 func (m *member) backlog() []rocketmq.Backlog {

@@ -65,10 +65,9 @@ func (o option) applyPoller(s *settings) { o(s) }
 func (o option) applyPop(s *settings)    { o(s) }
 
 const (
-	defaultMaxRetries = 16
-	retriesNotSet     = math.MinInt
-	maxWorkers        = 100_000
-	maxPullBatch      = 1024
+	retriesNotSet = math.MinInt
+	maxWorkers    = 100_000
+	maxPullBatch  = 1024
 )
 
 type settings struct {
@@ -159,25 +158,14 @@ func checkWorkerRange(least, most int) error {
 	return nil
 }
 
-// retryLimit is how many retries follow the first attempt.
-func (s *settings) retryLimit() int {
-	switch {
-	case s.maxRetries != retriesNotSet:
-		return s.maxRetries
-	case s.ordered:
-		return math.MaxInt32
-	}
-	return defaultMaxRetries
-}
-
-// WithStart sets where to begin in a queue for which the group has no stored
-// offset. A stored offset always wins. The default is [FromLast].
+// WithStart sets where to begin in a topic that the group has never read; see
+// [Start]. The default is [FromLast].
 func WithStart(start Start) MemberOption {
 	return option(func(s *settings) { s.start = start })
 }
 
-// WithEventHandler calls fn for every event of this consumer. Calls come from its own
-// goroutines, several at a time, so fn must be quick; it may call Status.
+// WithEventHandler calls fn for every event of this consumer, several at a time.
+// The consumer waits half a second at most for a call, so fn may call any method.
 // By default events are only logged.
 func WithEventHandler(fn func(rocketmq.Event)) Option {
 	return option(func(s *settings) { s.onEvent = fn })
@@ -239,8 +227,8 @@ func WithOrdered() HandlerOption {
 }
 
 // WithMaxRetries sets how many retries may follow the first attempt before a
-// message goes to the dead-letter queue. The default is 16, or no limit
-// with [WithOrdered].
+// message goes to the dead-letter queue. The default is the group's limit on
+// the broker, which is 16 unless an operator has set it, or none with [WithOrdered].
 func WithMaxRetries(n int) HandlerOption {
 	return option(func(s *settings) { s.maxRetries = n })
 }
@@ -322,7 +310,7 @@ func WithLockLifetime(d time.Duration) PushOption {
 // WithAssignmentHook calls fn when this member's share of a topic is first
 // known and whenever it changes. The call comes once every queue of the share
 // has its position, so it also signals readiness: nothing sent later is
-// skipped. Calls come one at a time. The default is no hook.
+// skipped. Calls come one at a time, and may call any method. The default is no hook.
 func WithAssignmentHook(fn func(Assignment)) HandlerOption {
 	return option(func(s *settings) { s.onAssignment = fn })
 }

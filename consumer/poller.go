@@ -17,7 +17,13 @@ import (
 // ErrNotAssigned is returned for a queue that the poller does not hold.
 var ErrNotAssigned = errors.New("consumer: the queue is not assigned to this poller")
 
-var errConcurrentPoll = errors.New("consumer: Poll is already running: poll from one goroutine, and hand the messages to others")
+var (
+	errConcurrentPoll = errors.New("consumer: Poll is already running: poll from one goroutine, and hand the messages to others")
+	errPollInHook     = errors.New("consumer: Poll has no messages for a hook, since they wait for it to return")
+)
+
+// hookPatience is how long Close waits for a hook whose context it has ended.
+const hookPatience = 5 * time.Second
 
 // Poller reads ahead in the background and hands messages over when asked, like
 // Java's lite pull consumer. It gets its queues either from the group, after
@@ -28,15 +34,16 @@ var errConcurrentPoll = errors.New("consumer: Poll is already running: poll from
 //
 // The hooks of [WithOnAssign] and [WithOnRevoke] run one at a time, and never
 // while the application is between a Poll that returned messages and its next.
-// They may call any method but Poll, Messages and Close.
+// They may call any method, and should pass on the context that they get: with
+// it, Close does not wait for the hook itself, and Poll fails instead of waiting.
 //
 // One goroutine at a time may poll. The other methods are safe for concurrent use.
 type Poller struct {
 	core       *core
 	member     *member
-	life       lifetime
 	background sync.WaitGroup
 	committing turnstile
+	hookTurn   turnstile
 	handOver   instance.Signal // a queue is ready to be announced, or to be let go
 	pollable   instance.Signal // Poll may now find messages
 
@@ -52,7 +59,8 @@ type Poller struct {
 	away       bool // the application has not come back since Poll gave it messages
 	hooksDue   bool // Poll must wait for the hooks
 	lastPolled time.Time
-	closed     bool // the last commit is over
+	hookBegan  time.Time // zero while no hook runs
+	closed     bool      // the last commit is over
 }
 
 type pollerMode int
@@ -70,12 +78,12 @@ func NewPoller(client *rocketmq.Client, group string, options ...PollerOption) (
 		return nil, err
 	}
 	p := &Poller{
-		core: c, committing: newTurnstile(), handOver: instance.NewSignal(), pollable: instance.NewSignal(),
+		core: c, committing: newTurnstile(), hookTurn: newTurnstile(), handOver: instance.NewSignal(), pollable: instance.NewSignal(),
 		wanted: make(map[rocketmq.Queue]*subscription), queues: make(map[rocketmq.Queue]*polledQueue),
 		shared: make(map[*subscription]bool),
 	}
 	p.member = newMember(c, protocol.ConsumeTypePull, nil, p)
-	if err := p.life.begin(c, p.shutDown); err != nil {
+	if err := p.core.life.begin(c, p.shutDown); err != nil {
 		return nil, err
 	}
 	return p, nil
@@ -128,6 +136,9 @@ func (p *Poller) Messages(ctx context.Context) iter.Seq2[*rocketmq.Delivery, err
 func (p *Poller) poll(ctx context.Context, into []*rocketmq.Delivery, limit int) ([]*rocketmq.Delivery, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if p.core.life.inHook(ctx) {
+		return nil, errPollInHook
+	}
 	if p.polling {
 		return nil, errConcurrentPoll
 	}
@@ -139,7 +150,7 @@ func (p *Poller) poll(ctx context.Context, into []*rocketmq.Delivery, limit int)
 	}
 	for {
 		switch {
-		case p.life.closing():
+		case p.core.life.closing():
 			return nil, rocketmq.ErrClosed
 		case ctx.Err() != nil:
 			return nil, ctx.Err()
@@ -155,7 +166,7 @@ func (p *Poller) poll(ctx context.Context, into []*rocketmq.Delivery, limit int)
 		select {
 		case <-p.pollable:
 		case <-ctx.Done():
-		case <-p.life.ctx.Done():
+		case <-p.core.life.ctx.Done():
 		}
 		p.mu.Lock()
 	}
@@ -187,6 +198,7 @@ func (p *Poller) Seek(q rocketmq.Queue, offset int64) error {
 	}
 	return p.change([]rocketmq.Queue{q}, func(q *polledQueue) {
 		q.peak = max(q.peak, q.committed) // Going back is meant, whoever stored that.
+		q.sought = offset
 		q.moveTo(offset)
 	})
 }
@@ -221,7 +233,7 @@ func (p *Poller) setPaused(queues []rocketmq.Queue, paused bool) error {
 func (p *Poller) change(queues []rocketmq.Queue, fn func(*polledQueue)) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.life.closing() {
+	if p.core.life.closing() {
 		return rocketmq.ErrClosed
 	}
 	for _, q := range queues {
@@ -238,15 +250,17 @@ func (p *Poller) change(queues []rocketmq.Queue, fn func(*polledQueue)) error {
 // WaitReady blocks until the poller knows its queues and its position in each.
 // No message sent afterwards is skipped.
 func (p *Poller) WaitReady(ctx context.Context) error {
-	return p.member.waitUntil(ctx, &p.life, func() bool {
+	return p.member.waitUntil(ctx, func() bool {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		for name := range p.wanted {
-			if q := p.queues[name]; q == nil || q.leaving || q.next == noOffset || !q.announced && !p.away {
+		// The caller may be the hook that the queues are waiting for.
+		hooksWait := p.away || !p.hookBegan.IsZero() && time.Since(p.hookBegan) > instance.CallbackGrace
+		for name, sub := range p.wanted {
+			if q := p.queues[name]; !sub.inherited && (q == nil || q.leaving || q.next == noOffset || !q.announced && !hooksWait) {
 				return false
 			}
 		}
-		return p.mode == assigning || !slices.ContainsFunc(p.member.subscriptions(), func(sub *subscription) bool { return !p.shared[sub] })
+		return p.mode == assigning || !slices.ContainsFunc(p.member.subscriptions(), func(sub *subscription) bool { return !p.shared[sub] && !sub.inherited })
 	})
 }
 
@@ -255,7 +269,7 @@ func (p *Poller) Status() Status { return p.member.status() }
 
 // Close revokes the queues, makes the last automatic commit and leaves the
 // group. Closing the client does the same. Give it a context that has not ended.
-func (p *Poller) Close(ctx context.Context) error { return p.life.close(ctx) }
+func (p *Poller) Close(ctx context.Context) error { return p.core.life.close(ctx) }
 
 func (p *Poller) shutDown(ctx context.Context) error {
 	p.mu.Lock() // Whoever starts a goroutine holds this, and from now on sees the poller closing.
@@ -264,19 +278,10 @@ func (p *Poller) shutDown(ctx context.Context) error {
 	}
 	p.mu.Unlock()
 	p.member.stopRebalancing()
-	stopped := make(chan struct{})
-	go func() {
-		p.background.Wait()
-		close(stopped)
-	}()
-	err := await(ctx, stopped)
-	if err != nil {
-		err = fmt.Errorf("consumer: wait for the poller's hooks: %w", err)
-	} else {
-		p.callHook(ctx, p.core.onRevoke, p.pick(func(q *polledQueue) bool { return q.announced }))
-		if !p.core.manualCommit {
-			err = p.commitFinished(ctx)
-		}
+	p.background.Wait()
+	err := p.revokeAll(ctx)
+	if !p.core.manualCommit {
+		err = errors.Join(err, p.commitFinished(ctx))
 	}
 	p.mu.Lock()
 	p.closed, p.rotation = true, nil
@@ -286,9 +291,32 @@ func (p *Poller) shutDown(ctx context.Context) error {
 	return err
 }
 
+// revokeAll makes the last call of the revoke hook, after the hook that is running unless that is the caller.
+func (p *Poller) revokeAll(ctx context.Context) error {
+	if !p.core.life.inHook(ctx) {
+		patience, cancel := context.WithTimeout(ctx, hookPatience)
+		defer cancel()
+		if err := p.hookTurn.enter(patience); err != nil {
+			return fmt.Errorf("consumer: wait for the poller's hooks: %w", err)
+		}
+		defer p.hookTurn.leave()
+	}
+	ctx, cancel := context.WithTimeout(ctx, p.core.drainTimeout)
+	defer cancel()
+	revoked := make(chan struct{})
+	go func() {
+		defer close(revoked)
+		p.callHook(ctx, p.core.onRevoke, p.pick(func(q *polledQueue) bool { return q.announced }))
+	}()
+	if err := await(ctx, revoked); err != nil && p.core.onRevoke != nil {
+		return fmt.Errorf("consumer: wait for the revoke hook: %w", err)
+	}
+	return nil
+}
+
 // spawn needs the lock.
 func (p *Poller) spawn(role string, work func()) {
-	if !p.life.closing() {
+	if !p.core.life.closing() {
 		p.background.Go(func() { p.core.owner.Do(role, work) })
 	}
 }

@@ -75,7 +75,7 @@ func (p *Poller) Assign(filter rocketmq.Filter, queues ...rocketmq.Queue) error 
 	}
 	if p.mode == undecided {
 		p.start(assigning)
-		p.spawn("StallWatchService", func() { p.member.watchStalls(p.life.ctx) })
+		p.spawn("StallWatchService", func() { p.member.watchStalls(p.core.life.ctx) })
 	}
 	defer p.reconcile()
 	for _, q := range queues {
@@ -124,7 +124,7 @@ func (p *Poller) Unassign(queues ...rocketmq.Queue) error {
 
 // Queues lists the topic's readable queues, by broker and id, for Assign.
 func (p *Poller) Queues(ctx context.Context, topic string) ([]rocketmq.Queue, error) {
-	return p.core.readableQueues(ctx, topic)
+	return p.core.reader.Queues(ctx, topic)
 }
 
 // Assignment lists the queues that the poller reads just now, in order.
@@ -134,7 +134,7 @@ func (p *Poller) Assignment() []rocketmq.Queue {
 
 func (p *Poller) allows(mode pollerMode) error {
 	switch {
-	case p.life.closing():
+	case p.core.life.closing():
 		return rocketmq.ErrClosed
 	case p.mode != undecided && p.mode != mode:
 		return errMixedModes
@@ -144,7 +144,7 @@ func (p *Poller) allows(mode pollerMode) error {
 
 func (p *Poller) start(mode pollerMode) {
 	p.mode, p.lastPolled = mode, time.Now()
-	p.spawn("RebalanceService", p.handOverQueues)
+	go p.core.owner.Do("RebalanceService", p.handOverQueues) // Close waits for its turn instead.
 	if !p.core.manualCommit {
 		p.spawn("CommitService", p.commitPeriodically)
 	}
@@ -171,7 +171,7 @@ func (p *Poller) want(sub *subscription, queues []rocketmq.Queue) {
 // reconcile starts and stops readers to match what is wanted. A queue that is
 // wanted again while it is leaving starts afresh once it has gone.
 func (p *Poller) reconcile() {
-	if p.life.closing() {
+	if p.core.life.closing() {
 		return
 	}
 	for name, q := range p.queues {
@@ -204,32 +204,51 @@ func (p *Poller) announce(q *polledQueue) {
 func (p *Poller) handOverQueues() {
 	for {
 		select {
-		case <-p.life.ctx.Done():
+		case <-p.core.life.ctx.Done():
 			return
 		case <-p.handOver:
 		case <-p.graceOver():
 		}
-		lost, gained := p.dueChanges()
-		if len(lost)+len(gained) == 0 {
-			continue
+		if lost, gained := p.dueChanges(); len(lost)+len(gained) > 0 && p.hookTurn.enter(p.core.life.ctx) == nil {
+			p.runHooks(lost, gained)
+			p.hookTurn.leave()
 		}
-		p.callHook(p.life.ctx, p.core.onRevoke, slices.DeleteFunc(slices.Clone(lost), func(q *polledQueue) bool { return !q.announced }))
-		p.mu.Lock()
-		for _, q := range lost {
-			q.announced, q.revoked = false, true
-			p.spawn("CommitService", func() { p.release(q) })
-		}
-		p.mu.Unlock()
-
-		p.callHook(p.life.ctx, p.core.onAssign, gained)
-		p.mu.Lock()
-		for _, q := range gained {
-			p.announce(q)
-		}
-		p.hooksDue = false
-		p.mu.Unlock()
-		p.pollable.Raise()
 	}
+}
+
+func (p *Poller) runHooks(lost, gained []*polledQueue) {
+	life := &p.core.life
+	p.mu.Lock()
+	if life.closing() {
+		p.mu.Unlock()
+		return
+	}
+	known := slices.DeleteFunc(slices.Clone(lost), func(q *polledQueue) bool { return !q.announced })
+	for _, q := range lost {
+		q.announced = false
+	}
+	p.hookBegan = time.Now()
+	p.mu.Unlock()
+
+	p.callHook(life.ctx, p.core.onRevoke, known)
+	p.mu.Lock()
+	for _, q := range lost {
+		q.revoked = true
+		p.spawn("CommitService", func() { p.release(q) })
+	}
+	p.mu.Unlock()
+	if life.closing() {
+		return
+	}
+
+	p.callHook(life.ctx, p.core.onAssign, gained)
+	p.mu.Lock()
+	for _, q := range gained {
+		p.announce(q)
+	}
+	p.hooksDue, p.hookBegan = false, time.Time{}
+	p.mu.Unlock()
+	p.pollable.Raise()
 }
 
 // graceOver fires when gained queues should stop waiting for slower ones. It is nil if none waits.
@@ -270,15 +289,15 @@ func (p *Poller) dueChanges() (lost, gained []*polledQueue) {
 func (p *Poller) callHook(ctx context.Context, hook func(context.Context, []rocketmq.Queue), queues []*polledQueue) {
 	if hook != nil && len(queues) > 0 && p.mode == subscribing {
 		defer p.core.survive("a poller's hook")
-		hook(ctx, namesOf(queues))
+		hook(p.core.life.forHook(ctx), namesOf(queues))
 	}
 }
 
 // release makes a revoked queue's last commit and forgets it.
 func (p *Poller) release(q *polledQueue) {
 	if !p.core.manualCommit {
-		err := p.commit(p.life.ctx, func() []offsetCommit { return q.dueCommit(q.finished()) })
-		if p.life.closing() {
+		err := p.commit(p.core.life.ctx, func() []offsetCommit { return q.dueCommit(q.finished()) })
+		if p.core.life.closing() {
 			return // Close commits it.
 		}
 		p.reportCommit(err)

@@ -26,7 +26,7 @@ type offsetCommit struct {
 // last revoke hook, it leaves out the messages of a Poll that was not followed by another.
 func (p *Poller) Commit(ctx context.Context) error {
 	p.mu.Lock()
-	if !p.life.closing() {
+	if !p.core.life.closing() {
 		p.finishHeld()
 	}
 	p.mu.Unlock()
@@ -82,9 +82,9 @@ func (p *Poller) commitFinished(ctx context.Context) error {
 
 func (p *Poller) commitPeriodically() {
 	failing := false
-	for instance.Sleep(p.life.ctx, p.core.commitInterval) == nil {
-		err := p.commitFinished(p.life.ctx)
-		if !failing && !p.life.closing() {
+	for instance.Sleep(p.core.life.ctx, p.core.commitInterval) == nil {
+		err := p.commitFinished(p.core.life.ctx)
+		if !failing && !p.core.life.closing() {
 			p.reportCommit(err)
 		}
 		failing = err != nil
@@ -188,8 +188,8 @@ func (p *Poller) save(ctx context.Context, commits []offsetCommit) error {
 // the broker relies on the consumer for that.
 func (q *polledQueue) commitReset(offset int64) {
 	p := q.poller
-	err := p.commit(p.life.ctx, func() []offsetCommit { return []offsetCommit{{queue: q, offset: offset, yieldAbove: noOffset}} })
-	if !p.life.closing() {
+	err := p.commit(p.core.life.ctx, func() []offsetCommit { return []offsetCommit{{queue: q, offset: offset, yieldAbove: noOffset}} })
+	if !p.core.life.closing() {
 		p.reportCommit(err)
 	}
 }

@@ -29,6 +29,7 @@ type polledQueue struct {
 	bytes     int
 	heldFrom  int64
 	committed int64
+	sought    int64 // where Seek went, until a pull has been answered
 	peak      int64 // the most that this poller has found in the store or written there
 	absent    bool  // a request failed, so the group may have given the queue to another member meanwhile
 	// interrupt ends the current request, whose answer then no longer counts.
@@ -54,9 +55,9 @@ type polledQueue struct {
 func (p *Poller) newQueue(name rocketmq.Queue, sub *subscription) *polledQueue {
 	q := &polledQueue{
 		poller: p, name: name, sub: sub, wake: instance.NewSignal(), interrupt: func() {},
-		next: noOffset, heldFrom: noOffset, committed: noOffset, since: time.Now(),
+		next: noOffset, heldFrom: noOffset, committed: noOffset, sought: noOffset, since: time.Now(),
 	}
-	q.ctx, q.stop = context.WithCancel(p.life.ctx)
+	q.ctx, q.stop = context.WithCancel(p.core.life.ctx)
 	return q
 }
 

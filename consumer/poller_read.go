@@ -47,7 +47,7 @@ func (q *polledQueue) request() fetch.Request {
 	c, room := q.poller.core, min(q.byteShare()-q.bytes, maxPullBytes)
 	req := fetch.Request{Queue: q.name, Filter: q.sub.filter, SubVersion: q.sub.version, Offset: q.next, Max: 1, MaxBytes: room}
 	if q.meanSize > 0 {
-		// 4.9 ignores a limit in bytes, and no broker knows a body's inflated size.
+		// Apache ignores a limit in bytes, and no broker knows a body's inflated size.
 		req.Max = max(min(c.pullBatch, c.bufferMessages-len(q.buffer), room/q.meanSize), 1)
 	}
 	if q.err == nil { // Without a hold, the pull that finds the broker back says so at once.
@@ -59,12 +59,12 @@ func (q *polledQueue) request() fetch.Request {
 func (q *polledQueue) findStart(ctx context.Context) bool {
 	p := q.poller
 	defer p.handOver.Raise()
-	start, err := p.core.findStart(ctx, q.name, p.mode == subscribing && q.sub.appearedLater(q.name))
+	start, err := p.core.findStart(ctx, q.sub, q.name)
 	return q.conclude(ctx, err, func() {
-		if q.next, q.maxOffset = start.offset, start.offset; !start.unsaved {
-			q.committed = start.offset
+		if q.next, q.maxOffset = start.Offset, start.Offset; start.Stored {
+			q.committed = start.Offset
 		}
-		q.peak = max(q.peak, start.offset)
+		q.peak = max(q.peak, start.Offset)
 	})
 }
 
@@ -83,11 +83,14 @@ func (q *polledQueue) rest(ctx context.Context) {
 
 func (q *polledQueue) pull(ctx context.Context, req fetch.Request) (progressed bool) {
 	p, began := q.poller, time.Now()
-	result, err := p.core.reader.Follow(ctx, &q.trail, req)
+	result, err := p.core.follow(ctx, q.sub, &q.trail, req)
+	if err == nil && q.sub.inherited {
+		result.Deliveries, err = p.returnOrphans(ctx, result.Deliveries)
+	}
 	for _, bad := range result.Undecodable {
 		q.setAside(ctx, bad) // before anything can commit past it
 	}
-	if !q.conclude(ctx, err, func() { q.accept(result) }) {
+	if !q.conclude(ctx, err, func() { q.accept(&result) }) {
 		return false
 	}
 	p.core.reportMove(q.name, req.Offset, result)
@@ -99,6 +102,18 @@ func (q *polledQueue) pull(ctx context.Context, req fetch.Request) (progressed b
 		q.commitReset(result.Next)
 	}
 	return result.Status != fetch.NoNew
+}
+
+// returnOrphans hands back the retries of topics that the poller does not subscribe to, and returns the others.
+func (p *Poller) returnOrphans(ctx context.Context, retries []rocketmq.Delivery) (wanted []rocketmq.Delivery, _ error) {
+	for _, d := range retries {
+		if sub := p.member.subscription(d.Topic); sub != nil && !sub.retry {
+			wanted = append(wanted, d)
+		} else if err := p.core.sendBack(ctx, &d, p.core.judge(ctx, errOrphan(&d), &d)); err != nil {
+			return nil, err
+		}
+	}
+	return wanted, nil
 }
 
 // setAside reports a record that cannot be decoded. A member of a group also has the broker keep it as a dead letter.
@@ -143,7 +158,7 @@ func (q *polledQueue) conclude(ctx context.Context, err error, apply func()) (ap
 	return err == nil
 }
 
-func (q *polledQueue) accept(result fetch.Result) {
+func (q *polledQueue) accept(result *fetch.Result) {
 	if q.address != "" && q.address != result.Address {
 		q.committed = noOffset // This server may not have seen the latest commit.
 	}
@@ -161,11 +176,14 @@ func (q *polledQueue) accept(result fetch.Result) {
 	case fetch.Expired:
 		q.expired += result.Next - q.next
 	case fetch.PastEnd:
+		if q.next == q.sought {
+			result.Next = result.Max // The application asked for too much; nothing was lost.
+		}
 		// Other messages will get these offsets, and no commit may pass them unread.
 		q.buffer = slices.DeleteFunc(q.buffer, func(d *rocketmq.Delivery) bool { return d.Offset >= result.Next })
 		q.bytes = bodyBytes(q.buffer)
 	case fetch.Reset:
 		q.buffer, q.bytes, q.heldFrom, q.committed = nil, 0, noOffset, noOffset
 	}
-	q.next, q.suggestedID = result.Next, result.SuggestedID
+	q.next, q.suggestedID, q.sought = result.Next, result.SuggestedID, noOffset
 }

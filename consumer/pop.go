@@ -31,11 +31,9 @@ type PopConsumer struct {
 	runner *runner
 	member *member
 	leases *pop.Client
-	life   lifetime
 	fatal  chan error // why Run cannot go on
 	// unacked counts the handlers' acks that failed while the consumer was stopping.
 	unacked atomic.Int64
-	hookMu  sync.Mutex // one call of the assignment hook at a time
 	// removals counts the topics that Unsubscribe is still stopping.
 	removals sync.WaitGroup
 
@@ -65,7 +63,7 @@ func NewPop(client *rocketmq.Client, group string, options ...PopOption) (*PopCo
 		Group: group, Invisible: c.invisibleTime, Ordered: c.ordered,
 		Go: func(role string, work func()) { go c.owner.Do(role, work) },
 	})
-	if err := p.life.begin(c, p.shutDown); err != nil {
+	if err := p.core.life.begin(c, p.shutDown); err != nil {
 		return nil, err
 	}
 	return p, nil
@@ -102,8 +100,12 @@ func (p *PopConsumer) listen(topic string, filter rocketmq.Filter, l listener) e
 
 // addTopic needs the lock.
 func (p *PopConsumer) addTopic(topic string, filter rocketmq.Filter, l listener) (*popTopic, error) {
-	if p.life.closing() {
+	if p.core.life.closing() {
 		return nil, rocketmq.ErrClosed
+	}
+	if retryTopic := protocol.PopRetryV1.Topic(p.core.wireGroup, p.core.in.Namespace().Wrap(topic)); len(retryTopic) > protocol.MaxRetryTopicLength {
+		return nil, fmt.Errorf("consumer: the names of group %s and topic %s make a retry topic of %d bytes; the limit is %d",
+			p.core.group, topic, len(retryTopic), protocol.MaxRetryTopicLength)
 	}
 	sub, err := p.member.subscribe(topic, filter, l)
 	if err != nil {
@@ -129,7 +131,7 @@ func (p *PopConsumer) join() error {
 // waits for its running handlers as long as ctx and [WithDrainTimeout] allow.
 func (p *PopConsumer) Unsubscribe(ctx context.Context, topic string) error {
 	p.mu.Lock()
-	if p.life.closing() {
+	if p.core.life.closing() {
 		p.mu.Unlock()
 		return rocketmq.ErrClosed
 	}
@@ -157,10 +159,10 @@ func (p *PopConsumer) Run(ctx context.Context) error {
 	var fatal error
 	select {
 	case <-ctx.Done():
-	case <-p.life.ctx.Done():
+	case <-p.core.life.ctx.Done():
 	case fatal = <-p.fatal:
 	}
-	return errors.Join(fatal, p.life.close(context.WithoutCancel(ctx)))
+	return errors.Join(fatal, p.core.life.close(context.WithoutCancel(ctx)))
 }
 
 func (p *PopConsumer) startHandlers(ctx context.Context) error {
@@ -169,7 +171,7 @@ func (p *PopConsumer) startHandlers(ctx context.Context) error {
 	switch {
 	case p.handlerCtx != nil:
 		return ErrAlreadyRun
-	case p.life.closing():
+	case p.core.life.closing():
 		return rocketmq.ErrClosed
 	}
 	if err := p.join(); err != nil {
@@ -188,7 +190,7 @@ func (p *PopConsumer) startHandlers(ctx context.Context) error {
 // WaitReady blocks until Run has fixed the start of every subscribed topic.
 // No message sent afterwards is skipped.
 func (p *PopConsumer) WaitReady(ctx context.Context) error {
-	return p.member.waitUntil(ctx, &p.life, func() bool {
+	return p.member.waitUntil(ctx, func() bool {
 		return !slices.ContainsFunc(p.allTopics(), func(t *popTopic) bool { return !t.ready() })
 	})
 }
@@ -205,7 +207,7 @@ func (p *PopConsumer) Status() Status { return p.member.status() }
 // Close stops the consumer as the end of Run's context does. Messages from
 // Receive that are still unsettled return when their leases run out.
 // Closing the client does the same. Give it a context that has not ended.
-func (p *PopConsumer) Close(ctx context.Context) error { return p.life.close(ctx) }
+func (p *PopConsumer) Close(ctx context.Context) error { return p.core.life.close(ctx) }
 
 func (p *PopConsumer) shutDown(ctx context.Context) error {
 	topics := p.allTopics()
@@ -242,12 +244,21 @@ func (p *PopConsumer) allTopics() []*popTopic {
 
 // assign implements memberDelegate.
 func (p *PopConsumer) assign(_ context.Context, sub *subscription, queues []rocketmq.Queue) {
-	p.mu.Lock()
-	t := p.topics[sub.topic]
-	p.mu.Unlock()
-	if t != nil && t.sub == sub {
-		t.setQueues(queues)
+	for _, t := range p.allTopics() {
+		switch origin := sub.retries.WireOrigin; {
+		case t.sub == sub:
+			t.setQueues(queues)
+		case sub.inherited && (origin == "" || origin == t.sub.wireTopic):
+			t.source.SetBrokers(sub.topic, brokersOf(queues))
+		}
 	}
+}
+
+// topic returns nil for one that is not being popped.
+func (p *PopConsumer) topic(name string) *popTopic {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.topics[name]
 }
 
 // queueStatuses implements memberDelegate.

@@ -26,16 +26,17 @@ func popRetryDelay(attempt int) time.Duration {
 	return delays[min(max(attempt, 1)+1, len(delays)-1)]
 }
 
-// handBack carries out a verdict in the background.
-func (p *PopConsumer) handBack(l *pop.Lease, v verdict, done func(error)) {
-	if !v.dead {
-		if v.delay == defaultDelay {
-			v.delay = popRetryDelay(l.Delivery.Attempt)
-		}
-		l.Nack(min(v.delay, maxInvisibleTime), done)
-		return
-	}
+// handBack deals in the background with a message that failed with cause.
+func (p *PopConsumer) handBack(l *pop.Lease, cause error, done func(error)) {
 	p.leases.Go(func(ctx context.Context) {
+		v := p.core.judge(ctx, cause, l.Delivery)
+		if !v.dead {
+			if v.delay == defaultDelay {
+				v.delay = popRetryDelay(l.Delivery.Attempt)
+			}
+			l.Nack(min(v.delay, maxInvisibleTime), done)
+			return
+		}
 		// The ack comes second: a crash in between repeats the dead letter rather than loses it.
 		err := l.Unsettled()
 		if err == nil {
@@ -55,8 +56,8 @@ type ackFunc func(error)
 func (f ackFunc) Acked(_ *pop.Lease, err error) { f(err) }
 
 // handBackOrReport is handBack for callers that cannot return an error.
-func (p *PopConsumer) handBackOrReport(l *pop.Lease, v verdict) {
-	p.handBack(l, v, func(err error) {
+func (p *PopConsumer) handBackOrReport(l *pop.Lease, cause error) {
+	p.handBack(l, cause, func(err error) {
 		if err != nil && !errors.Is(err, ErrSettled) {
 			p.core.emit(messageEvent(EventHandBackFailed, l.Delivery, err, "the message returns when its lease runs out"))
 		}
@@ -65,22 +66,23 @@ func (p *PopConsumer) handBackOrReport(l *pop.Lease, v verdict) {
 
 // deadLetter stores a copy of d in the dead-letter queue, which Apache never does for a popped message.
 func (p *PopConsumer) deadLetter(ctx context.Context, l *pop.Lease, d *rocketmq.Delivery, v verdict) error {
-	topic := l.Topic()
 	// A send-back would name the pop retry topic as the message's origin.
 	// It remains the way out for a copy that is refused, for its size perhaps.
-	if l.Undecodable == nil && p.sendDeadCopy(ctx, topic, d) == nil {
+	if l.Undecodable == nil && p.sendDeadCopy(ctx, l, d) == nil {
 		p.core.emit(messageEvent(EventDeadLettered, d, v.cause, "sent to the dead-letter queue after attempt %d", d.Attempt))
 		return nil
 	}
-	routed := *d
-	routed.Queue.Topic = topic // The pop retry topic need not be in the routes.
-	return p.core.sendBack(ctx, &routed, v)
+	return p.core.sendBack(ctx, d, v)
 }
 
-// sendDeadCopy stores d as a dead letter that names topic as its origin.
-func (p *PopConsumer) sendDeadCopy(ctx context.Context, topic string, d *rocketmq.Delivery) error {
+// sendDeadCopy stores d as a dead letter that names the topic that it was sent to.
+func (p *PopConsumer) sendDeadCopy(ctx context.Context, l *pop.Lease, d *rocketmq.Delivery) error {
 	c, from := p.core, origin.Of(d)
-	wireTopic := c.in.Namespace().Wrap(topic)
+	wireTopic := c.in.Namespace().Wrap(l.Topic())
+	firstTopic := wireTopic
+	if protocol.IsRetryTopic(wireTopic) {
+		firstTopic = c.in.Namespace().Wrap(d.Topic)
+	}
 	addr, err := c.in.Master(ctx, wireTopic, d.Queue.Broker)
 	if err != nil {
 		return err
@@ -93,5 +95,5 @@ func (p *PopConsumer) sendDeadCopy(ctx context.Context, topic string, d *rocketm
 		return err
 	}
 	stored.ReconsumeTimes = int32(d.Attempt - 1) // An ordered pop's attempts are not in the record.
-	return c.sendCopy(ctx, addr, &stored, &protocol.SendBackRequest{DelayLevel: levelDeadLetter, OriginTopic: wireTopic, OriginMessageID: d.ID})
+	return c.sendCopy(ctx, addr, &stored, &protocol.SendBackRequest{DelayLevel: levelDeadLetter, OriginTopic: firstTopic, OriginMessageID: d.ID})
 }

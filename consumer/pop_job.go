@@ -102,8 +102,29 @@ func (j *popJob) run(w *workpool.Worker) {
 	if j.ctx.Err() != nil {
 		j.withdraw()
 	} else if j.claimed.CompareAndSwap(false, true) {
-		j.setState(popJobState{state: StateBlocked, since: time.Now(), worker: w.Name()})
-		j.listener.consumer.runner.invoke(j.ctx, w, &j.call, j.listener.sub, deliveriesOf(j.leases), j)
+		call := &j.call
+		if j.state == StateRetrying {
+			call = new(handlerCall) // A call is used once.
+		} else {
+			j.setState(popJobState{state: StateBlocked, since: time.Now(), worker: w.Name()})
+		}
+		j.listener.consumer.runner.invoke(j.ctx, w, call, j.listener.sub, deliveriesOf(j.leases), j)
+	}
+}
+
+// runAgain keeps the leases of a call that did not reach the handler, since handing them back would cost an attempt.
+func (j *popJob) runAgain(cause error) {
+	l := j.listener
+	l.jobsMu.Lock()
+	if j.err = cause; j.state != StateRetrying {
+		j.state, j.since = StateRetrying, time.Now()
+	}
+	l.jobsMu.Unlock()
+	j.claimed.Store(false)
+	if l.taking.Err() != nil {
+		j.withdraw()
+	} else {
+		l.consumer.runner.pool.Go(j.run)
 	}
 }
 
@@ -114,11 +135,15 @@ func (j *popJob) settle(err error) {
 		return
 	}
 	p := j.listener.consumer
+	if untried(err) {
+		j.runAgain(err)
+		return
+	}
 	for _, lease := range j.release(len(j.leases)) {
 		if err == nil {
 			lease.Ack(j.listener.popTopic)
 		} else {
-			p.handBackOrReport(lease, p.core.judge(err, lease.Delivery.Attempt))
+			p.handBackOrReport(lease, err)
 		}
 	}
 	j.end()

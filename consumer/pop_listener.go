@@ -71,7 +71,7 @@ func startPopListener(handlerCtx context.Context, t *popTopic) *popListener {
 		freed: instance.NewSignal(), jobs: make(map[*popJob]struct{}), queues: make(map[rocketmq.Queue]*popQueue),
 	}
 	l.handlers, l.cancelHandlers = context.WithCancelCause(handlerCtx)
-	l.taking, l.stopTaking = context.WithCancel(t.consumer.life.ctx)
+	l.taking, l.stopTaking = context.WithCancel(t.consumer.core.life.ctx)
 	owner := t.consumer.core.owner
 	go owner.Do("PopMessageService", l.dispatch)
 	l.renewer.Go(func() { owner.Do("PopRenewService", l.renewLeases) })
@@ -227,7 +227,7 @@ func (l *popListener) describe(s *QueueStatus) {
 	l.jobsMu.Lock()
 	s.LastHandled = l.lastHandled
 	for job := range l.jobs {
-		if len(job.leases) == 0 || job.leases[0].Broker() != s.Queue.Broker {
+		if len(job.leases) == 0 || job.leases[0].Broker() != s.Queue.Broker || job.leases[0].Topic() != s.Queue.Topic {
 			continue
 		}
 		s.Buffered += len(job.leases)

@@ -97,12 +97,14 @@ func (j *popJob) awaitTurn(open context.Context, turn chan<- struct{}) bool {
 // finishInOrder retries in place until the messages are handled or dead-lettered.
 func (j *popJob) finishInOrder(open context.Context, leases []*pop.Lease) bool {
 	c, deliveries, began := j.listener.consumer.core, deliveriesOf(leases), time.Now()
+	var last error
 	for {
-		called, err := j.callInOrder(open, deliveries, began)
+		called, err := j.callInOrder(open, deliveries, began, last)
 		if !called || err == nil || j.ctx.Err() != nil {
 			return called && err == nil
 		}
-		v := c.judge(err, deliveries[0].Attempt)
+		last = err
+		v := c.judge(j.ctx, err, deliveries[0])
 		if v.dead {
 			return j.deadLetterInOrder(open, leases, deliveries, v)
 		}
@@ -116,16 +118,18 @@ func (j *popJob) finishInOrder(open context.Context, leases []*pop.Lease) bool {
 		again := make([]*rocketmq.Delivery, len(deliveries))
 		for i, d := range deliveries {
 			next := *d // The handler may have kept d.
-			next.Attempt++
+			if !v.untried {
+				next.Attempt++
+			}
 			again[i] = &next
 		}
 		deliveries = again
 	}
 }
 
-func (j *popJob) callInOrder(open context.Context, deliveries []*rocketmq.Delivery, since time.Time) (called bool, err error) {
+func (j *popJob) callInOrder(open context.Context, deliveries []*rocketmq.Delivery, since time.Time, last error) (called bool, err error) {
 	r := j.listener.consumer.runner
-	j.setState(popJobState{state: StateWaitingForWorker, since: since})
+	j.setState(popJobState{state: StateWaitingForWorker, since: since, err: last})
 	if open.Err() != nil || j.listener.taking.Err() != nil || r.admit(open, len(deliveries)) != nil {
 		return false, nil
 	}
@@ -133,7 +137,7 @@ func (j *popJob) callInOrder(open context.Context, deliveries []*rocketmq.Delive
 	outcome := make(chan error, 1)
 	r.pool.Go(func(w *workpool.Worker) {
 		if j.stillLeased() && claimed.CompareAndSwap(false, true) {
-			j.setState(popJobState{state: StateBlocked, since: since, worker: w.Name()})
+			j.setState(popJobState{state: StateBlocked, since: since, worker: w.Name(), err: last})
 			r.invoke(j.ctx, w, new(handlerCall), j.listener.sub, deliveries, settleFunc(func(err error) { outcome <- err }))
 		}
 	})

@@ -85,7 +85,7 @@ func (p *PopConsumer) receiving(topic string, filter rocketmq.Filter) (*popTopic
 	defer p.mu.Unlock()
 	t := p.topics[topic]
 	switch {
-	case p.life.closing():
+	case p.core.life.closing():
 		return nil, rocketmq.ErrClosed
 	case t == nil:
 		if err := p.join(); err != nil {
@@ -156,7 +156,7 @@ func (p *PopConsumer) Nack(ctx context.Context, d *rocketmq.Delivery, delay time
 		return err
 	}
 	return p.settle(ctx, "hand back", d, func(l *pop.Lease, done func(error)) {
-		p.handBack(l, verdict{delay: delay, dead: d.Attempt > p.core.retryLimit()}, done)
+		p.handBack(l, RetryAfter(delay, nil), done)
 	})
 }
 
@@ -164,7 +164,7 @@ func (p *PopConsumer) Nack(ctx context.Context, d *rocketmq.Delivery, delay time
 // acknowledges it. The cause is reported in [EventDeadLettered] and may be nil.
 func (p *PopConsumer) DeadLetter(ctx context.Context, d *rocketmq.Delivery, cause error) error {
 	return p.settle(ctx, "dead-letter", d, func(l *pop.Lease, done func(error)) {
-		p.handBack(l, verdict{dead: true, cause: cause}, done)
+		p.handBack(l, DeadLetter(cause), done)
 	})
 }
 

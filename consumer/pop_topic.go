@@ -14,6 +14,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/fetch"
 	"github.com/rocketmqgo/rocketmq-go/internal/pop"
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/group"
 )
 
 // maxStartsInFlight bounds the queues of one broker whose start is being stored at a time.
@@ -35,26 +36,33 @@ type popTopic struct {
 }
 
 func (t *popTopic) setQueues(queues []rocketmq.Queue) {
+	t.mu.Lock()
+	t.queues = queues
+	t.announce()
+	t.mu.Unlock()
+	t.source.SetBrokers(t.sub.topic, brokersOf(queues))
+}
+
+func brokersOf(queues []rocketmq.Queue) []string {
 	brokers := make([]string, len(queues))
 	for i, q := range queues {
 		brokers[i] = q.Broker
 	}
-	t.mu.Lock()
-	t.queues = queues
-	t.mu.Unlock()
-	t.source.SetBrokers(slices.Compact(brokers))
-	t.announce()
+	return slices.Compact(brokers)
 }
 
-// Prepare stores the start of the broker's queues. Those that need none are popped from their beginning.
-func (t *popTopic) Prepare(ctx context.Context, broker string) error {
+// Prepare applies the start rule to the broker's queues. One that is left without an offset is popped from its oldest message.
+func (t *popTopic) Prepare(ctx context.Context, target pop.Target) error {
+	if target.Topic != t.sub.topic {
+		return nil
+	}
 	t.mu.Lock()
 	queues := t.queues
 	t.mu.Unlock()
 	var starts errgroup.Group
 	starts.SetLimit(maxStartsInFlight)
 	for _, q := range queues {
-		if q.Broker == broker && !t.sub.appearedLater(q) {
+		if q.Broker == target.Broker {
 			starts.Go(func() error { return t.prepareQueue(ctx, q) })
 		}
 	}
@@ -62,8 +70,8 @@ func (t *popTopic) Prepare(ctx context.Context, broker string) error {
 		return err
 	}
 	t.mu.Lock()
-	t.prepared[broker] = true
-	t.mu.Unlock()
+	defer t.mu.Unlock()
+	t.prepared[target.Broker] = true
 	t.announce()
 	return nil
 }
@@ -71,19 +79,13 @@ func (t *popTopic) Prepare(ctx context.Context, broker string) error {
 // prepareQueue also reports what expired while the group was away, which a pop skips without saying so.
 func (t *popTopic) prepareQueue(ctx context.Context, q rocketmq.Queue) error {
 	c := t.consumer.core
-	offset, found, err := c.offsetStore.Load(ctx, c.group, q)
-	if err != nil {
-		return err
-	}
-	if !found {
-		if !c.start.first { // Storing that start could only undo another member's pops.
-			_, err = c.findStart(ctx, q, false)
-		}
+	position, err := t.sub.starter.Find(ctx, q)
+	if err != nil || !position.Stored { // Storing the oldest offset could only undo another member's pops.
 		return err
 	}
 	first, err := c.reader.MinOffset(ctx, q)
-	if err == nil && offset < first {
-		c.reportMove(q, offset, fetch.Result{Status: fetch.Expired, Next: first})
+	if err == nil && position.Offset < first {
+		c.reportMove(q, position.Offset, fetch.Result{Status: fetch.Expired, Next: first})
 	}
 	return err
 }
@@ -98,53 +100,73 @@ func (t *popTopic) readyLocked() bool {
 	return len(t.queues) > 0 && !slices.ContainsFunc(t.queues, func(q rocketmq.Queue) bool { return !t.prepared[q.Broker] })
 }
 
-// announce calls the assignment hook if the queues have changed and all have their start.
+// announce has the assignment hook called if the queues have changed and all have their start. It needs the lock.
 func (t *popTopic) announce() {
-	p := t.consumer
-	if p.core.onAssignment == nil {
-		return
-	}
-	p.hookMu.Lock()
-	defer p.hookMu.Unlock()
-	t.mu.Lock()
-	queues := t.queues
-	due := t.readyLocked() && !slices.Equal(queues, t.announced)
-	if due {
-		t.announced = queues
-	}
-	t.mu.Unlock()
-	if due {
-		defer p.core.survive("the assignment hook")
-		p.core.onAssignment(Assignment{Topic: t.sub.topic, Queues: slices.Clone(queues)})
+	if t.readyLocked() && !slices.Equal(t.queues, t.announced) {
+		t.announced = t.queues
+		t.consumer.member.assignments.post(t.sub, t.queues)
 	}
 }
 
-// Sift settles the messages that the application should not get.
+// Sift settles the messages that the application should not get, and passes on retries of the consumer's other topics.
 func (t *popTopic) Sift(began time.Time, leases []*pop.Lease) []*pop.Lease {
 	p := t.consumer
 	t.sub.stats.addPull(began, len(leases))
 	var previous *pop.Lease
 	return slices.DeleteFunc(leases, func(l *pop.Lease) bool {
-		d := l.Delivery
-		// An ordered pop also counts attempts for messages that merely waited
-		// behind another. A handler's retries are counted as it makes them.
-		counted := !p.core.ordered || t.sub.size == 0 && (previous == nil || !pop.SameRun(previous, l))
-		// A dead letter arrives with the attempts of the group that gave up on it.
-		counted = counted && !protocol.IsDeadLetterTopic(t.sub.wireTopic)
+		d, leads := l.Delivery, previous == nil || !pop.SameRun(previous, l)
 		previous = l
-		switch {
-		case l.Undecodable != nil:
+		if l.Undecodable != nil {
 			p.core.reportUndecodable(d.Queue, d.Offset, l.Undecodable)
-			p.handBackOrReport(l, verdict{dead: true, cause: l.Undecodable})
-		case !t.sub.filter.MatchesTag(d.Tag):
-			l.Ack(t) // Brokers compare only the hashes of tags.
-		case counted && d.Attempt-1 > p.core.retryLimit():
-			p.handBackOrReport(l, verdict{dead: true, cause: errRetriesUsedUp})
+			p.handBackOrReport(l, DeadLetter(l.Undecodable))
+			return true
+		}
+		owner, wanted := t.ownerOf(l)
+		switch {
+		case !wanted:
+			l.Ack(t)
+		case owner == nil && p.core.ordered: // Its retries would hold up those of the other topics.
+			p.handBackOrReport(l, DeadLetter(errOrphan(d)))
+		case owner == nil:
+			p.handBackOrReport(l, errOrphan(d))
+		case owner.usedUp(d, leads):
+			p.handBackOrReport(l, DeadLetter(errRetriesUsedUp))
+		case owner != t:
+			owner.source.Adopt(l)
 		default:
 			return false
 		}
 		return true
 	})
+}
+
+// ownerOf returns the topic that a message is for, which is nil if that is not subscribed.
+// A message is not wanted if it is another group's, or passed the filter only by the hash of its tag.
+func (t *popTopic) ownerOf(l *pop.Lease) (owner *popTopic, wanted bool) {
+	p, d := t.consumer, l.Delivery
+	if l.Topic() == t.sub.topic {
+		retries := group.RetryTopic{WireGroup: p.core.wireGroup, WireOrigin: t.sub.wireTopic, Source: l.Source()}
+		return t, t.sub.filter.MatchesTag(d.Tag) && (l.Source() == protocol.PopOriginal || retries.Owns(d))
+	}
+	retries := p.member.subscription(l.Topic()).retries // An inherited topic is never unsubscribed.
+	p.core.nameOrigin(retries, d)
+	return p.topic(d.Topic), retries.Owns(d)
+}
+
+// usedUp reports whether a message has had all of its attempts. leads says that it is the first of its queue in the pop.
+func (t *popTopic) usedUp(d *rocketmq.Delivery, leads bool) bool {
+	c := t.consumer.core
+	switch {
+	case d.Attempt == 1:
+	case c.ordered && (t.sub.size > 0 || !leads):
+		// An ordered pop also counts attempts for messages that merely waited behind another.
+		// A handler's retries are counted as it makes them.
+	case protocol.IsDeadLetterTopic(t.sub.wireTopic):
+		// A dead letter arrives with the attempts of the group that gave up on it.
+	default:
+		return d.Attempt-1 > c.retryLimit(c.life.ctx, d) && !c.life.closing()
+	}
+	return false
 }
 
 // Acked implements [pop.AckListener] for acks that nobody waits for.
@@ -153,21 +175,21 @@ func (t *popTopic) Acked(l *pop.Lease, err error) {
 		return
 	}
 	p := t.consumer
-	if p.life.closing() {
+	if p.core.life.closing() {
 		p.unacked.Inc()
 	}
 	p.core.emit(messageEvent(EventAckFailed, l.Delivery, err, "the message will be delivered again"))
 }
 
 // Health raises one event per outage.
-func (t *popTopic) Health(broker string, err error) {
+func (t *popTopic) Health(target pop.Target, err error) {
 	if err != nil {
-		t.consumer.core.emit(rocketmq.Event{Kind: EventPullFailed, Queue: t.allQueuesOf(broker), Err: err, Detail: "cannot pop from the broker; trying again"})
+		t.consumer.core.emit(rocketmq.Event{Kind: EventPullFailed, Queue: allQueuesOf(target), Err: err, Detail: "cannot pop from the broker; trying again"})
 	}
 }
 
-func (t *popTopic) allQueuesOf(broker string) rocketmq.Queue {
-	return rocketmq.Queue{Topic: t.sub.topic, Broker: broker, ID: int(protocol.AllQueues)}
+func allQueuesOf(target pop.Target) rocketmq.Queue {
+	return rocketmq.Queue{Topic: target.Topic, Broker: target.Broker, ID: int(protocol.AllQueues)}
 }
 
 func (t *popTopic) currentListener() *popListener {
@@ -194,7 +216,7 @@ func (t *popTopic) statuses() []QueueStatus {
 	for i, b := range brokers {
 		s := &statuses[i]
 		*s = QueueStatus{
-			Queue: t.allQueuesOf(b.Name), State: StateRunning, Since: b.Since,
+			Queue: allQueuesOf(b.Target), State: StateRunning, Since: b.Since,
 			Offset: noOffset, Committed: noOffset, MaxOffset: noOffset, LastPull: b.LastPop,
 			Lag: b.Remaining + int64(b.Held), Buffered: b.Held, BufferedBytes: b.HeldBytes,
 		}

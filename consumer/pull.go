@@ -3,13 +3,11 @@ package consumer
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"strconv"
 	"sync"
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/convert"
 	"github.com/rocketmqgo/rocketmq-go/internal/fetch"
 	"github.com/rocketmqgo/rocketmq-go/internal/instance"
 )
@@ -36,7 +34,8 @@ const (
 	// PullNoNewMessage means that there is nothing at the offset yet.
 	PullNoNewMessage
 	// PullIllegalOffset means that the offset lies outside the queue, or that an
-	// operator has reset the group's offset.
+	// operator has reset the group's offset. After an offset outside the queue,
+	// the next is that of the oldest message.
 	PullIllegalOffset
 )
 
@@ -75,7 +74,6 @@ type PullResult struct {
 // share of the queues from the members. It is safe for concurrent use.
 type PullConsumer struct {
 	core       *core
-	life       lifetime
 	offsets    OffsetTable
 	unsaved    OffsetTable
 	committing turnstile
@@ -93,7 +91,7 @@ func NewPull(client *rocketmq.Client, group string, options ...PullOption) (*Pul
 		return nil, err
 	}
 	p := &PullConsumer{core: c, committing: newTurnstile(), suggested: make(map[rocketmq.Queue]int64)}
-	if err := p.life.begin(c, p.commit); err != nil {
+	if err := p.core.life.begin(c, p.commit); err != nil {
 		return nil, err
 	}
 	return p, nil
@@ -101,18 +99,10 @@ func NewPull(client *rocketmq.Client, group string, options ...PullOption) (*Pul
 
 // Queues lists the topic's readable queues, by broker and id.
 func (p *PullConsumer) Queues(ctx context.Context, topic string) ([]rocketmq.Queue, error) {
-	if p.life.closing() {
+	if p.core.life.closing() {
 		return nil, rocketmq.ErrClosed
 	}
-	return p.core.readableQueues(ctx, topic)
-}
-
-func (c *core) readableQueues(ctx context.Context, topic string) ([]rocketmq.Queue, error) {
-	route, err := c.in.RefreshRoute(ctx, c.in.Namespace().Wrap(topic))
-	if err != nil {
-		return nil, fmt.Errorf("list the queues of %s: %w", topic, err)
-	}
-	return convert.Queues(c.in.Namespace(), route.Readable), nil
+	return p.core.reader.Queues(ctx, topic)
 }
 
 // Pull reads up to limit messages from offset on, and does not wait for new ones.
@@ -137,14 +127,14 @@ func (p *PullConsumer) pull(ctx context.Context, req fetch.Request, blocking boo
 	watch := p.core.beginReceive(ctx)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(p.life.ctx, cancel)()
+	defer context.AfterFunc(p.core.life.ctx, cancel)()
 
 	result, err := p.pullOnce(ctx, req)
 	if err == nil && result.Status == fetch.NoNew && (blocking || read.limited) {
 		result, err = p.awaitMessage(ctx, req, read, result)
 	}
 	switch {
-	case err != nil && p.life.closing():
+	case err != nil && p.core.life.closing():
 		return PullResult{}, rocketmq.ErrClosed
 	case err != nil:
 		return PullResult{}, err
@@ -208,7 +198,7 @@ func (p *PullConsumer) publicResult(req fetch.Request, r fetch.Result) PullResul
 }
 
 func (p *PullConsumer) usable(q rocketmq.Queue) error {
-	if p.life.closing() {
+	if p.core.life.closing() {
 		return rocketmq.ErrClosed
 	}
 	return checkQueue(q)
@@ -216,4 +206,4 @@ func (p *PullConsumer) usable(q rocketmq.Queue) error {
 
 // Close commits the offsets that were updated and not yet committed, and ends
 // blocking pulls. Closing the client does the same.
-func (p *PullConsumer) Close(ctx context.Context) error { return p.life.close(ctx) }
+func (p *PullConsumer) Close(ctx context.Context) error { return p.core.life.close(ctx) }

@@ -3,26 +3,40 @@ package consumer
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/fetch"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/group"
 )
 
-// findStart returns where the group goes on in q, and reports a start that was in doubt.
-func (c *core) findStart(ctx context.Context, q rocketmq.Queue, appearedLater bool) (startPosition, error) {
-	found, err := starter{c.reader, c.offsetStore, c.group, c.start}.resolve(ctx, q, appearedLater)
-	if found.unsaved && c.broadcast {
-		err = nil // No other member depends on the store, and the next commit reports its failure.
+// follow is the pull of a consumer that goes through a queue of a subscription.
+func (c *core) follow(ctx context.Context, sub *subscription, trail *fetch.Trail, req fetch.Request) (fetch.Result, error) {
+	// Apache's brokers do not check this for a pull that carries its filter.
+	if c.broadcast && !c.settingsOn(ctx, req.Queue, broadcastChecks*c.rebalanceInterval).BroadcastEnabled &&
+		!c.settingsOn(ctx, req.Queue, settingsAge).BroadcastEnabled {
+		return fetch.Result{}, fmt.Errorf("%w: the settings of group %s on %s deny broadcasting", rocketmq.ErrPermissionDenied, c.group, req.Queue.Broker)
 	}
-	if err == nil && found.doubt != "" {
-		c.emit(rocketmq.Event{Kind: EventStartUncertain, Queue: q, Offset: found.offset, Detail: found.doubt})
+	result, err := c.reader.Follow(ctx, trail, req)
+	if sub.retry {
+		result.Deliveries = slices.DeleteFunc(result.Deliveries, func(d rocketmq.Delivery) bool { return !sub.retries.Owns(&d) })
+		for i := range result.Deliveries {
+			c.nameOrigin(sub.retries, &result.Deliveries[i])
+		}
 	}
-	return found, err
+	return result, err
+}
+
+// nameOrigin gives a pop's retry the topic that it came from, which its record lacks.
+func (c *core) nameOrigin(retries group.RetryTopic, d *rocketmq.Delivery) {
+	if retries.WireOrigin != "" {
+		d.Topic = c.in.Namespace().Unwrap(retries.WireOrigin)
+	}
 }
 
 // reportMove raises the event, if any, that a pull from the given offset calls for.
 func (c *core) reportMove(q rocketmq.Queue, from int64, result fetch.Result) {
-	e := rocketmq.Event{Kind: EventOffsetMoved, Queue: q, Offset: result.Next, Address: result.Address}
+	e := rocketmq.Event{Kind: EventOffsetMoved, Queue: q, Offset: result.Next, Count: max(result.Next-from, 0), Address: result.Address}
 	switch result.Status {
 	case fetch.Expired:
 		e.Kind, e.Offset, e.Count = EventExpired, from, result.Next-from
@@ -40,7 +54,7 @@ func (c *core) reportMove(q rocketmq.Queue, from int64, result fetch.Result) {
 // overtaken is the event for a stored offset that was found ahead of its reader.
 func overtaken(q rocketmq.Queue, from, to int64) rocketmq.Event {
 	return rocketmq.Event{
-		Kind: EventOffsetMoved, Queue: q, Offset: to,
+		Kind: EventOffsetMoved, Queue: q, Offset: to, Count: to - from,
 		Detail: fmt.Sprintf("the group's offset was moved on from %d to %d by another member or an operator", from, to),
 	}
 }

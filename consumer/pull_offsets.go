@@ -54,7 +54,7 @@ func (p *PullConsumer) UpdateOffset(q rocketmq.Queue, offset int64) error {
 // Commit stores the offsets updated since the last commit, and waits for the
 // store's answer. After an error, the next Commit tries them again.
 func (p *PullConsumer) Commit(ctx context.Context) error {
-	if p.life.closing() {
+	if p.core.life.closing() {
 		return rocketmq.ErrClosed
 	}
 	return p.commit(ctx)

@@ -4,10 +4,8 @@ import (
 	"context"
 	"fmt"
 	"sync"
-	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
 )
 
@@ -18,9 +16,8 @@ type PushConsumer struct {
 	member *member
 	queues *ownedQueues
 
-	mu         sync.Mutex
-	halt       func(context.Context) error // ends Run; nil until that is called
-	closedIdle bool                        // Close came before Run
+	mu    sync.Mutex
+	abort context.CancelCauseFunc // ends the handlers' contexts; nil until Run
 }
 
 var _ Subscriber = (*PushConsumer)(nil)
@@ -35,6 +32,9 @@ func NewPush(client *rocketmq.Client, group string, options ...PushOption) (*Pus
 	p.queues = newOwnedQueues(p.runner)
 	p.member = newMember(core, protocol.ConsumeTypePush, p.runner, p.queues)
 	p.queues.member = p.member
+	if err := core.life.begin(core, p.shutDown); err != nil {
+		return nil, err
+	}
 	if !core.broadcast {
 		if _, err := p.member.subscribe(protocol.RetryTopic(group), rocketmq.All(), listener{}); err != nil {
 			return nil, err
@@ -114,7 +114,10 @@ func (p *PushConsumer) Status() Status { return p.member.status() }
 // WaitReady blocks until this member has its share of every subscribed topic
 // and a position in each of those queues. No message sent afterwards is
 // skipped. It fails with [rocketmq.ErrClosed] if the consumer stops first.
-func (p *PushConsumer) WaitReady(ctx context.Context) error { return p.queues.waitReady(ctx) }
+// If ctx ends first, the error says what holds it up.
+func (p *PushConsumer) WaitReady(ctx context.Context) error {
+	return p.member.waitUntil(ctx, p.queues.ready)
+}
 
 // Run consumes until ctx ends or the consumer is closed. It then waits for
 // running handlers, commits, unlocks, leaves the group and returns nil, or an
@@ -123,83 +126,50 @@ func (p *PushConsumer) WaitReady(ctx context.Context) error { return p.queues.wa
 // Unreachable servers and missing topics do not end it: it reports them as
 // events and keeps trying. Run may be called once.
 func (p *PushConsumer) Run(ctx context.Context) error {
-	handlers, abort := context.WithCancelCause(p.runner.handlerContext(ctx))
-	defer abort(rocketmq.ErrClosed)
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	halt := func(ctx context.Context) error {
-		stop()
-		select {
-		case <-p.queues.stopped:
-			return p.queues.stopErr
-		case <-ctx.Done():
-			abort(ErrDrainTimeout)
-			return fmt.Errorf("consumer: stop group %s: %w", p.runner.group, ctx.Err())
-		}
-	}
-	if err := p.begin(halt); err != nil {
+	if err := p.start(ctx); err != nil {
 		return err
 	}
-	defer close(p.queues.stopped)
-	forget, err := p.runner.in.OnClose(instance.StageConsumers, halt)
-	if err != nil {
-		return err
-	}
-	defer forget()
-	p.queues.handlers = handlers
-	if err := p.member.join(); err != nil {
-		return err
-	}
-	p.runner.pool.Start()
-	var announcer sync.WaitGroup
-	announcer.Go(func() { p.runner.owner.Do("AssignmentService", func() { p.queues.announce(ctx) }) })
-
-	<-ctx.Done()
-	p.queues.stopErr = p.stop()
-	announcer.Wait()
-	return p.queues.stopErr
+	life := &p.runner.life
+	_ = await(ctx, life.ctx.Done()) // Either end calls for the same.
+	return life.close(context.WithoutCancel(ctx))
 }
 
-func (p *PushConsumer) begin(halt func(context.Context) error) error {
+func (p *PushConsumer) start(ctx context.Context) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch {
-	case p.halt != nil:
+	case p.abort != nil:
 		return ErrAlreadyRun
-	case p.closedIdle:
+	case p.runner.life.closing():
 		return rocketmq.ErrClosed
 	}
-	p.halt = halt
+	p.queues.handlers, p.abort = context.WithCancelCause(p.runner.handlerContext(ctx))
+	if err := p.member.join(); err != nil {
+		p.runner.life.beginShutDown(context.Background())
+		return err
+	}
+	p.runner.pool.Start()
 	return nil
 }
 
 // Close stops the consumer as the end of Run's context does, and waits for
 // that, so a handler must not call it. If ctx ends first, so do the handlers'
-// contexts. Closing the client does the same.
-func (p *PushConsumer) Close(ctx context.Context) error {
-	p.mu.Lock()
-	halt := p.halt
-	if halt == nil && !p.closedIdle {
-		p.closedIdle = true
-		p.member.leave(ctx)
-		close(p.queues.stopped)
-	}
-	p.mu.Unlock()
-	if halt == nil || isClosed(p.queues.stopped) {
-		return nil
-	}
-	return halt(ctx)
-}
+// contexts. Every call returns the outcome of the one shutdown. Closing the client does the same.
+func (p *PushConsumer) Close(ctx context.Context) error { return p.runner.life.close(ctx) }
 
-func (p *PushConsumer) stop() error {
+func (p *PushConsumer) shutDown(ctx context.Context) error {
+	p.mu.Lock()
+	abort := p.abort
+	p.mu.Unlock()
+	if abort != nil {
+		defer abort(rocketmq.ErrClosed)
+		defer context.AfterFunc(ctx, func() { abort(ErrDrainTimeout) })()
+	}
 	p.member.stopRebalancing()
 	err := p.queues.releaseAll()
-	ctx, cancel := context.WithTimeout(context.Background(), p.runner.in.RequestTimeout())
+	leaving, cancel := context.WithTimeout(context.Background(), p.runner.in.RequestTimeout())
 	defer cancel()
-	p.member.leave(ctx)
-	select {
-	case <-p.runner.pool.Close():
-	case <-time.After(cancelGrace): // a handler that ignores its context cannot be ended
-	}
+	p.member.leave(leaving)
+	waitFor(p.runner.pool.Close(), cancelGrace) // A handler that ignores its context cannot be ended.
 	return err
 }

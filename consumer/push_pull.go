@@ -24,7 +24,7 @@ type pullState struct {
 	maxOffset   int64
 	answeredAt  time.Time
 	fromReplica bool
-	bounded     bool // the broker keeps to a pull's limit in bytes
+	overshot    bool // a reply has exceeded its limit in bytes, which Apache's brokers ignore
 	meanSize    int  // of recent bodies; 0 until one is seen
 	starved     bool
 	trouble     trouble
@@ -36,7 +36,7 @@ type pullState struct {
 func (s *session) byteRoom() int {
 	part := s.bufferBytes / int(max(s.count.Load(), 1))
 	spare := part / 2 // Messages may turn out larger than the recent ones.
-	if s.pulls.bounded {
+	if !s.pulls.overshot {
 		spare = max(part/8, s.pulls.meanSize)
 	}
 	most := min(part-spare, maxPullBytes)
@@ -56,7 +56,7 @@ func (s *session) pullSize() int {
 	}
 	n = int(min(int64(n), s.offsetSpan-(s.window.End()-s.window.Offset())))
 	if s.pulls.meanSize == 0 {
-		// 4.9 ignores a limit in bytes, and no broker knows a body's inflated size.
+		// Apache ignores a limit in bytes, and no broker knows a body's inflated size.
 		n = min(n, 1)
 	} else {
 		n = min(n, s.byteRoom()/s.pulls.meanSize)
@@ -138,7 +138,7 @@ func (p *puller) failed(err error) {
 
 func (p *puller) pull() error {
 	began := time.Now()
-	got, err := p.reader.Follow(p.active, &p.trail, p.req)
+	got, err := p.follow(p.active, p.sub, &p.trail, p.req)
 	if err != nil {
 		return err
 	}
@@ -200,8 +200,9 @@ func (p *puller) accept(got fetch.Result, began time.Time) {
 	}
 	if bytes := p.window.Add(got.Deliveries, got.Next); n > 0 {
 		p.pulls.meanSize = max(bytes/n, p.pulls.meanSize/2, 1)
+		p.pulls.overshot = p.pulls.overshot || n > 1 && bytes > p.req.MaxBytes
 	}
-	p.pulls.maxOffset, p.pulls.answeredAt, p.pulls.fromReplica, p.pulls.bounded = got.Max, now, got.FromReplica, got.HeedsMaxBytes
+	p.pulls.maxOffset, p.pulls.answeredAt, p.pulls.fromReplica = got.Max, now, got.FromReplica
 	p.offer(n)
 }
 

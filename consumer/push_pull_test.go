@@ -23,13 +23,13 @@ func sessionWithLittleBuffer(t *testing.T, pulls pullState) *session {
 
 func TestAPullThatMayOvershootAsksForHalfOfTheBuffer(t *testing.T) {
 	t.Parallel()
-	require.Equal(t, littleBuffer/2/10, sessionWithLittleBuffer(t, pullState{meanSize: 10}).pullSize())
+	require.Equal(t, littleBuffer/2/10, sessionWithLittleBuffer(t, pullState{meanSize: 10, overshot: true}).pullSize())
 }
 
 func TestAPullTakesMostOfALittleBufferYetASlowMessageDoesNotStopTheNext(t *testing.T) {
 	t.Parallel()
 	for size := littleBuffer / 200; size <= littleBuffer/2; size++ {
-		s := sessionWithLittleBuffer(t, pullState{meanSize: size, bounded: true})
+		s := sessionWithLittleBuffer(t, pullState{meanSize: size})
 		pulled := make([]rocketmq.Delivery, s.pullSize())
 		for i := range pulled {
 			pulled[i].Offset, pulled[i].Body = int64(i), make([]byte, size)

@@ -40,7 +40,7 @@ type ownedQueue struct {
 	owning     context.Context // ends when the queue is to be given up
 	giveUp     context.CancelCauseFunc
 	lock       *queueLock // nil unless the queue needs one
-	positioned atomic.Bool
+	positioned bool       // guarded by ownedQueues.mu
 	expired    atomic.Int64
 	commits    *committer
 	recommit   instance.Signal // the broker may have forgotten the offset, or have a newer one
@@ -121,7 +121,7 @@ func (q *ownedQueue) own(predecessors []*ownedQueue) {
 		// The lock stays while the call runs on, and lapses if that takes too long.
 		select {
 		case <-last.idle:
-		case <-q.stopped:
+		case <-q.life.done:
 			return
 		}
 	}
@@ -137,7 +137,7 @@ func (q *ownedQueue) unlockLater() {
 		case <-time.After(lastBackoff):
 		case <-q.superseded:
 			return
-		case <-q.stopped:
+		case <-q.life.done:
 			return
 		}
 		if q.lock.release() {
@@ -197,15 +197,15 @@ func (q *ownedQueue) findPosition() (int64, error) {
 		_ = q.commits.set(target) // an event reports a failure, and the next commit makes it good
 		return target, nil
 	}
-	start, err := q.findStart(q.owning, q.queue, q.sub.appearedLater(q.queue))
+	start, err := q.findStart(q.owning, q.sub, q.queue)
 	if err != nil {
 		return 0, err
 	}
-	if !start.unsaved {
-		q.commits.found(start.offset)
+	if start.Stored {
+		q.commits.found(start.Offset)
 	}
 	// After a lost lock, this member may know of progress that it could not commit.
-	return max(start.offset, q.reached), nil
+	return max(start.Offset, q.reached), nil
 }
 
 // serve runs s, committing as it goes, and winds it up.
@@ -216,9 +216,7 @@ func (q *ownedQueue) serve(s *session) error {
 		s.end(errOffsetMoved)
 	}
 	q.mu.Unlock()
-	q.positioned.Store(true)
-	q.sub.noteBegun(q.queue)
-	q.changed.Raise()
+	q.notePositioned(q)
 
 	var helpers sync.WaitGroup
 	helpers.Go(s.pullLoop)

@@ -31,15 +31,11 @@ type ownedQueues struct {
 	member   *member
 	handlers context.Context // the parent of every handler's context
 	count    atomic.Int64    // of queues, which share the buffer
-	changed  instance.Signal // a share changed or a queue found its position
-	stopped  chan struct{}   // closed when Run returns
-	stopErr  error
 
-	mu        sync.Mutex
-	wanted    map[rocketmq.Queue]*ownedQueue
-	live      map[*ownedQueue]struct{} // wanted, or still being released
-	shares    map[*subscription]*topicShare
-	announced chan struct{} // closed and replaced after each round of announcements
+	mu     sync.Mutex
+	wanted map[rocketmq.Queue]*ownedQueue
+	live   map[*ownedQueue]struct{} // wanted, or still being released
+	shares map[*subscription]*topicShare
 }
 
 type topicShare struct {
@@ -49,7 +45,7 @@ type topicShare struct {
 
 func newOwnedQueues(r *runner) *ownedQueues {
 	return &ownedQueues{
-		runner: r, changed: instance.NewSignal(), stopped: make(chan struct{}), announced: make(chan struct{}),
+		runner: r,
 		wanted: map[rocketmq.Queue]*ownedQueue{}, live: map[*ownedQueue]struct{}{}, shares: map[*subscription]*topicShare{},
 	}
 }
@@ -77,7 +73,7 @@ func (o *ownedQueues) assign(_ context.Context, sub *subscription, queues []rock
 			o.adopt(sub, queue, holders[queue])
 		}
 	}
-	o.changed.Raise()
+	o.announce(sub)
 }
 
 func (o *ownedQueues) adopt(sub *subscription, queue rocketmq.Queue, predecessors []*ownedQueue) {
@@ -136,7 +132,6 @@ func (o *ownedQueues) remove(ctx context.Context, sub *subscription) error {
 	o.mu.Lock()
 	delete(o.shares, sub)
 	o.mu.Unlock()
-	o.changed.Raise()
 	o.dispatch() // also waits out any worker that is just taking a retried message of sub
 	deadline := time.Now().Add(o.drainTimeout)
 	err := o.releaseWhere(ctx, func(q *ownedQueue) bool { return q.sub == sub })
@@ -200,66 +195,26 @@ func (o *ownedQueues) resetOffset(queue rocketmq.Queue, offset int64) {
 	}
 }
 
-// announce calls the assignment hook for each share whose queues all have their position.
-func (o *ownedQueues) announce(ctx context.Context) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-o.changed:
-		}
-		for sub, share := range o.positionedShares() {
-			if o.onAssignment != nil && !sub.retry {
-				o.callHook(Assignment{Topic: sub.topic, Queues: slices.Clone(share.queues)})
-			}
-			o.mu.Lock()
-			share.announced = true
-			o.mu.Unlock()
-		}
-		o.mu.Lock()
-		close(o.announced)
-		o.announced = make(chan struct{})
-		o.mu.Unlock()
-	}
-}
-
-func (o *ownedQueues) callHook(a Assignment) {
-	defer o.survive("the assignment hook")
-	o.onAssignment(a)
-}
-
-func (o *ownedQueues) positionedShares() map[*subscription]*topicShare {
+func (o *ownedQueues) notePositioned(q *ownedQueue) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	pending := func(queue rocketmq.Queue) bool { return o.wanted[queue] == nil || !o.wanted[queue].positioned.Load() }
-	shares := maps.Clone(o.shares)
-	maps.DeleteFunc(shares, func(_ *subscription, share *topicShare) bool {
-		return share.announced || slices.ContainsFunc(share.queues, pending)
-	})
-	return shares
+	q.positioned = true
+	o.announce(q.sub)
 }
 
-func (o *ownedQueues) waitReady(ctx context.Context) error {
-	for {
-		o.mu.Lock()
-		announced := o.announced
-		waiting := slices.ContainsFunc(o.member.subscriptions(), func(sub *subscription) bool {
-			return !sub.retry && (o.shares[sub] == nil || !o.shares[sub].announced)
-		})
-		o.mu.Unlock()
-		select {
-		case <-o.stopped:
-			return errors.Join(rocketmq.ErrClosed, o.stopErr)
-		default:
-		}
-		if !waiting {
-			return nil
-		}
-		select {
-		case <-announced:
-		case <-o.stopped:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+// announce has the assignment hook called once all queues of the share have their position. It needs the lock.
+func (o *ownedQueues) announce(sub *subscription) {
+	pending := func(queue rocketmq.Queue) bool { return o.wanted[queue] == nil || !o.wanted[queue].positioned }
+	if share := o.shares[sub]; share != nil && !share.announced && !slices.ContainsFunc(share.queues, pending) {
+		share.announced = true
+		o.member.assignments.post(sub, share.queues)
 	}
+}
+
+func (o *ownedQueues) ready() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return !slices.ContainsFunc(o.member.subscriptions(), func(sub *subscription) bool {
+		return !sub.retry && (o.shares[sub] == nil || !o.shares[sub].announced)
+	})
 }

@@ -28,7 +28,7 @@ func (s *session) retry(items []window.Item, cause error) {
 	var again []window.Item
 	var delay time.Duration
 	for _, item := range items {
-		v := s.judge(cause, item.Delivery.Attempt)
+		v := s.judge(s.calls, cause, item.Delivery)
 		if s.dispose(item, v, failedAt) {
 			s.mu.Lock()
 			s.finish(item)
@@ -44,7 +44,9 @@ func (s *session) retry(items []window.Item, cause error) {
 	if due {
 		for i, item := range again {
 			next := *item.Delivery // the handler may have kept the old one
-			next.Attempt++
+			if !untried(cause) {
+				next.Attempt++
+			}
 			again[i].Delivery = &next
 		}
 		s.window.Return(again...)
@@ -81,7 +83,7 @@ func (s *session) dispose(item window.Item, v verdict, failedAt time.Time) bool 
 	case s.broadcast && v.dead:
 		s.emit(messageEvent(EventDropped, item.Delivery, v.cause, "given up after attempt %d; a broadcast has no dead-letter queue", item.Delivery.Attempt))
 		return true
-	case s.broadcast, !v.dead && (s.ordered && !orphan || s.mislabelsRetry(item.Delivery)):
+	case s.broadcast, v.untried, !v.dead && (s.ordered && !orphan || s.mislabelsRetry(item.Delivery)):
 		return false
 	}
 	patience := handBackPatience

@@ -2,7 +2,6 @@ package consumer
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"time"
 
@@ -173,7 +172,7 @@ func (s *session) handleNext(w *workpool.Worker) (handled bool) {
 		deliveries = append(deliveries, item.Delivery)
 	}
 	if sub == nil {
-		c.settle(fmt.Errorf("%w to topic %s, for which a retry has come", ErrNotSubscribed, deliveries[0].Topic))
+		c.settle(errOrphan(deliveries[0]))
 		return true
 	}
 	if sub != s.sub {

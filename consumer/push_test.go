@@ -72,15 +72,19 @@ func TestPushRefusesBadSubscriptionsBeforeAnyPull(t *testing.T) {
 func TestVerdictOnAFailure(t *testing.T) {
 	t.Parallel()
 	s, cause := &core{settings: defaultSettings()}, errors.New("cause")
-	require.Equal(t, verdict{delay: defaultDelay, cause: cause}, s.judge(cause, 16))
-	require.True(t, s.judge(cause, 17).dead, "16 retries make 17 deliveries")
-	require.True(t, s.judge(RetryAfter(time.Second, nil), 17).dead)
-	require.True(t, s.judge(fmt.Errorf("wrapped: %w", DeadLetter(nil)), 1).dead)
+	s.maxRetries = 16
+	judge := func(err error, attempt int) verdict {
+		return s.judge(t.Context(), err, &rocketmq.Delivery{Attempt: attempt})
+	}
+	require.Equal(t, verdict{delay: defaultDelay, cause: cause}, judge(cause, 16))
+	require.True(t, judge(cause, 17).dead, "16 retries make 17 deliveries")
+	require.True(t, judge(RetryAfter(time.Second, nil), 17).dead)
+	require.True(t, judge(fmt.Errorf("wrapped: %w", DeadLetter(nil)), 1).dead)
 	require.ErrorIs(t, RetryAfter(time.Second, cause), cause)
 
-	s.ordered, s.retryDelay = true, func(attempt int) time.Duration { return time.Duration(attempt) }
-	require.Equal(t, verdict{delay: 1000, cause: cause}, s.judge(cause, 1000))
-	require.Equal(t, time.Hour, s.judge(RetryAfter(time.Hour, nil), 1).delay)
+	s.maxRetries, s.ordered, s.retryDelay = retriesNotSet, true, func(attempt int) time.Duration { return time.Duration(attempt) }
+	require.Equal(t, verdict{delay: 1000, cause: cause}, judge(cause, 1000))
+	require.Equal(t, time.Hour, judge(RetryAfter(time.Hour, nil), 1).delay)
 
 	for delay, level := range map[time.Duration]int32{0: 1, time.Second: 1, time.Second + 1: 2, time.Minute: 5, 2 * time.Hour: 18, 99 * time.Hour: 18} {
 		require.Equal(t, level, delayLevel(delay), delay)

@@ -74,6 +74,9 @@ func (m *member) reportRebalance(sub *subscription, err error) {
 	}
 	state := stateOf(err)
 	news := sub.setState(state, err)
+	if sub.inherited {
+		return
+	}
 	if sub.retry {
 		// Its absence is normal until a message has been handed back.
 		due := m.retryRouteDue.Load()
@@ -108,7 +111,10 @@ func (m *member) survey(ctx context.Context, sub *subscription) (Allocation, err
 	a := Allocation{Group: m.group, FullTopic: sub.wireTopic, Member: m.in.ClientID()}
 	route, err := m.refreshRoute(ctx, sub)
 	if errors.Is(err, rocketmq.ErrTopicNotFound) {
-		sub.noteQueues(nil)
+		sub.starter.TopicMissing()
+		if sub.inherited {
+			return a, nil // It has been deleted with its topic or its group.
+		}
 	}
 	if err != nil {
 		// Brokers work on without a NameServer, and so does a group.
@@ -117,7 +123,6 @@ func (m *member) survey(ctx context.Context, sub *subscription) (Allocation, err
 		}
 	}
 	a.Queues = convert.Queues(m.in.Namespace(), route.Readable)
-	sub.noteQueues(a.Queues)
 	if !sub.announced {
 		// Where it fails, the member list or the first pull says why.
 		sub.announced = m.heartbeat(ctx) == nil
@@ -176,13 +181,13 @@ func (m *member) currentMembers(ctx context.Context, sub *subscription, route *i
 // listMembers unites the lists of a few brokers, since one that has just
 // restarted knows only some members. A member that has reconnected can be
 // listed twice, which would leave a share unread, so each id counts once.
-func (m *member) listMembers(ctx context.Context, route *instance.Route) ([]string, error) {
+func (c *core) listMembers(ctx context.Context, route *instance.Route) ([]string, error) {
 	var wg sync.WaitGroup
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	brokers := slices.DeleteFunc(slices.Clone(route.Brokers), func(b instance.Broker) bool {
 		addr, _, _ := route.Reader(b.Name, protocol.MasterID)
-		return m.in.Unreachable(addr)
+		return c.in.Unreachable(addr)
 	})
 	if len(brokers) == 0 {
 		brokers = route.Brokers
@@ -191,12 +196,12 @@ func (m *member) listMembers(ctx context.Context, route *instance.Route) ([]stri
 	if len(brokers) == 0 {
 		return nil, rocketmq.ErrQueueUnavailable
 	}
-	straggling := time.AfterFunc(m.in.RequestTimeout()*2, cancel)
+	straggling := time.AfterFunc(c.in.RequestTimeout()*2, cancel)
 	defer straggling.Stop()
 	lists, errs := make([][]string, len(brokers)), make([]error, len(brokers))
 	for i, broker := range brokers {
 		wg.Go(func() {
-			if lists[i], errs[i] = m.membersAt(ctx, route, broker.Name); errs[i] == nil {
+			if lists[i], errs[i] = c.membersAt(ctx, route, broker.Name); errs[i] == nil {
 				straggling.Reset(stragglerWait)
 			}
 		})
@@ -210,12 +215,12 @@ func (m *member) listMembers(ctx context.Context, route *instance.Route) ([]stri
 	return slices.Compact(members), nil
 }
 
-func (m *member) membersAt(ctx context.Context, route *instance.Route, broker string) ([]string, error) {
+func (c *core) membersAt(ctx context.Context, route *instance.Route, broker string) ([]string, error) {
 	addr, _, err := route.Reader(broker, protocol.MasterID)
 	if err != nil {
 		return nil, err
 	}
-	response, err := m.in.Do(ctx, addr, protocol.NewRequest(protocol.ReqGroupMembers, &protocol.GroupRequest{Group: m.wireGroup}, nil))
+	response, err := c.in.Do(ctx, addr, protocol.NewRequest(protocol.ReqGroupMembers, &protocol.GroupRequest{Group: c.wireGroup}, nil))
 	if err != nil {
 		return nil, err
 	}
@@ -237,12 +242,15 @@ func (m *member) take(ctx context.Context, sub *subscription, a Allocation) erro
 		defer m.comparison.Raise()
 	}
 	changed := sub.setShare(a, queues)
+	if len(queues) == 0 {
+		sub.starter.Standby()
+	}
 	if len(a.Queues) > 0 {
 		sub.setState(StateRunning, nil)
 	} else {
 		m.reportRebalance(sub, fmt.Errorf("%w: no broker lets topic %s be read", rocketmq.ErrPermissionDenied, sub.topic))
 	}
-	if sub.retry {
+	if sub.retry && !sub.inherited {
 		m.retryRouteDue.Store(0)
 	}
 	m.delegate.assign(ctx, sub, queues)

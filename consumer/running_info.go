@@ -107,7 +107,7 @@ func (m *member) properties(ctx context.Context, data protocol.ConsumerData) map
 		p["consumeThreadMin"], p["consumeThreadMax"] = number(int64(least)), number(int64(most))
 		p["consumeMessageBatchMaxSize"] = number(int64(m.batchSize))
 		p["consumeConcurrentlyMaxSpan"] = number(m.offsetSpan)
-		p["maxReconsumeTimes"] = number(int64(m.retryLimit()))
+		p["maxReconsumeTimes"] = number(int64(max(m.maxRetries, -1))) // -1 is the default, as in Java
 		p["handlerTimeoutMillis"] = number(m.handlerTimeout.Milliseconds())
 		p["rateLimit"] = protocol.Scalar(strconv.FormatFloat(m.rateLimit, 'g', -1, 64))
 	}

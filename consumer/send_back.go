@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"time"
@@ -40,7 +41,7 @@ func (c *core) sendBack(ctx context.Context, d *rocketmq.Delivery, v verdict) er
 	header := &protocol.SendBackRequest{
 		Group: c.wireGroup, LogOffset: origin.Of(d).CommitLogOffset, DelayLevel: levelByBroker,
 		OriginTopic: c.in.Namespace().Wrap(d.Topic), OriginMessageID: d.ID,
-		MaxReconsumeTimes: int32(c.retryLimit()), BrokerName: d.Queue.Broker,
+		MaxReconsumeTimes: math.MaxInt32, BrokerName: d.Queue.Broker, // The verdict has applied the limit.
 	}
 	switch {
 	case v.dead:
@@ -48,7 +49,7 @@ func (c *core) sendBack(ctx context.Context, d *rocketmq.Delivery, v verdict) er
 	case v.delay != defaultDelay:
 		header.DelayLevel = delayLevel(v.delay)
 	}
-	if err := c.handToMaster(ctx, c.in.Namespace().Wrap(d.Queue.Topic), header); err != nil {
+	if err := c.handToMaster(ctx, d, header); err != nil {
 		return fmt.Errorf("hand the message at %v offset %d back: %w", d.Queue, d.Offset, err)
 	}
 	if v.dead {
@@ -64,14 +65,26 @@ func standInFor(q rocketmq.Queue, bad *convert.RecordError) *rocketmq.Delivery {
 	return d
 }
 
-// handToMaster avoids the send-back request where the master has replicas. Apache confirms that request before a
-// replica has the copy, so a failover would lose the retry. It waits for them on an ordinary send.
-func (c *core) handToMaster(ctx context.Context, wireTopic string, header *protocol.SendBackRequest) error {
-	addr, err := c.in.Master(ctx, wireTopic, header.BrokerName)
+// handToMaster stores the copy by an ordinary send where a send-back request would lose or mislabel it.
+func (c *core) handToMaster(ctx context.Context, d *rocketmq.Delivery, header *protocol.SendBackRequest) error {
+	q := routedQueue(d)
+	wireTopic := c.in.Namespace().Wrap(q.Topic)
+	addr, err := c.in.Master(ctx, wireTopic, q.Broker)
 	if err != nil {
 		return err
 	}
-	if hasReplicas(c.in.CachedRoute(wireTopic), header.BrokerName) {
+	if retryTopic := protocol.RetryTopic(c.wireGroup); header.DelayLevel != levelDeadLetter && lacksReadQueues(c.in.CachedRoute(retryTopic), q.Broker) {
+		return fmt.Errorf("%s has no queue on %s that can be read; give it one", retryTopic, q.Broker)
+	}
+	if c.settingsOn(ctx, q, settingsAge).RetryQueues <= 0 { // Apache would confirm a send-back and discard the message.
+		if err := c.resendStored(ctx, addr, wireTopic, header); err != nil {
+			return fmt.Errorf("the group has retryQueueNums=0 on %s: %w", q.Broker, err)
+		}
+		return nil
+	}
+	// Apache confirms a send-back before a replica has the copy, and names a pop's retry topic as the origin.
+	fromPopRetry := protocol.IsRetryTopic(origin.Of(d).Topic) && d.SystemProperty(protocol.PropRetryTopic) == ""
+	if fromPopRetry || hasReplicas(c.in.CachedRoute(wireTopic), q.Broker) {
 		// A copy that is refused, for its size or the user's rights, can still go by send-back.
 		err := c.resendStored(ctx, addr, wireTopic, header)
 		if refusal := (*rocketmq.ResponseError)(nil); !errors.As(err, &refusal) && !errors.Is(err, protocol.ErrMalformedRecord) {
@@ -80,6 +93,11 @@ func (c *core) handToMaster(ctx context.Context, wireTopic string, header *proto
 	}
 	_, err = c.in.Do(ctx, addr, protocol.NewRequest(protocol.ReqSendBack, header, nil))
 	return err
+}
+
+func lacksReadQueues(route *instance.Route, broker string) bool {
+	return route != nil && route.Broker(broker) != nil &&
+		!slices.ContainsFunc(route.Readable, func(q protocol.Queue) bool { return q.BrokerName == broker })
 }
 
 func hasReplicas(route *instance.Route, broker string) bool {

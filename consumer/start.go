@@ -2,9 +2,9 @@ package consumer
 
 import "time"
 
-// Start says where to begin in a queue for which the group has no stored
-// offset. The zero value is [FromLast]. Whatever it says, queues and topics
-// that appear while the consumer runs are read from their beginning.
+// Start says where to begin in a topic that the group has never read. The zero
+// value is [FromLast]. Once the group has read the topic, a queue in which it has no
+// offset is read from its oldest message, as is a topic that appears while it runs.
 type Start struct {
 	first  bool
 	atTime bool

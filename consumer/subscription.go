@@ -13,6 +13,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/convert"
 	"github.com/rocketmqgo/rocketmq-go/internal/fetch"
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/group"
 )
 
 // subscription is one topic of a member.
@@ -22,7 +23,10 @@ type subscription struct {
 	wireTopic string
 	filter    rocketmq.Filter
 	version   int64
-	retry     bool // the group's own retry topic
+	retry     bool // one of the group's retry topics, which retries describes
+	retries   group.RetryTopic
+	inherited bool // see inherited.go
+	starter   *group.Starter
 	stats     *topicStats
 	paused    atomic.Bool
 	removed   atomic.Bool
@@ -37,8 +41,7 @@ type subscription struct {
 	mu         sync.Mutex
 	state      State
 	err        error
-	initial    map[rocketmq.Queue]bool // nil until the NameServer has answered
-	allocation Allocation              // what share was worked out from
+	allocation Allocation // what share was worked out from
 	share      []rocketmq.Queue
 	rerouted   chan struct{} // closed and replaced when the route changes
 }
@@ -51,42 +54,28 @@ func (c *core) newSubscription(topic string, filter rocketmq.Filter, l listener)
 	if err := fetch.CheckFilter(filter); err != nil {
 		return nil, fmt.Errorf("consumer: subscribe to %s: %w", topic, err)
 	}
-	return &subscription{
+	var retries *group.RetryTopic
+	if wireTopic == protocol.RetryTopic(c.wireGroup) {
+		retries = &group.RetryTopic{WireGroup: c.wireGroup}
+	}
+	return c.subscriptionTo(wireTopic, filter, l, retries), nil
+}
+
+// subscriptionTo takes nil for a topic that is not one of the group's retry topics.
+func (c *core) subscriptionTo(wireTopic string, filter rocketmq.Filter, l listener, retries *group.RetryTopic) *subscription {
+	s := &subscription{
 		listener: l, topic: c.in.Namespace().Unwrap(wireTopic), wireTopic: wireTopic, filter: filter,
-		version: time.Now().UnixMilli(), retry: wireTopic == protocol.RetryTopic(c.wireGroup),
-		stats: newTopicStats(), state: StateStarting, rerouted: make(chan struct{}),
-	}, nil
+		version: time.Now().UnixMilli(), stats: newTopicStats(), state: StateStarting, rerouted: make(chan struct{}),
+	}
+	if retries != nil {
+		s.retry, s.retries = true, *retries
+	}
+	s.starter = c.newStarter(s.topic, protocol.IsRetryTopic(wireTopic))
+	return s
 }
 
 func (s *subscription) wire() protocol.Subscription {
 	return convert.Subscription(s.wireTopic, s.filter, s.version)
-}
-
-// appearedLater reports whether the start no longer applies to q: it has been
-// missing from the route, or this member has read it. If such a queue has no
-// offset then it is new or its broker has lost the offset, and all of it is wanted.
-func (s *subscription) appearedLater(q rocketmq.Queue) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.retry || !s.initial[q]
-}
-
-func (s *subscription) noteQueues(queues []rocketmq.Queue) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	initial := make(map[rocketmq.Queue]bool)
-	for _, q := range queues {
-		if s.initial == nil || s.initial[q] {
-			initial[q] = true
-		}
-	}
-	s.initial = initial
-}
-
-func (s *subscription) noteBegun(q rocketmq.Queue) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.initial, q)
 }
 
 // pause waits for d, but not beyond the end of ctx or a change of the topic's route.

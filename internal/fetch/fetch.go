@@ -27,7 +27,7 @@ type Request struct {
 	Filter     rocketmq.Filter
 	Offset     int64
 	Max        int
-	MaxBytes   int           // of bodies, once inflated; 0 for the default. 4.9 ignores it for those that are not compressed
+	MaxBytes   int           // of bodies, once inflated; 0 for the default. Apache's brokers ignore it for those that are not compressed
 	Hold       time.Duration // how long the broker may wait for a message
 	SubVersion int64
 	BrokerID   int64 // the previous Result.SuggestedID

@@ -69,8 +69,8 @@ func (r *Reader) checkWithBroker(ctx context.Context, addr, topic string, f rock
 		return fmt.Errorf("filter %.200q: SQL filters need enablePropertyFilter=true on the broker: %w", f, r.in.Refusal(addr, reply))
 	case reply.Code != protocol.Success:
 		return fmt.Errorf("filter %.200q: %w", f, r.in.Refusal(addr, reply))
-	case needsV5 && reply.Version < protocol.Version500:
-		return fmt.Errorf("%w: filter %.200q: CONTAINS, STARTSWITH and ENDSWITH need RocketMQ 5, and %s runs %s",
+	case needsV5 && reply.Version < protocol.Version513:
+		return fmt.Errorf("%w: filter %.200q: CONTAINS, STARTSWITH and ENDSWITH need RocketMQ 5.1.3, and %s runs %s",
 			rocketmq.ErrUnsupported, f, addr, protocol.VersionName(reply.Version))
 	}
 

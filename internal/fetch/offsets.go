@@ -41,8 +41,8 @@ func (r *Reader) OffsetAt(ctx context.Context, q rocketmq.Queue, t time.Time) (i
 		return 0, err
 	}
 	t = t.Truncate(time.Millisecond)
-	// 4.9 answers with the nearest message on either side, and with any one of those that share a millisecond.
-	if !server.Before5 {
+	// Older brokers answer with the nearest message on either side, and with any one of those that share a millisecond.
+	if !server.Before(protocol.Version511) {
 		offset, err := r.in.OffsetAt(ctx, convert.WireQueue(r.in.Namespace(), q), t)
 		if !errors.Is(err, rocketmq.ErrPermissionDenied) {
 			return offset, err
@@ -81,8 +81,11 @@ func (r *Reader) peek(ctx context.Context, q rocketmq.Queue, offset int64) (Resu
 // Server describes the broker that answers for a queue just now.
 type Server struct {
 	Replica bool
-	Before5 bool
+	version int16
 }
+
+// Before reports whether the broker is older than a release.
+func (s Server) Before(version int16) bool { return s.version < version }
 
 func (r *Reader) Server(ctx context.Context, q rocketmq.Queue) (Server, error) {
 	addr, id, err := r.in.Reader(ctx, r.in.Namespace().Wrap(q.Topic), q.Broker, protocol.MasterID)
@@ -90,5 +93,15 @@ func (r *Reader) Server(ctx context.Context, q rocketmq.Queue) (Server, error) {
 		return Server{}, err
 	}
 	version, err := r.in.BrokerVersion(ctx, addr)
-	return Server{Replica: id != protocol.MasterID, Before5: version < protocol.Version500}, err
+	return Server{Replica: id != protocol.MasterID, version: version}, err
+}
+
+// Queues lists a topic's readable queues, as a NameServer has them just now.
+func (r *Reader) Queues(ctx context.Context, topic string) ([]rocketmq.Queue, error) {
+	ns := r.in.Namespace()
+	route, err := r.in.RefreshRoute(ctx, ns.Wrap(topic))
+	if err != nil {
+		return nil, fmt.Errorf("list the queues of %s: %w", topic, err)
+	}
+	return convert.Queues(ns, route.Readable), nil
 }

@@ -23,7 +23,8 @@ const (
 	NoNew
 	// Expired: the broker no longer has the messages between the offset and Next.
 	Expired
-	// PastEnd: the offset lies beyond the master's last message, as after a failover that lost some. Next is the end.
+	// PastEnd: the offset lies beyond the master's last message, as in a topic that was created anew.
+	// Next is the oldest message, unless Follow knows which ones the reader has seen.
 	PastEnd
 	// Reset: an admin moved the group to Next. Commit it, and let no older commit follow.
 	Reset
@@ -41,7 +42,6 @@ type Result struct {
 	SuggestedID    int64
 	Address        string
 	FromReplica    bool
-	HeedsMaxBytes  bool // 4.9 ignores Request.MaxBytes
 
 	size int // of the first reply's records
 }
@@ -52,7 +52,6 @@ const resetRemark = "OFFSET_RESET"
 func (r *Result) interpret(ns protocol.Namespace, req Request, reply instance.PullResult, laterBodies ...[]byte) {
 	h := reply.Header
 	r.Next, r.Min, r.Max, r.SuggestedID = h.NextOffset, h.MinOffset, h.MaxOffset, h.SuggestedBrokerID
-	r.HeedsMaxBytes = reply.Version >= protocol.Version500
 	if reply.Code == protocol.PullOffsetMoved {
 		r.interpretMove(req.Offset, reply.Remark)
 		return
@@ -81,8 +80,8 @@ func (r *Result) interpretMove(offset int64, remark string) {
 	case offset < r.Min:
 		r.Status, r.Next = Expired, r.Min
 	case offset > r.Max:
-		// Older brokers name the start of the queue here, which would replay all of it.
-		r.Status, r.Next = PastEnd, r.Max
+		// The broker may name the queue's end here, which would skip whatever took the place of what is gone.
+		r.Status, r.Next = PastEnd, r.Min
 	case r.Next == offset:
 		r.Status = NoNew
 	default:

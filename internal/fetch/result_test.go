@@ -11,7 +11,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
 )
 
-func TestOnlyAMasterMovesAnOffsetAndNeverToZeroByItself(t *testing.T) {
+func TestOnlyAMasterMovesAnOffsetAndNeverPastUnreadMessages(t *testing.T) {
 	t.Parallel()
 	const moved, again = protocol.PullOffsetMoved, protocol.PullRetryImmediately
 	for name, c := range map[string]struct {
@@ -23,8 +23,8 @@ func TestOnlyAMasterMovesAnOffsetAndNeverToZeroByItself(t *testing.T) {
 		next          int64
 	}{
 		"expired":                      {moved, "OFFSET_TOO_SMALL", false, 3, 10, Expired, 10},
-		"past the end":                 {moved, "OFFSET_OVERFLOW_BADLY", false, 30, 20, PastEnd, 20},
-		"past the end, sent to 0":      {moved, "OFFSET_OVERFLOW_BADLY", false, 30, 0, PastEnd, 20},
+		"past the end":                 {moved, "OFFSET_OVERFLOW_BADLY", false, 30, 20, PastEnd, 10},
+		"past the end, sent to 0":      {moved, "OFFSET_OVERFLOW_BADLY", false, 30, 0, PastEnd, 10},
 		"reset":                        {moved, resetRemark, false, 15, 12, Reset, 12},
 		"reset of an expired position": {moved, resetRemark, false, 3, 20, Reset, 20},
 		"replica that is behind":       {moved, "OFFSET_OVERFLOW_BADLY", true, 30, 20, NoNew, 30},

@@ -31,11 +31,8 @@ func (in *Instance) Emit(level logrus.Level, e Event) {
 	if in.Log().Logger.IsLevelEnabled(level) {
 		in.Log().WithFields(e.fields()).Log(level, e.Detail)
 	}
-	if in.config.OnEvent == nil {
-		return
-	}
-	if err := Guard(func() { in.config.OnEvent(e) }); err != nil {
-		in.Log().WithError(err).Error("the event hook panicked")
+	if in.config.OnEvent != nil {
+		in.Notify(func() { in.config.OnEvent(e) })
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sirupsen/logrus"
+	"go.uber.org/atomic"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
@@ -46,7 +47,8 @@ type Instance struct {
 	routes      routeTable
 	peers       peerTable
 	groups      groupTable
-	replies     sync.Map // correlation id → chan Reply
+	replies     sync.Map     // correlation id → chan Reply
+	callbacks   atomic.Int32 // running under Notify
 
 	mu       sync.Mutex
 	closing  bool

@@ -20,11 +20,10 @@ func (in *Instance) NewPullMessageService() *PullMessageService { return &PullMe
 
 // PullResult has the code Success, PullNotFound, PullRetryImmediately or PullOffsetMoved.
 type PullResult struct {
-	Code    int32
-	Version int16 // of the broker
-	Remark  string
-	Header  protocol.PullResponse
-	Body    []byte
+	Code   int32
+	Remark string
+	Header protocol.PullResponse
+	Body   []byte
 }
 
 // Pull makes one request.
@@ -56,7 +55,7 @@ func (s *PullMessageService) PullAhead(ctx context.Context, addr string, header 
 func (s *PullMessageService) result(addr, topic string, response *remoting.Command) (PullResult, error) {
 	switch response.Code {
 	case protocol.Success, protocol.PullNotFound, protocol.PullRetryImmediately, protocol.PullOffsetMoved:
-		result := PullResult{Code: response.Code, Version: response.Version, Remark: response.Remark, Body: response.Body}
+		result := PullResult{Code: response.Code, Remark: response.Remark, Body: response.Body}
 		if err := protocol.DecodeHeader(response, &result.Header); err != nil {
 			return PullResult{}, fmt.Errorf("answer of %s to a pull: %w", addr, err)
 		}

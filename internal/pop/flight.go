@@ -21,7 +21,8 @@ const (
 )
 
 type broker struct {
-	name      string
+	Target
+	master    master
 	prepared  bool
 	flights   []*flight
 	remaining int64
@@ -81,7 +82,7 @@ func (s *Source) launch() {
 		for range len(s.brokers) {
 			b := s.brokers[i]
 			switch {
-			case now.Before(b.notBefore) || s.client.acksPileUp(master{s.wireTopic, b.name}):
+			case now.Before(b.notBefore) || s.client.acksPileUp(b.master):
 			case b.remaining == 0 && len(b.flights) == 0:
 				s.fly(&flight{broker: b, prepare: !b.prepared, max: min(want, protocol.MaxPopMessages), began: now})
 			case uncovered > 0 && len(b.flights) < maxFlights && int64(b.asked()) < min(int64(want), b.remaining):
@@ -139,7 +140,7 @@ func (s *Source) fly(f *flight) {
 			got.leases = s.observer.Sift(f.began, got.leases)
 		}
 		if turned := s.land(f, got, empty, err); turned && s.ctx.Err() == nil {
-			s.observer.Health(b.name, err)
+			s.observer.Health(b.Target, err)
 		}
 	})
 }

@@ -10,7 +10,7 @@ import (
 // hold stands for a lease in a Source's count. It does not point to the
 // lease, so a message that the application drops unsettled is not kept in memory.
 type hold struct {
-	broker string
+	master master
 	size   int
 	until  atomic.Int64 // Unix nanoseconds; 0 once settled
 }
@@ -26,7 +26,7 @@ func (s *Source) Count(leases []*Lease) {
 	}
 	for i, l := range leases {
 		l.hold = &holds[i]
-		l.hold.broker, l.hold.size = l.master.broker, l.Size
+		l.hold.master, l.hold.size = l.master, l.Size
 		l.updateHold()
 		s.holds = append(s.holds, l.hold)
 	}

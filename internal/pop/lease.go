@@ -70,6 +70,10 @@ func (l *Lease) Deadline() time.Time { return l.poppedAt.Add(l.term.Load()) }
 // Topic names the topic that was popped.
 func (l *Lease) Topic() string { return l.client.in.Namespace().Unwrap(l.master.wireTopic) }
 
+// Source says whether the broker took the message from the popped topic or from a retry topic of that.
+// Call it before the lease is handed out.
+func (l *Lease) Source() protocol.PopSource { return l.receipt.Source }
+
 // Broker names the broker that granted the lease.
 func (l *Lease) Broker() string { return l.master.broker }
 

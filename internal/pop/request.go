@@ -40,6 +40,16 @@ func (c Config) term(took time.Duration) (time.Duration, error) {
 	return c.Invisible - took, nil
 }
 
+func (c Config) checkVersion(version int16) error {
+	switch {
+	case version < protocol.Version500:
+		return fmt.Errorf("%w: pop needs RocketMQ 5", rocketmq.ErrUnsupported)
+	case version < protocol.Version510 && c.Ordered: // It would confirm a renewal, and give the queue out all the same.
+		return fmt.Errorf("%w: ordered pop needs RocketMQ 5.1.0", rocketmq.ErrUnsupported)
+	}
+	return nil
+}
+
 // outcome is what one pop brought.
 type outcome struct {
 	leases    []*Lease
@@ -49,18 +59,20 @@ type outcome struct {
 // pop makes one request to a broker, over all of its queues.
 func (s *Source) pop(f *flight) (got outcome, err error) {
 	c := s.client
-	m := master{s.wireTopic, f.broker.name}
+	m, filter := f.broker.master, s.filter
+	if f.broker.Topic != s.topic {
+		filter = rocketmq.All() // Retries have passed the filter of their own topic.
+	}
 	err = c.onMaster(s.ctx, m, func(ctx context.Context, addr string) error {
 		version, err := c.in.BrokerVersion(ctx, addr)
 		if err != nil {
 			return err
 		}
-		if version < protocol.Version500 {
-			return fmt.Errorf("%w: pop needs RocketMQ 5, and broker %s at %s runs %s; use a push consumer or a poller",
-				rocketmq.ErrUnsupported, m.broker, addr, protocol.VersionName(version))
+		if err := c.config.checkVersion(version); err != nil {
+			return fmt.Errorf("%w, and broker %s at %s runs %s; use a push consumer or a poller", err, m.broker, addr, protocol.VersionName(version))
 		}
 		if f.prepare {
-			return s.observer.Prepare(ctx, m.broker)
+			return s.observer.Prepare(ctx, f.broker.Target)
 		}
 		pollTime := c.config.pollTime()
 		request := protocol.PopRequest{
@@ -68,7 +80,7 @@ func (s *Source) pop(f *flight) (got outcome, err error) {
 			MaxMessages: int32(f.max), InvisibleMillis: c.config.Invisible.Milliseconds(), PollMillis: pollTime.Milliseconds(),
 			// Prepare has stored any other start. The broker's own "last" is off by one, and replays young queues.
 			InitMode:   protocol.PopFromMin,
-			Expression: s.filter.String(), ExpressionType: fetch.ExpressionType(s.filter),
+			Expression: filter.String(), ExpressionType: fetch.ExpressionType(filter),
 			Ordered: c.config.Ordered, AttemptID: f.attempt.id,
 		}
 		if version < protocol.Version511 {
@@ -84,11 +96,11 @@ func (s *Source) pop(f *flight) (got outcome, err error) {
 		case reply.Code != protocol.Success:
 			return c.in.Refusal(addr, reply)
 		}
-		got, err = s.decode(m, reply, asked, version >= protocol.Version513)
+		got, err = s.decode(f.broker, reply, asked, version >= protocol.Version513)
 		return err
 	})
 	if err != nil {
-		err = fmt.Errorf("pop %s from %s: %w", s.topic, m.broker, err)
+		err = fmt.Errorf("pop %s from %s: %w", f.broker.Topic, m.broker, err)
 	}
 	return got, err
 }
@@ -96,7 +108,8 @@ func (s *Source) pop(f *flight) (got outcome, err error) {
 var errInnerBatch = errors.New("the record is a batch, whose messages cannot be acknowledged one by one")
 
 // decode may return leases together with an error about the records behind them.
-func (s *Source) decode(m master, reply *remoting.Command, asked time.Time, batchAck bool) (outcome, error) {
+func (s *Source) decode(b *broker, reply *remoting.Command, asked time.Time, batchAck bool) (outcome, error) {
+	m := b.master
 	var response protocol.PopResponse
 	if err := protocol.DecodeHeader(reply, &response); err != nil {
 		return outcome{}, err
@@ -119,6 +132,9 @@ func (s *Source) decode(m master, reply *remoting.Command, asked time.Time, batc
 	budget, affordable := convert.NewBudget(convert.DefaultBudget), true
 	for i := range slab {
 		l, r := &slab[i], popped[i].Receipt
+		if protocol.IsRetryTopic(m.wireTopic) {
+			r.Source = protocol.PopOriginal // A retry topic has none of its own.
+		}
 		l.client, l.master, l.batchAck, l.poppedAt, l.receipt = c, m, batchAck, now, r
 		l.term.Store(term)
 		if oneEach {
@@ -136,12 +152,12 @@ func (s *Source) decode(m master, reply *remoting.Command, asked time.Time, batc
 			origin.Of(l.Delivery).CommitLogOffset = records[i].LogOffset
 		}
 		d := l.Delivery
-		d.Queue, d.Offset = rocketmq.Queue{Topic: s.topic, Broker: m.broker, ID: int(r.QueueID)}, r.Offset
+		d.Queue, d.Offset = rocketmq.Queue{Topic: b.Topic, Broker: m.broker, ID: int(r.QueueID)}, r.Offset
 		if r.Source != protocol.PopOriginal {
-			d.Queue.Topic = r.Source.Topic(c.config.Group, s.topic)
+			d.Queue.Topic = r.Source.Topic(c.config.Group, b.Topic)
 		}
 		if r.Source != protocol.PopOriginal || d.Topic == "" {
-			d.Topic = s.topic
+			d.Topic = b.Topic
 		}
 		d.Attempt += int(popped[i].Repeats)
 		origin.Of(d).Lease, l.Size = l, len(d.Body)

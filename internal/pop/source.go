@@ -20,13 +20,16 @@ const (
 
 // An Observer is a Source's owner. No lock is held during its calls.
 type Observer interface {
-	// Prepare must succeed once before a broker is popped.
-	Prepare(ctx context.Context, broker string) error
+	// Prepare must succeed once before a target is popped.
+	Prepare(ctx context.Context, target Target) error
 	// Sift sees each pop's leases and returns those to hand out. It settles the others.
 	Sift(began time.Time, leases []*Lease) []*Lease
 	// Health reports that a broker began to fail or, with nil, has recovered.
-	Health(broker string, err error)
+	Health(target Target, err error)
 }
+
+// Target is a topic on one broker. It is the Source's own topic, or a retry topic that the broker does not pop along with that.
+type Target struct{ Topic, Broker string }
 
 // Source pops one topic from all of its brokers at once, but only while someone waits in Take.
 //
@@ -34,14 +37,14 @@ type Observer interface {
 // what it brings is kept briefly for the next. The pops use connections of
 // their own, because closing those is the only way to end them.
 type Source struct {
-	client           *Client
-	topic, wireTopic string
-	filter           rocketmq.Filter
-	observer         Observer
-	lane             *instance.Lane
-	ctx              context.Context
-	cancel           context.CancelFunc
-	flights          sync.WaitGroup
+	client   *Client
+	topic    string
+	filter   rocketmq.Filter
+	observer Observer
+	lane     *instance.Lane
+	ctx      context.Context
+	cancel   context.CancelFunc
+	flights  sync.WaitGroup
 
 	mu      sync.Mutex
 	changed chan struct{} // closed and replaced when the stash or a broker's state changes
@@ -55,24 +58,36 @@ type Source struct {
 
 func (c *Client) NewSource(topic string, filter rocketmq.Filter, observer Observer) *Source {
 	s := &Source{
-		client: c, topic: topic, wireTopic: c.in.Namespace().Wrap(topic), filter: filter, observer: observer,
+		client: c, topic: topic, filter: filter, observer: observer,
 		lane: c.in.NewLane(), changed: make(chan struct{}),
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s
 }
 
-// SetBrokers names the brokers that have the topic.
-func (s *Source) SetBrokers(names []string) {
+// SetBrokers names the brokers that have a topic.
+func (s *Source) SetBrokers(topic string, names []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.brokers = slices.DeleteFunc(s.brokers, func(b *broker) bool { return !slices.Contains(names, b.name) })
+	s.brokers = slices.DeleteFunc(s.brokers, func(b *broker) bool { return b.Topic == topic && !slices.Contains(names, b.Broker) })
 	for _, name := range names {
-		if !slices.ContainsFunc(s.brokers, func(b *broker) bool { return b.name == name }) {
-			s.brokers = append(s.brokers, &broker{name: name, since: time.Now()})
+		if target := (Target{topic, name}); !slices.ContainsFunc(s.brokers, func(b *broker) bool { return b.Target == target }) {
+			s.brokers = append(s.brokers, &broker{Target: target, master: master{s.client.in.Namespace().Wrap(topic), name}, since: time.Now()})
 		}
 	}
 	s.launch()
+}
+
+// Adopt hands out a lease of the topic that another Source has popped from a retry topic.
+func (s *Source) Adopt(l *Lease) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		l.GiveBack()
+		return
+	}
+	s.keep([]*Lease{l})
+	s.announce()
 }
 
 // Take waits for at least one lease. It asks brokers for want messages and
@@ -130,6 +145,9 @@ func SameRun(a, b *Lease) bool {
 func (s *Source) refusal(since time.Time) error {
 	var errs []error
 	for _, b := range s.brokers {
+		if b.Topic != s.topic {
+			continue
+		}
 		if b.err == nil || !refused(b.err) || b.failedAt.Before(since) {
 			return nil
 		}
@@ -206,7 +224,7 @@ func (s *Source) Close(ctx context.Context) {
 
 // BrokerState says how popping from one broker goes.
 type BrokerState struct {
-	Name      string
+	Target
 	Prepared  bool
 	Err       error
 	Since     time.Time // when Err last turned nil or non-nil
@@ -222,9 +240,9 @@ func (s *Source) Brokers() []BrokerState {
 	states := make([]BrokerState, len(s.brokers))
 	s.dropEndedHolds()
 	for i, b := range s.brokers {
-		states[i] = BrokerState{Name: b.name, Prepared: b.prepared, Err: b.err, Since: b.since, LastPop: b.lastPop, Remaining: b.remaining}
+		states[i] = BrokerState{Target: b.Target, Prepared: b.prepared, Err: b.err, Since: b.since, LastPop: b.lastPop, Remaining: b.remaining}
 		for _, h := range s.holds {
-			if h.broker == b.name {
+			if h.master == b.master {
 				states[i].Held++
 				states[i].HeldBytes += h.size
 			}

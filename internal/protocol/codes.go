@@ -133,8 +133,9 @@ const (
 	Version490 int16 = 393
 	Version497 int16 = 407
 	Version500 int16 = 413
-	Version511 int16 = 435 // a pop may leave its born time 0
-	Version513 int16 = 439 // batch acks
+	Version510 int16 = 433 // the lease of an ordered pop can be changed
+	Version511 int16 = 435 // a pop may leave its born time 0; a search by time finds the first match
+	Version513 int16 = 439 // batch acks; CONTAINS, STARTSWITH and ENDSWITH
 	Version530 int16 = 473 // ACL 2.0
 	Version532 int16 = 477 // recall
 	Version550 int16 = 513

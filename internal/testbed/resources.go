@@ -47,8 +47,8 @@ func (b *Bed) CreateTopic(t testing.TB, name string, queues int, attributes ...s
 	masters := b.Masters(t)
 	var created time.Time
 	b.Eventually(t, "the route of "+name, func() bool {
-		// A 4.9 NameServer ignores one of two registrations that race to the same data version.
-		if created.IsZero() || b.Kind == Apache4 && time.Since(created) > time.Second {
+		// Apache's NameServers can miss one of two registrations that race.
+		if created.IsZero() || b.IsApache() && time.Since(created) > time.Second {
 			for _, addr := range masters {
 				b.mustCall(t, addr, protocol.NewRequest(protocol.ReqCreateTopic, header, nil))
 			}
