@@ -30,17 +30,18 @@ func popRetryDelay(attempt int) time.Duration {
 func (p *PopConsumer) handBack(l *pop.Lease, cause error, done func(error)) {
 	p.leases.Go(func(ctx context.Context) {
 		v := p.core.judge(ctx, cause, l.Delivery)
-		if !v.dead {
+		// A lease of an inherited retry topic closes its queue, so a failed message goes to the end of that.
+		if sub := p.member.subscription(l.Topic()); !v.dead && (sub == nil || !sub.inherited) {
 			if v.delay == defaultDelay {
 				v.delay = popRetryDelay(l.Delivery.Attempt)
 			}
 			l.Nack(min(v.delay, maxInvisibleTime), done)
 			return
 		}
-		// The ack comes second: a crash in between repeats the dead letter rather than loses it.
+		// The ack comes second: a crash in between repeats the message rather than loses it.
 		err := l.Unsettled()
 		if err == nil {
-			err = pop.Persist(ctx, l.Deadline(), func() error { return p.deadLetter(ctx, l, l.Delivery, v) })
+			err = pop.Persist(ctx, l.Deadline(), func() error { return p.storeCopy(ctx, l, l.Delivery, v) })
 		}
 		if err != nil {
 			done(err)
@@ -64,11 +65,11 @@ func (p *PopConsumer) handBackOrReport(l *pop.Lease, cause error) {
 	})
 }
 
-// deadLetter stores a copy of d in the dead-letter queue, which Apache never does for a popped message.
-func (p *PopConsumer) deadLetter(ctx context.Context, l *pop.Lease, d *rocketmq.Delivery, v verdict) error {
+// storeCopy puts d in the dead-letter queue, which Apache never does for a popped message, or in the group's retry topic.
+func (p *PopConsumer) storeCopy(ctx context.Context, l *pop.Lease, d *rocketmq.Delivery, v verdict) error {
 	// A send-back would name the pop retry topic as the message's origin.
 	// It remains the way out for a copy that is refused, for its size perhaps.
-	if l.Undecodable == nil && p.sendDeadCopy(ctx, l, d) == nil {
+	if v.dead && l.Undecodable == nil && p.sendDeadCopy(ctx, l, d) == nil {
 		p.core.emit(messageEvent(EventDeadLettered, d, v.cause, "sent to the dead-letter queue after attempt %d", d.Attempt))
 		return nil
 	}

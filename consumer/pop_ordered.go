@@ -168,7 +168,7 @@ func (j *popJob) deadLetterInOrder(open context.Context, leases []*pop.Lease, de
 	p, began := j.listener.consumer, time.Now()
 	for i, lease := range leases {
 		for reported := false; ; reported = true {
-			err := p.deadLetter(j.ctx, lease, deliveries[i], v)
+			err := p.storeCopy(j.ctx, lease, deliveries[i], v)
 			if err == nil {
 				break
 			}

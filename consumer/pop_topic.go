@@ -125,8 +125,6 @@ func (t *popTopic) Sift(began time.Time, leases []*pop.Lease) []*pop.Lease {
 		switch {
 		case !wanted:
 			l.Ack(t)
-		case owner == nil && p.core.ordered: // Its retries would hold up those of the other topics.
-			p.handBackOrReport(l, DeadLetter(errOrphan(d)))
 		case owner == nil:
 			p.handBackOrReport(l, errOrphan(d))
 		case owner.usedUp(d, leads):

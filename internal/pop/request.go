@@ -81,7 +81,9 @@ func (s *Source) pop(f *flight) (got outcome, err error) {
 			// Prepare has stored any other start. The broker's own "last" is off by one, and replays young queues.
 			InitMode:   protocol.PopFromMin,
 			Expression: filter.String(), ExpressionType: fetch.ExpressionType(filter),
-			Ordered: c.config.Ordered, AttemptID: f.attempt.id,
+			// An ordered pop leaves the broker nothing to revive. 5.5.0 fails to revive a message of a
+			// push group's retry topic, and then no longer revives those of other groups either.
+			Ordered: c.config.Ordered || protocol.IsRetryTopic(m.wireTopic), AttemptID: f.attempt.id,
 		}
 		if version < protocol.Version511 {
 			request.BornTime = time.Now().UnixMilli()
@@ -159,7 +161,9 @@ func (s *Source) decode(b *broker, reply *remoting.Command, asked time.Time, bat
 		if r.Source != protocol.PopOriginal || d.Topic == "" {
 			d.Topic = b.Topic
 		}
-		d.Attempt += int(popped[i].Repeats)
+		if b.Topic == s.topic { // An inherited retry is counted by its record.
+			d.Attempt += int(popped[i].Repeats)
+		}
 		origin.Of(d).Lease, l.Size = l, len(d.Body)
 		leases = append(leases, l)
 	}

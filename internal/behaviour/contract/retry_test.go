@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -109,7 +110,14 @@ func TestAGroupDeployedAsAnotherKindGetsItsPendingRetries(t *testing.T) {
 			g.moreTopics = []string{other.Topic}
 			g.leaveRetries(old, func() { g.Send("a"); other.Send("b") }, 2)
 
-			g.start(setup{})
+			// The new kind fails each once more, unless it cannot.
+			var seen sync.Map
+			g.start(setup{handle: func(ctx context.Context, d *rocketmq.Delivery) error {
+				if _, again := seen.LoadOrStore(d.ID, true); !again && s.kind.engine != poller {
+					return errFailed
+				}
+				return g.finish(ctx, d)
+			}})
 			g.expectOnly("a", "b")
 			for _, d := range g.done.All() {
 				require.Equal(s.T, map[string]string{"a": g.Topic, "b": other.Topic}[string(d.Body)], d.Topic)

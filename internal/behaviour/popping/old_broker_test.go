@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/consumer"
 	"github.com/rocketmqgo/rocketmq-go/internal/behaviour/stage"
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
 	"github.com/rocketmqgo/rocketmq-go/internal/scripted"
@@ -38,6 +39,10 @@ func TestPopOnRelease500(t *testing.T) {
 	})
 	nameServer := scripted.NameServer(t, scripted.Route(1, old.Addr))
 	s := &stage.Stage{Bed: testbed.At(nameServer.Addr, testbed.Bundled), T: t, Topic: actual.Topic, Group: actual.Group}
+
+	_, err := newPop(s, consumer.WithOrdered()).Receive(s.Context(t), s.Topic, rocketmq.All(), 3)
+	require.ErrorIs(t, err, rocketmq.ErrUnsupported)
+	require.ErrorContains(t, err, "ordered pop needs RocketMQ 5.1.0")
 
 	pop := newPop(s)
 	got, err := pop.Receive(s.Context(t), s.Topic, rocketmq.All(), 3)

@@ -2,8 +2,10 @@
 package popping_test
 
 import (
+	"context"
 	"errors"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -292,4 +294,11 @@ func TestDeadLettersCanBePoppedThoughTheirAttemptsAreUsedUp(t *testing.T) {
 
 	s.Topic, s.Group = "%DLQ%"+s.Group, s.Bed.Group(t)
 	assert.Equal(t, []string{"dead"}, stage.Bodies(receive(s, newPop(s, consumer.WithMaxRetries(0)), 1)))
+}
+
+func TestNamesThatOverflowTheRetryTopicAreRefused(t *testing.T) {
+	s := stage.New(t, 1)
+	pop, err := consumer.NewPop(s.NewClient(), strings.Repeat("g", 200))
+	require.NoError(t, err)
+	assert.ErrorContains(t, pop.Subscribe(strings.Repeat("t", 100), rocketmq.All(), func(context.Context, *rocketmq.Delivery) error { return nil }), "retry topic of 308 bytes")
 }

@@ -324,3 +324,14 @@ func TestBroadcastingPollersKeepTheirOwnOffsetsInFiles(t *testing.T) {
 	require.NoError(t, again.Close(s.Context(t)))
 	require.NoError(t, other.Close(s.Context(t)))
 }
+
+func TestSeekBeyondTheEndGoesToTheEnd(t *testing.T) {
+	s := stage.New(t, 1)
+	s.SendTo(s.Queue(0), "old")
+	s.AwaitEnd(s.Queue(0), 1)
+	poller, err := consumer.NewPoller(s.NewClient(), s.Group)
+	require.NoError(t, err)
+	require.NoError(t, poller.Assign(rocketmq.All(), s.Queue(0)))
+	require.NoError(t, poller.Seek(s.Queue(0), 99))
+	assert.EqualValues(t, 1, s.AwaitEvent(consumer.EventOffsetMoved).Offset)
+}

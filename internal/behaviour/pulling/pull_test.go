@@ -46,7 +46,7 @@ func TestPullStatuses(t *testing.T) {
 		"no match":      {rocketmq.Tags("absent"), 0, 4, 32, consumer.PullNoMatchedMessage, nil},
 		"same hash":     {rocketmq.Tags(stage.CollidingTag), 3, 4, 32, consumer.PullNoMatchedMessage, nil},
 		"at the end":    {rocketmq.All(), 4, 4, 32, consumer.PullNoNewMessage, nil},
-		"beyond it all": {rocketmq.All(), 99, 4, 32, consumer.PullIllegalOffset, nil},
+		"beyond it all": {rocketmq.All(), 99, 0, 32, consumer.PullIllegalOffset, nil},
 	} {
 		got, err := pull.Pull(s.Context(t), q, c.filter, c.offset, c.limit)
 		require.NoError(t, err, name)

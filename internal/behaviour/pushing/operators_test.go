@@ -43,7 +43,7 @@ func TestRunningInfoShowsOneGroupAlone(t *testing.T) {
 		return q.Offset == 3 && q.Lag == 2 && q.Buffered == 1
 	})
 	blocker := m.awaitState(consumer.StateBlocked).Blocker
-	m.awaitEvent(consumer.EventStalled)
+	m.awaitStall(blocker.MessageID)
 
 	info := m.runningInfo()
 	require.EqualValues(t, protocol.ConsumeTypePush, info.Properties[protocol.InfoConsumeType])
