@@ -107,7 +107,8 @@ func (f fullStore) Save(ctx context.Context, group string, offsets map[rocketmq.
 func TestEveryCloseReturnsTheOutcomeOfTheFirst(t *testing.T) {
 	eachKind(t, 1, func(s *scene) {
 		u, want := setup{store: fullStore{s.file}}, errFull
-		if s.kind.engine == popHandler {
+		switch s.kind.engine {
+		case popHandler:
 			want = consumer.ErrDrainTimeout
 			u.handlerOptions = []consumer.HandlerOption{consumer.WithDrainTimeout(time.Millisecond)}
 			u.handle = func(ctx context.Context, d *rocketmq.Delivery) error {
@@ -115,7 +116,7 @@ func TestEveryCloseReturnsTheOutcomeOfTheFirst(t *testing.T) {
 				<-ctx.Done()
 				return ctx.Err()
 			}
-		} else if s.kind.engine == popReceive {
+		case popReceive:
 			want = nil // It has neither commits nor handlers to fail.
 		}
 		m := s.start(u).ready()
