@@ -19,7 +19,9 @@ type Message struct {
 
 	// Topic is the topic's name, without a namespace.
 	Topic string
-	// Tag is a label that consumers can filter on with [Tags].
+	// Tag is a label that consumers can filter on with [Tags]. One that no
+	// filter can name is refused: it must not begin or end with white space,
+	// hold "||" or end with "|". A message that was received may keep its tag.
 	Tag string
 	// Keys are indexed by the broker for lookups. A key holds no space.
 	Keys []string
@@ -43,7 +45,11 @@ type Message struct {
 	Delay time.Duration
 	// DeliverAt holds the message until that time. It needs RocketMQ 5.
 	DeliverAt time.Time
+
+	keptTag //nolint:unused // It is reached through protocol.KeepTag.
 }
+
+type keptTag = protocol.KeptTag //nolint:unused // Embedding an alias keeps the field unexported.
 
 // Delivery is a message as a consumer receives it. Its delay fields are zero,
 // so sending &d.Message forwards it. A handler may keep the Delivery and its

@@ -26,10 +26,11 @@ func (p *DefaultProducer) validate(s *outgoing, m *rocketmq.Message) error {
 		return invalid("Body", "it has %d bytes; the limit is %d (see WithMaxBodySize)", len(m.Body), p.maxBodySize)
 	case s.pinned && !s.reply && s.queue.Topic != m.Topic:
 		return invalid("Topic", "it is %q, but ToQueue names %s", m.Topic, s.queue)
-	case !isText(m.Tag):
-		return notText("Tag", m.Tag)
 	case !isText(m.ShardingKey):
 		return notText("ShardingKey", m.ShardingKey)
+	}
+	if problem := protocol.TagProblem(m.Tag); problem != "" && !keepsTag(*m) {
+		return invalid("Tag", "%.60q %s", m.Tag, problem)
 	}
 	for _, key := range m.Keys {
 		if !isText(key) {
@@ -44,6 +45,9 @@ func (p *DefaultProducer) validate(s *outgoing, m *rocketmq.Message) error {
 	}
 	return validateTiming(s, m)
 }
+
+// keepsTag takes a copy so that the caller's message can stay on its stack.
+func keepsTag(m rocketmq.Message) bool { return protocol.KeepsTag(&m, m.Tag) }
 
 func isText(text string) bool {
 	return text == "" || !protocol.HasSeparator(text) && utf8.ValidString(text)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
 	"github.com/rocketmqgo/rocketmq-go/producer"
 )
 
@@ -20,6 +21,7 @@ func (c *Cluster) Seed(topic string, bodies ...string) {
 }
 
 // SeedMessages sends the messages one after another, as a producer would.
+// Like other clients, it takes tags that no filter can name.
 // A topic that does not exist is first given four queues on each broker.
 func (c *Cluster) SeedMessages(messages ...*rocketmq.Message) {
 	c.t.Helper()
@@ -44,13 +46,22 @@ func (c *Cluster) seed(messages []*rocketmq.Message) (err error) {
 			ensured[m.Topic], err = true, c.shared.ensureTopic(m.Topic)
 		}
 		if err == nil {
-			_, err = sender.Send(ctx, m)
+			_, err = sender.Send(ctx, withAnyTag(m))
 		}
 		if err != nil {
 			return fmt.Errorf("seed message %d of %d: %w", i+1, len(messages), err)
 		}
 	}
 	return nil
+}
+
+func withAnyTag(m *rocketmq.Message) *rocketmq.Message {
+	if m == nil {
+		return nil
+	}
+	allowed := *m
+	protocol.KeepTag(&allowed, m.Tag)
+	return &allowed
 }
 
 func (s *Shared) ensureTopic(name string) error {

@@ -63,14 +63,15 @@ func compose(template rocketmq.Message, text []byte, isJSON bool) (rocketmq.Mess
 	if template.Body = text; !isJSON {
 		return template, nil
 	}
-	given, err := messagejson.Parse(text)
-	template.Body, template.Properties = given.Body, keyValues(given.Properties).over(template.Properties)
-	template.Tag, template.ShardingKey = cmp.Or(given.Tag, template.Tag), cmp.Or(given.ShardingKey, template.ShardingKey)
-	template.Priority = cmp.Or(given.Priority, template.Priority)
-	if given.Keys != nil {
-		template.Keys = given.Keys
+	message, err := messagejson.Parse(text)
+	message.Topic, message.Delay, message.DelayLevel = template.Topic, template.Delay, template.DelayLevel
+	message.Properties = keyValues(message.Properties).over(template.Properties)
+	message.Tag, message.ShardingKey = cmp.Or(message.Tag, template.Tag), cmp.Or(message.ShardingKey, template.ShardingKey)
+	message.Priority = cmp.Or(message.Priority, template.Priority)
+	if message.Keys == nil {
+		message.Keys = template.Keys
 	}
-	return template, err
+	return message, err
 }
 
 // sendLines waits for each line's acknowledgement, so that after a failure exactly the lines before it are stored.

@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
 )
 
 // Message has the body as text if it is UTF-8, and otherwise in base64.
@@ -24,7 +25,7 @@ type Message struct {
 	Body        Body              `json:"body,omitempty"`
 	BodyBase64  []byte            `json:"bodyBase64,omitempty"`
 
-	// The rest describes a stored copy, and is ignored when the message is sent again.
+	// The rest describes a stored copy, and is not sent again. A message with an ID may keep a tag that a new one may not have.
 	ID        string         `json:"id,omitempty"`
 	OffsetID  string         `json:"offsetId,omitempty"`
 	Queue     rocketmq.Queue `json:"queue,omitzero"`
@@ -78,8 +79,12 @@ func Parse(line []byte) (rocketmq.Message, error) {
 	if m.Body != "" && m.BodyBase64 != nil {
 		return rocketmq.Message{}, errors.New("it has both body and bodyBase64")
 	}
-	return rocketmq.Message{
+	message := rocketmq.Message{
 		Topic: m.Topic, Tag: m.Tag, Keys: m.Keys, ShardingKey: m.ShardingKey, Priority: m.Priority, Properties: m.Properties,
 		Body: append(m.BodyBase64, m.Body...),
-	}, nil
+	}
+	if m.ID != "" {
+		protocol.KeepTag(&message, m.Tag)
+	}
+	return message, nil
 }
