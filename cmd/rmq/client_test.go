@@ -121,7 +121,7 @@ func TestABadLineIsNamedAndThoseBeforeItAreSent(t *testing.T) {
 func TestMessagesSurviveExportAndCannotActOnTheTerminal(t *testing.T) {
 	s := newShell(t)
 	const escape = "\x1b]0;owned\a\u009b2J"
-	sent := decoded[messagejson.Message](t, s.ok("send orders --json --key k --tag", escape, "-p", "p="+escape, escape+"\xff"))
+	sent := decoded[messagejson.Message](t, s.ok("send orders --json --key k --tag", "t"+escape, "-p", "p="+escape, escape+"\xff"))
 	for _, line := range []string{
 		"consume orders --from 1h -c 1", "message get orders " + sent.ID, "message get orders " + sent.OffsetID, "message key orders k",
 		"message list orders", "message at " + sent.Queue.String() + " 0",

@@ -164,6 +164,7 @@ func readProperties(d *rocketmq.Delivery, properties string) (firstID, firstTopi
 			d.ID = value
 		case protocol.PropTag:
 			d.Tag = value
+			protocol.KeepTag(d, value)
 		case protocol.PropKeys:
 			d.Keys = strings.FieldsFunc(value, func(r rune) bool { return r == ' ' })
 		case protocol.PropShardingKey, protocol.PropClientGoShardingKey:

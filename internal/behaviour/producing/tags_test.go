@@ -76,3 +76,16 @@ func TestRetriesAndRedrivesKeepAnyStoredTag(t *testing.T) {
 	s.Eventually(t, "the redriven message", func() bool { return len(tags) >= 3 })
 	require.Equal(t, []string{tag, tag, tag}, []string{<-tags, <-tags, <-tags})
 }
+
+func TestAForwardedMessageKeepsAnyStoredTag(t *testing.T) {
+	s := newScene(t)
+	s.sendAsOtherClients("paid ")
+	forwarded := s.stored(1)[0].Message
+	s.send(&forwarded)
+	for _, d := range s.stored(2) {
+		require.Equal(t, "paid ", d.Tag)
+	}
+	forwarded.Tag = "shipped "
+	_, err := s.producer.Send(s.ctx, &forwarded)
+	require.ErrorIs(t, err, rocketmq.ErrInvalidMessage)
+}
