@@ -27,7 +27,7 @@ linters:
       # cmd, examples, interop and the test beds are on top, and tests may import anything.
       rules:
         leaves:
-          files: ["${config-path}/internal/{clock,compress,jsontext,logging,meter,origin,parallel,sql92,terminal,testcert,textlines,timespec}/*.go", "!$test"]
+          files: ["${config-path}/internal/{syncx,logging,sdk/meter,sdk/origin,server/clock,testkit/testcert,wire/compress,wire/jsontext,wire/sql92}/*.go", "!$test"]
           list-mode: lax
           deny: &module [{pkg: github.com/rocketmqgo/rocketmq-go, desc: imports point down; see docs/architecture.md}]
         remoting:
@@ -35,29 +35,31 @@ linters:
           list-mode: lax
           deny: *module
           allow:
-            - &jsontext github.com/rocketmqgo/rocketmq-go/internal/jsontext
+            - &jsontext github.com/rocketmqgo/rocketmq-go/internal/wire/jsontext
         protocol:
-          files: ["${config-path}/internal/protocol/*.go", "!$test"]
+          files: ["${config-path}/internal/wire/protocol/*.go", "!$test"]
           list-mode: lax
           deny: *module
           allow:
             - &remoting github.com/rocketmqgo/rocketmq-go/remoting
             - *jsontext
         instance:
-          files: ["${config-path}/internal/{instance,offsetfile,scripted}/*.go", "!$test"]
+          files: ["${config-path}/internal/sdk/{instance,offsetfile}/*.go", "!$test"]
           list-mode: lax
           deny: *module
           allow:
             - *remoting
-            - &protocol github.com/rocketmqgo/rocketmq-go/internal/protocol
+            - &protocol github.com/rocketmqgo/rocketmq-go/internal/wire/protocol
+            - &syncx github.com/rocketmqgo/rocketmq-go/internal/syncx
         beside-instance:
-          files: ["${config-path}/internal/{tracelog,workpool}/*.go", "!$test"]
+          files: ["${config-path}/internal/sdk/{tracelog,workpool}/*.go", "!$test"]
           list-mode: lax
           deny: *module
           allow:
             - *remoting
             - *protocol
-            - &instance github.com/rocketmqgo/rocketmq-go/internal/instance
+            - *syncx
+            - &instance github.com/rocketmqgo/rocketmq-go/internal/sdk/instance
         root:
           files: ["${config-path}/*.go", "!$test"]
           list-mode: lax
@@ -65,76 +67,124 @@ linters:
           allow:
             - *remoting
             - *protocol
+            - *syncx
             - *instance
             - &logging github.com/rocketmqgo/rocketmq-go/internal/logging
-            - &origin github.com/rocketmqgo/rocketmq-go/internal/origin
-            - &tracelog github.com/rocketmqgo/rocketmq-go/internal/tracelog
+            - &origin github.com/rocketmqgo/rocketmq-go/internal/sdk/origin
+            - &tracelog github.com/rocketmqgo/rocketmq-go/internal/sdk/tracelog
         convert:
-          files: ["${config-path}/internal/{convert,messagejson,window}/*.go", "!$test"]
+          files: ["${config-path}/internal/sdk/convert/*.go", "!$test"]
           list-mode: lax
           deny: *module
           allow:
-            - *remoting
-            - *protocol
             - &root github.com/rocketmqgo/rocketmq-go$
-            - &compress github.com/rocketmqgo/rocketmq-go/internal/compress
+            - *remoting
+            - &wire github.com/rocketmqgo/rocketmq-go/internal/wire
             - *instance
             - *origin
-        consumer-parts:
-          files: ["${config-path}/internal/{fetch,pop,sdk/group}/*.go", "!$test"]
+        vocabulary:
+          files: ["${config-path}/internal/sdk/{status,retry}/*.go", "!$test"]
           list-mode: lax
           deny: *module
           allow:
-            - *remoting
-            - *protocol
             - *root
-            - *instance
-            - *origin
-            - *compress
-            - &sql92 github.com/rocketmqgo/rocketmq-go/internal/sql92
-            - &convert github.com/rocketmqgo/rocketmq-go/internal/convert
-            - &fetch github.com/rocketmqgo/rocketmq-go/internal/fetch
-        applications-call:
-          files: ["${config-path}/{admin,consumer,producer}/*.go", "!$test"]
+            - *syncx
+            - &convert github.com/rocketmqgo/rocketmq-go/internal/sdk/convert
+            - &meter github.com/rocketmqgo/rocketmq-go/internal/sdk/meter
+        transport:
+          files: ["${config-path}/internal/sdk/transport/*.go", "!$test"]
           list-mode: lax
           deny: *module
           allow:
-            - *remoting
-            - *protocol
             - *root
+            - &status github.com/rocketmqgo/rocketmq-go/internal/sdk/status
+            - &retry github.com/rocketmqgo/rocketmq-go/internal/sdk/retry
+        direct:
+          files: ["${config-path}/internal/sdk/direct/*.go", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - *root
+            - *remoting
+            - *wire
+            - *syncx
             - *instance
             - *origin
-            - *compress
-            - *sql92
             - *convert
-            - *fetch
-            - &parallel github.com/rocketmqgo/rocketmq-go/internal/parallel
+            - *status
+            - *retry
+            - &transport github.com/rocketmqgo/rocketmq-go/internal/sdk/transport
+        # From here up, nothing but admin knows frames or the wire.
+        group:
+          files: ["${config-path}/internal/sdk/{group,dispatch}/*.go", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - *root
+            - *syncx
+            - *instance
+            - &workpool github.com/rocketmqgo/rocketmq-go/internal/sdk/workpool
+            - *status
+            - *retry
+            - *transport
+        sources:
+          files: ["${config-path}/internal/sdk/{cursor,lease}/*.go", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - *root
+            - *syncx
+            - *origin
+            - *status
+            - *retry
+            - *transport
             - &group github.com/rocketmqgo/rocketmq-go/internal/sdk/group
-            - &meter github.com/rocketmqgo/rocketmq-go/internal/meter
-            - &offsetfile github.com/rocketmqgo/rocketmq-go/internal/offsetfile
-            - &pop github.com/rocketmqgo/rocketmq-go/internal/pop
-            - &window github.com/rocketmqgo/rocketmq-go/internal/window
-            - &workpool github.com/rocketmqgo/rocketmq-go/internal/workpool
-        store-and-server:
-          files: ["${config-path}/internal/{server,store}/**", "!$test"]
+        applications-call:
+          files: ["${config-path}/{consumer,producer}/*.go", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - *root
+            - *syncx
+            - *instance
+            - *workpool
+            - *origin
+            - &offsetfile github.com/rocketmqgo/rocketmq-go/internal/sdk/offsetfile
+            - *convert
+            - *status
+            - *retry
+            - *transport
+            - &direct github.com/rocketmqgo/rocketmq-go/internal/sdk/direct
+            - *group
+            - &dispatch github.com/rocketmqgo/rocketmq-go/internal/sdk/dispatch
+            - &cursor github.com/rocketmqgo/rocketmq-go/internal/sdk/cursor
+            - &lease github.com/rocketmqgo/rocketmq-go/internal/sdk/lease
+        admin:
+          files: ["${config-path}/admin/*.go", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow: [*root, *remoting, *wire, *syncx, *instance, *origin, *convert]
+        store-and-listener:
+          files: ["${config-path}/internal/server/{listener,store}/**", "!$test"]
           list-mode: lax
           deny: *module
           allow:
             - *remoting
             - *protocol
-            - &vfs github.com/rocketmqgo/rocketmq-go/internal/store/vfs
+            - *syncx
+            - &store github.com/rocketmqgo/rocketmq-go/internal/server/store
         handlers:
-          files: ["${config-path}/internal/{broker,brokerconf,namesrv}/**", "!$test"]
+          files: ["${config-path}/internal/server/{broker,config,namesrv}/**", "!$test"]
           list-mode: lax
           deny: *module
           allow:
             - *remoting
-            - *protocol
-            - &broker github.com/rocketmqgo/rocketmq-go/internal/broker
-            - &clock github.com/rocketmqgo/rocketmq-go/internal/clock
-            - &server github.com/rocketmqgo/rocketmq-go/internal/server
-            - *sql92
-            - &store github.com/rocketmqgo/rocketmq-go/internal/store
+            - *wire
+            - *syncx
+            - &broker github.com/rocketmqgo/rocketmq-go/internal/server/broker
+            - &clock github.com/rocketmqgo/rocketmq-go/internal/server/clock
+            - &listener github.com/rocketmqgo/rocketmq-go/internal/server/listener
+            - *store
         devserver:
           files: ["${config-path}/devserver/*.go", "!$test"]
           list-mode: lax
@@ -145,10 +195,10 @@ linters:
             - *broker
             - *clock
             - *logging
-            - &namesrv github.com/rocketmqgo/rocketmq-go/internal/namesrv
-            - *server
+            - &namesrv github.com/rocketmqgo/rocketmq-go/internal/server/namesrv
+            - *listener
         metrics:
-          files: ["${config-path}/internal/metrics/*.go", "!$test"]
+          files: ["${config-path}/internal/server/metrics/*.go", "!$test"]
           list-mode: lax
           deny: *module
           allow:
@@ -156,36 +206,35 @@ linters:
             - *protocol
             - &devserver github.com/rocketmqgo/rocketmq-go/devserver
             - *broker
-        tools:
-          files: ["${config-path}/internal/{console,loadgen}/*.go", "!$test"]
+        console:
+          files: ["${config-path}/internal/console/**", "!$test"]
           list-mode: lax
           deny: *module
           allow:
+            - *root
             - &admin github.com/rocketmqgo/rocketmq-go/admin
             - &consumer github.com/rocketmqgo/rocketmq-go/consumer
-            - &messagejson github.com/rocketmqgo/rocketmq-go/internal/messagejson
+            - &producer github.com/rocketmqgo/rocketmq-go/producer
+            - &console github.com/rocketmqgo/rocketmq-go/internal/console
             - *origin
             - *protocol
-            - *parallel
-            - &timespec github.com/rocketmqgo/rocketmq-go/internal/timespec
-            - &producer github.com/rocketmqgo/rocketmq-go/producer
-            - *root
+            - *syncx
         rmqtest:
           files: ["${config-path}/rmqtest/*.go", "!$test"]
           list-mode: lax
           deny: *module
           allow:
+            - *root
             - *remoting
             - *protocol
-            - *root
             - *producer
             - *broker
             - *clock
             - *convert
             - *logging
             - *namesrv
-            - *server
-            - &testcert github.com/rocketmqgo/rocketmq-go/internal/testcert
+            - *listener
+            - &testcert github.com/rocketmqgo/rocketmq-go/internal/testkit/testcert
         public-only:
           files: ["${config-path}/{contrib,mocks}/**", "!$test"]
           list-mode: lax
@@ -195,7 +244,7 @@ linters:
           files:
             - "${config-path}/*.go"
             - "${config-path}/{admin,consumer,producer,remoting}/*.go"
-            - "${config-path}/internal/{compress,convert,fetch,instance,jsontext,logging,meter,offsetfile,origin,parallel,pop,protocol,sql92,tracelog,window,workpool}/*.go"
+            - "${config-path}/internal/{logging,sdk,syncx,wire}/**"
             - "!$test"
           deny:
             - {pkg: github.com/panjf2000, desc: importing gnet starts goroutines}

@@ -8,9 +8,9 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
-	"github.com/rocketmqgo/rocketmq-go/internal/tracelog"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/tracelog"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 // Client holds the connections, routes and heartbeats of one cluster: what
@@ -40,7 +40,7 @@ func NewClient(nameServers string, options ...Option) (*Client, error) {
 		// It comes last, so that no other hook can replace the context that it returns.
 		s.hooks = append(s.hooks, s.tracer.hooks())
 	}
-	var in *instance.Instance
+	var in *instance.MQClientInstance
 	hooks := mergeHooks(s.hooks, func(hook string, err error) {
 		in.Emit(logrus.WarnLevel, instance.Event{Kind: string(EventCallbackPanicked), Err: err, Detail: hook + " panicked"})
 	})
@@ -61,7 +61,9 @@ func NewClient(nameServers string, options ...Option) (*Client, error) {
 	return (*Client)(instance.NewHandle(in, hooks)), nil
 }
 
-func (c *Client) instance() *instance.Instance { return (*instance.Handle[Hooks])(c).Instance() }
+func (c *Client) instance() *instance.MQClientInstance {
+	return (*instance.Handle[Hooks])(c).Instance()
+}
 
 // ID returns the name by which brokers know this client.
 func (c *Client) ID() string { return c.instance().ClientID() }

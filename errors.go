@@ -3,7 +3,7 @@ package rocketmq
 import (
 	"errors"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/instance"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
 

@@ -3,7 +3,7 @@ package rocketmq
 import (
 	"time"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/instance"
 )
 
 // EventKind names a kind of [Event]. The consumer package defines more, and

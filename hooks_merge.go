@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
 
 // mergeHooks returns hooks that call all of the list. Each Before and its
@@ -82,7 +82,7 @@ func chain[Info, Outcome any](pairs []hookPair[Info, Outcome], panicked func(err
 				continue
 			}
 			var next context.Context
-			if err := instance.Guard(func() { next = pair.before(ctx, info) }); err != nil {
+			if err := syncx.Guard(func() { next = pair.before(ctx, info) }); err != nil {
 				panicked(err)
 			} else if next != nil {
 				ctx = next
@@ -95,7 +95,7 @@ func chain[Info, Outcome any](pairs []hookPair[Info, Outcome], panicked func(err
 			if pair.after == nil {
 				continue
 			}
-			if err := instance.Guard(func() { pair.after(ctx, info, outcome) }); err != nil {
+			if err := syncx.Guard(func() { pair.after(ctx, info, outcome) }); err != nil {
 				panicked(err)
 			}
 		}

@@ -4,8 +4,8 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/origin"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/origin"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 // PriorityLowest is the [Message.Priority] that brokers call priority 0. The

@@ -15,9 +15,10 @@ import (
 	"github.com/google/uuid"
 	"github.com/sirupsen/logrus"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
 	"github.com/rocketmqgo/rocketmq-go/internal/logging"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 // Option changes how [NewClient] sets up a client.
@@ -108,7 +109,7 @@ func WithCredentialsProvider(provide func(context.Context) (Credentials, error))
 	return option(func(s *settings) {
 		s.require(provide != nil, "WithCredentialsProvider needs a function")
 		s.Credentials = func(ctx context.Context) (instance.Credentials, error) {
-			credentials, err := instance.Guarded(func() (Credentials, error) { return provide(ctx) })
+			credentials, err := syncx.Guarded(func() (Credentials, error) { return provide(ctx) })
 			return instance.Credentials{AccessKey: credentials.AccessKey, SecretKey: credentials.SecretKey, SecurityToken: credentials.SecurityToken}, err
 		}
 	})
@@ -151,7 +152,7 @@ func WithResolver(resolve Resolver) Option {
 	return option(func(s *settings) {
 		s.require(resolve != nil, "WithResolver needs a function")
 		s.Resolve = func(ctx context.Context) ([]string, error) {
-			return instance.Guarded(func() ([]string, error) { return resolve(ctx) })
+			return syncx.Guarded(func() ([]string, error) { return resolve(ctx) })
 		}
 	})
 }

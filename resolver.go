@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"os"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/instance"
 )
 
 // Resolver finds the NameServers, as host:port. A client asks at first use,

@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/origin"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
-	"github.com/rocketmqgo/rocketmq-go/internal/tracelog"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/origin"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/tracelog"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 // EventTraceDropped reports that Count records of [WithMessageTrace] were lost

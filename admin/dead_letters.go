@@ -11,9 +11,9 @@ import (
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/compress"
-	"github.com/rocketmqgo/rocketmq-go/internal/origin"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/origin"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/compress"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 // DeadLetters yields the messages that a group gave up on, as [Admin.FindByTime] does. Topic is the topic that each

@@ -9,7 +9,7 @@ import (
 	"sync"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 // DeleteTopic removes a topic with its messages from the masters, and then from the routes.

@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/parallel"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
 
@@ -74,7 +74,7 @@ func (a *Admin) Diagnose(ctx context.Context, options ...Option) ([]Finding, err
 		return names, err
 	})
 	slices.Sort(names)
-	perGroup, errs := parallel.Map(maxParallel, slices.Compact(names), func(group string) ([]Finding, error) { return a.diagnoseGroup(ctx, answering, group) })
+	perGroup, errs := syncx.Map(maxParallel, slices.Compact(names), func(group string) ([]Finding, error) { return a.diagnoseGroup(ctx, answering, group) })
 	return seriousFirst(append(findings, slices.Concat(perGroup...)...)), merge(append(errs, err, listErr)...)
 }
 

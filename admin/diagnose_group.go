@@ -9,9 +9,8 @@ import (
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
-	"github.com/rocketmqgo/rocketmq-go/internal/parallel"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 const (
@@ -42,7 +41,7 @@ type memberView struct {
 func (a *Admin) diagnoseGroup(ctx context.Context, brokers []Broker, group string) ([]Finding, error) {
 	view, err := a.viewGroup(ctx, brokers, group)
 	first := view.findings()
-	if len(first) == 0 || instance.Sleep(ctx, settleTime) != nil {
+	if len(first) == 0 || syncx.Sleep(ctx, settleTime) != nil {
 		return first, err
 	}
 	view, err = a.viewGroup(ctx, brokers, group)
@@ -54,7 +53,7 @@ func (a *Admin) diagnoseGroup(ctx context.Context, brokers []Broker, group strin
 func (a *Admin) viewGroup(ctx context.Context, brokers []Broker, group string) (groupView, error) {
 	members, err := a.members(ctx, brokers, group)
 	view := groupView{name: group, at: time.Now(), shared: members.Broadcasting || members.Type == PopConsumer}
-	view.members, _ = parallel.Map(maxParallel, members.Connections, func(c Connection) (memberView, error) {
+	view.members, _ = syncx.Map(maxParallel, members.Connections, func(c Connection) (memberView, error) {
 		info, err := a.runningInfo(ctx, brokers, &protocol.RunningInfoRequest{Group: a.ns.Wrap(group), ClientID: c.ClientID})
 		return memberView{id: c.ClientID, info: info, err: err}, nil
 	})

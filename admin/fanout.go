@@ -8,8 +8,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
-	"github.com/rocketmqgo/rocketmq-go/internal/parallel"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
 
 // maxParallel bounds the calls that one step makes at once.
@@ -75,7 +74,7 @@ func merge(errs ...error) error {
 
 // gather asks every server at once and joins what they gave, in order. A server that fails may still have given some.
 func gather[T any](servers []Broker, ask func(Broker) ([]T, error)) ([]T, error) {
-	results, errs := parallel.Map(maxParallel, servers, func(b Broker) ([]T, error) {
+	results, errs := syncx.Map(maxParallel, servers, func(b Broker) ([]T, error) {
 		if b.Address == "" {
 			return nil, errNoMaster
 		}
@@ -127,6 +126,6 @@ func inTurn[Config any](change func(*Config)) func(*Config) error {
 	return func(config *Config) error {
 		changing.Lock()
 		defer changing.Unlock()
-		return instance.Guard(func() { change(config) })
+		return syncx.Guard(func() { change(config) })
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 // GroupConfig is a consumer group's settings on one broker. The zero value is a broker's default.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 // PutKV stores a value on every NameServer. A KV namespace is unrelated to the client's.

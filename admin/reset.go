@@ -11,9 +11,9 @@ import (
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/convert"
-	"github.com/rocketmqgo/rocketmq-go/internal/parallel"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/convert"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
 
@@ -66,7 +66,7 @@ func (a *Admin) PlanReset(ctx context.Context, group, topic string, to Position,
 		if err != nil {
 			return nil, err
 		}
-		plan, errs := parallel.Map(maxParallel, ranges, func(r QueueRange) (change OffsetChange, err error) {
+		plan, errs := syncx.Map(maxParallel, ranges, func(r QueueRange) (change OffsetChange, err error) {
 			change.Queue = r.Queue
 			if change.From, err = a.committed(ctx, b, a.ns.Wrap(group), convert.WireQueue(a.ns, r.Queue)); err == nil {
 				change.To, err = a.locate(ctx, b, r, to)
@@ -196,7 +196,7 @@ func (a *Admin) resetThroughClients(ctx context.Context, b Broker, wireGroup str
 }
 
 func (a *Admin) commitAndAnnounce(ctx context.Context, b Broker, wireGroup, wireTopic string, targets protocol.QueueMap[int64]) (taken bool, _ error) {
-	_, errs := parallel.Map(maxParallel, slices.Collect(maps.Keys(targets)), func(q protocol.Queue) (*remoting.Command, error) {
+	_, errs := syncx.Map(maxParallel, slices.Collect(maps.Keys(targets)), func(q protocol.Queue) (*remoting.Command, error) {
 		return a.do(ctx, b.Address, protocol.ReqCommitOffset, &protocol.CommitOffsetRequest{Group: wireGroup, Topic: q.Topic, QueueID: q.ID, Offset: targets[q]}, nil)
 	})
 	if err := cmp.Or(errs...); err != nil {

@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 var errNoMaster = fmt.Errorf("%w: the broker has no master", rocketmq.ErrQueueUnavailable)

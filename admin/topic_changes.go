@@ -9,8 +9,8 @@ import (
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 const (
@@ -96,7 +96,7 @@ func (a *Admin) putTopic(ctx context.Context, b Broker, request *protocol.Create
 		}) {
 			return nil
 		}
-		if err := instance.Sleep(ctx, routePoll); err != nil {
+		if err := syncx.Sleep(ctx, routePoll); err != nil {
 			return fmt.Errorf("the broker took the change, but the NameServer does not show it yet: %w", err)
 		}
 	}

@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 // TopicUsage is what a topic holds, counted once however many replicas keep it.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/instance"
 )
 
 // assignmentHook calls the hook of [WithAssignmentHook], one call at a time. Nothing

@@ -10,8 +10,9 @@ import (
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 const (
@@ -57,7 +58,7 @@ func (m *member) watchConflicts(ctx context.Context) {
 		case <-tick.C:
 		case <-m.comparison:
 		}
-		if instance.Sleep(ctx, conflictCheckPause) != nil {
+		if syncx.Sleep(ctx, conflictCheckPause) != nil {
 			return
 		}
 		if found, err := m.findConflicts(ctx); err == nil {

@@ -5,19 +5,19 @@ import (
 	"fmt"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/convert"
 	"github.com/rocketmqgo/rocketmq-go/internal/fetch"
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/convert"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/group"
-	"github.com/rocketmqgo/rocketmq-go/internal/workpool"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/workpool"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 // core is what every kind of consumer has.
 type core struct {
 	settings
 	client    *rocketmq.Client
-	in        *instance.Instance
+	in        *instance.MQClientInstance
 	hooks     *rocketmq.Hooks
 	group     string
 	wireGroup string

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
 
 // EventNotRemembered means that a [DedupStore] did not take the key of a handled
@@ -109,7 +109,7 @@ func (d *deduplicator) handle(ctx context.Context, delivery *rocketmq.Delivery, 
 	// The work is done even if the queue was lost meanwhile, which is just when a duplicate follows.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), dedupStoreTimeout)
 	defer cancel()
-	if err := instance.GuardFallible(func() error { return d.store.Remember(ctx, key) }); err != nil && c != nil {
+	if err := syncx.GuardFallible(func() error { return d.store.Remember(ctx, key) }); err != nil && c != nil {
 		// Failing the message now would cause the very repeat that this is to prevent.
 		c.emit(messageEvent(EventNotRemembered, delivery, err, "the message was handled, but a duplicate would be handled too"))
 	}
@@ -123,13 +123,13 @@ func (d *deduplicator) seen(ctx context.Context, c *core, key string) (bool, err
 		ctx, cancel = context.WithTimeout(ctx, min(dedupStoreTimeout, c.handlerTimeout/2))
 		defer cancel()
 	}
-	return instance.Guarded(func() (bool, error) { return d.store.Seen(ctx, key) })
+	return syncx.Guarded(func() (bool, error) { return d.store.Seen(ctx, key) })
 }
 
 // postpone rests on the worker, so that the number of workers bounds the calls to a store that is down.
 func postpone(ctx context.Context, c *core, cause error) error {
 	if c != nil {
-		_ = instance.Sleep(ctx, min(dedupPause, c.handlerTimeout/4))
+		_ = syncx.Sleep(ctx, min(dedupPause, c.handlerTimeout/4))
 	}
 	return &verdict{untried: true, cause: cause}
 }

@@ -6,7 +6,7 @@ import (
 	"runtime/debug"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/workpool"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/workpool"
 )
 
 // Errors to test for with [errors.Is], besides those of the root package.

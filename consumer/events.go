@@ -8,7 +8,7 @@ import (
 	"golang.org/x/time/rate"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/convert"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/convert"
 )
 
 // The events of consumers. They reach [WithEventHandler], the client's hooks and the log.

@@ -4,13 +4,13 @@ import (
 	"context"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
 
 // survive, when deferred, turns a panic in the application's callback into an event.
 func (c *core) survive(callback string) {
 	if value := recover(); value != nil {
-		c.emit(rocketmq.Event{Kind: rocketmq.EventCallbackPanicked, Err: instance.Panicked(value), Detail: callback + " panicked"})
+		c.emit(rocketmq.Event{Kind: rocketmq.EventCallbackPanicked, Err: syncx.Panicked(value), Detail: callback + " panicked"})
 	}
 }
 
@@ -24,12 +24,12 @@ func (c *core) guard(callback string, call func()) {
 type guardedStore struct{ store OffsetStore }
 
 func (g guardedStore) Load(ctx context.Context, group string, q rocketmq.Queue) (offset int64, found bool, err error) {
-	if panicked := instance.Guard(func() { offset, found, err = g.store.Load(ctx, group, q) }); panicked != nil {
+	if panicked := syncx.Guard(func() { offset, found, err = g.store.Load(ctx, group, q) }); panicked != nil {
 		return 0, false, panicked
 	}
 	return offset, found, err
 }
 
 func (g guardedStore) Save(ctx context.Context, group string, offsets map[rocketmq.Queue]int64) error {
-	return instance.GuardFallible(func() error { return g.store.Save(ctx, group, offsets) })
+	return syncx.GuardFallible(func() error { return g.store.Save(ctx, group, offsets) })
 }

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/workpool"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/workpool"
 )
 
 // Handler processes one message. Returning nil acknowledges it; an error or a

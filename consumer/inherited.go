@@ -4,9 +4,9 @@ import (
 	"context"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/group"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 // Each kind of consumer retries through topics of its own. A group that is deployed as another kind inherits those
@@ -28,7 +28,7 @@ func (m *member) inheritable() (topics []group.RetryTopic) {
 
 // watchInherited goes on looking, since a retry reaches its topic only when it falls due.
 func (m *member) watchInherited(ctx context.Context) {
-	for wait := m.rebalanceInterval / 3; instance.Sleep(ctx, wait) == nil; wait = 2 * m.rebalanceInterval {
+	for wait := m.rebalanceInterval / 3; syncx.Sleep(ctx, wait) == nil; wait = 2 * m.rebalanceInterval {
 		for _, retries := range m.inheritable() {
 			topic := m.in.Namespace().Unwrap(retries.WireName())
 			if m.subscription(topic) != nil {

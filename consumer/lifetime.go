@@ -8,7 +8,8 @@ import (
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
 
 // abortGrace is how long a shutdown gets to wind up once the context of Close has ended.
@@ -118,7 +119,7 @@ func (m *member) waitUntil(ctx context.Context, ready func() bool) error {
 		if ready() && m.assignments.caughtUp() {
 			return nil
 		}
-		if err := instance.Sleep(ctx, min(100*time.Microsecond+time.Since(began)/8, 5*time.Millisecond)); err != nil {
+		if err := syncx.Sleep(ctx, min(100*time.Microsecond+time.Since(began)/8, 5*time.Millisecond)); err != nil {
 			return m.explain(err)
 		}
 	}

@@ -12,8 +12,9 @@ import (
 	"go.uber.org/atomic"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 // memberDelegate is the consumer that a member works for. No lock of the member is held during its calls.
@@ -34,7 +35,7 @@ type member struct {
 	delegate    memberDelegate
 	runner      *runner // nil for a consumer without handlers
 	rebalancer  *instance.RebalanceService
-	comparison  instance.Signal // asks to compare subscriptions with another member
+	comparison  syncx.Signal // asks to compare subscriptions with another member
 	lastOutage  atomic.Time
 	// retryRouteDue is when, in Unix nanoseconds, a missing retry topic deserves an event; or 0.
 	retryRouteDue atomic.Int64
@@ -54,7 +55,7 @@ type member struct {
 func newMember(c *core, consumeType string, r *runner, delegate memberDelegate) *member {
 	m := &member{
 		core: c, consumeType: consumeType, runner: r, delegate: delegate,
-		comparison: instance.NewSignal(), subs: make(map[string]*subscription), assignments: assignmentHook{core: c},
+		comparison: syncx.NewSignal(), subs: make(map[string]*subscription), assignments: assignmentHook{core: c},
 	}
 	m.rebalancer = instance.NewRebalanceService(c.group, c.rebalanceInterval, m.rebalance)
 	return m
@@ -186,7 +187,7 @@ func (m *member) leave(ctx context.Context) {
 	for _, sub := range subs {
 		sub.stopWatch()
 	}
-	for !m.assignments.caughtUp() && instance.Sleep(ctx, time.Millisecond) == nil {
+	for !m.assignments.caughtUp() && syncx.Sleep(ctx, time.Millisecond) == nil {
 	}
 }
 
@@ -240,7 +241,7 @@ func (m *member) snapshot(allocator Allocator) Status {
 // watchStalls raises one event when a queue has been held up for too long, and one when it moves again.
 func (m *member) watchStalls(ctx context.Context) {
 	stalled := map[rocketmq.Queue]State{}
-	for instance.Sleep(ctx, min(max(m.stallThreshold/4, 10*time.Millisecond), time.Second)) == nil {
+	for syncx.Sleep(ctx, min(max(m.stallThreshold/4, 10*time.Millisecond), time.Second)) == nil {
 		still := map[rocketmq.Queue]State{}
 		for _, q := range m.delegate.queueStatuses() {
 			e := rocketmq.Event{Kind: EventStalled, Queue: q.Queue, Offset: q.Offset, Count: q.Lag, Err: q.Err}

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/instance"
 )
 
 // receiveWatch times a call that returns messages, for the AfterReceive hook. It is zero if there is no hook.

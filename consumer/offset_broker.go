@@ -9,10 +9,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/convert"
 	"github.com/rocketmqgo/rocketmq-go/internal/fetch"
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/convert"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
 
@@ -26,7 +26,7 @@ const maxCommitsInFlight = 256
 // A 4.9 broker reports offset 0, rather than none, for a queue whose first
 // message is still in its memory.
 type BrokerOffsetStore struct {
-	in *instance.Instance
+	in *instance.MQClientInstance
 }
 
 // NewBrokerOffsetStore returns the store of the client's cluster.

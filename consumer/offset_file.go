@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/offsetfile"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/offsetfile"
 )
 
 // FileOffsetStore is an [OffsetStore] in one JSON file of at most 16 MiB.

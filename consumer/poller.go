@@ -10,8 +10,9 @@ import (
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 // ErrNotAssigned is returned for a queue that the poller does not hold.
@@ -44,8 +45,8 @@ type Poller struct {
 	background sync.WaitGroup
 	committing turnstile
 	hookTurn   turnstile
-	handOver   instance.Signal // a queue is ready to be announced, or to be let go
-	pollable   instance.Signal // Poll may now find messages
+	handOver   syncx.Signal // a queue is ready to be announced, or to be let go
+	pollable   syncx.Signal // Poll may now find messages
 
 	mu         sync.Mutex
 	mode       pollerMode
@@ -78,7 +79,7 @@ func NewPoller(client *rocketmq.Client, group string, options ...PollerOption) (
 		return nil, err
 	}
 	p := &Poller{
-		core: c, committing: newTurnstile(), hookTurn: newTurnstile(), handOver: instance.NewSignal(), pollable: instance.NewSignal(),
+		core: c, committing: newTurnstile(), hookTurn: newTurnstile(), handOver: syncx.NewSignal(), pollable: syncx.NewSignal(),
 		wanted: make(map[rocketmq.Queue]*subscription), queues: make(map[rocketmq.Queue]*polledQueue),
 		shared: make(map[*subscription]bool),
 	}

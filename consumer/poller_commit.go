@@ -9,7 +9,7 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/fetch"
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
 
 type offsetCommit struct {
@@ -82,7 +82,7 @@ func (p *Poller) commitFinished(ctx context.Context) error {
 
 func (p *Poller) commitPeriodically() {
 	failing := false
-	for instance.Sleep(p.core.life.ctx, p.core.commitInterval) == nil {
+	for syncx.Sleep(p.core.life.ctx, p.core.commitInterval) == nil {
 		err := p.commitFinished(p.core.life.ctx)
 		if !failing && !p.core.life.closing() {
 			p.reportCommit(err)

@@ -6,7 +6,7 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/fetch"
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
 
 // StateNotPolled means that a [Poller] has messages of the queue, and the application has not come for them.
@@ -22,7 +22,7 @@ type polledQueue struct {
 	sub    *subscription
 	ctx    context.Context
 	stop   context.CancelFunc
-	wake   instance.Signal
+	wake   syncx.Signal
 
 	next      int64
 	buffer    []*rocketmq.Delivery
@@ -54,7 +54,7 @@ type polledQueue struct {
 
 func (p *Poller) newQueue(name rocketmq.Queue, sub *subscription) *polledQueue {
 	q := &polledQueue{
-		poller: p, name: name, sub: sub, wake: instance.NewSignal(), interrupt: func() {},
+		poller: p, name: name, sub: sub, wake: syncx.NewSignal(), interrupt: func() {},
 		next: noOffset, heldFrom: noOffset, committed: noOffset, sought: noOffset, since: time.Now(),
 	}
 	q.ctx, q.stop = context.WithCancel(p.core.life.ctx)

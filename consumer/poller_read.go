@@ -6,9 +6,9 @@ import (
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/convert"
 	"github.com/rocketmqgo/rocketmq-go/internal/fetch"
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/convert"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
 
 // lagRefresh is how often a queue that is not being pulled asks where its end is.
@@ -18,7 +18,7 @@ const lagRefresh = 5 * time.Second
 func (q *polledQueue) read() {
 	p := q.poller
 	if p.mode == subscribing && len(q.sub.members()) > 1 {
-		_ = instance.Sleep(q.ctx, takeoverDelay) // The loop below sees an ended context.
+		_ = syncx.Sleep(q.ctx, takeoverDelay) // The loop below sees an ended context.
 	}
 	for q.ctx.Err() == nil {
 		p.mu.Lock()
@@ -37,7 +37,7 @@ func (q *polledQueue) read() {
 			progressed = q.pull(ctx, req)
 		}
 		if !progressed {
-			_ = instance.Sleep(ctx, fruitlessPause-time.Since(began)) // An interrupt ends the pause too.
+			_ = syncx.Sleep(ctx, fruitlessPause-time.Since(began)) // An interrupt ends the pause too.
 		}
 		cancel()
 	}

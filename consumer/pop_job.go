@@ -7,7 +7,7 @@ import (
 	"go.uber.org/atomic"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/pop"
-	"github.com/rocketmqgo/rocketmq-go/internal/workpool"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/workpool"
 )
 
 // popJob is one handler call or, when ordered, the calls for one queue's run of messages.

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
 	"github.com/rocketmqgo/rocketmq-go/internal/pop"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 const (
@@ -33,7 +33,7 @@ type popListener struct {
 	dispatched     chan struct{} // closed when no more jobs will come
 	popsEnded      chan struct{} // closed after that, when none of its pops is parked any more
 	renewer        sync.WaitGroup
-	freed          instance.Signal // a job has ended, or has let go of its worker
+	freed          syncx.Signal // a job has ended, or has let go of its worker
 
 	jobsMu      sync.Mutex
 	jobs        map[*popJob]struct{}
@@ -68,7 +68,7 @@ func (p *pace) recent(now time.Time) int {
 func startPopListener(handlerCtx context.Context, t *popTopic) *popListener {
 	l := &popListener{
 		popTopic: t, dispatched: make(chan struct{}), popsEnded: make(chan struct{}),
-		freed: instance.NewSignal(), jobs: make(map[*popJob]struct{}), queues: make(map[rocketmq.Queue]*popQueue),
+		freed: syncx.NewSignal(), jobs: make(map[*popJob]struct{}), queues: make(map[rocketmq.Queue]*popQueue),
 	}
 	l.handlers, l.cancelHandlers = context.WithCancelCause(handlerCtx)
 	l.taking, l.stopTaking = context.WithCancel(t.consumer.core.life.ctx)
@@ -99,7 +99,7 @@ func (l *popListener) dispatch() {
 			}
 			return
 		case err != nil:
-			_ = instance.Sleep(l.taking, fruitlessPause) // Health has reported it.
+			_ = syncx.Sleep(l.taking, fruitlessPause) // Health has reported it.
 		}
 		for _, job := range l.addJobs(leases) {
 			job.begin()
@@ -145,7 +145,7 @@ func (l *popListener) addJobs(leases []*pop.Lease) []*popJob {
 }
 
 func (l *popListener) renewLeases() {
-	for instance.Sleep(l.handlers, min(l.consumer.core.invisibleTime/20, time.Second)) == nil {
+	for syncx.Sleep(l.handlers, min(l.consumer.core.invisibleTime/20, time.Second)) == nil {
 		var lost []*pop.Lease
 		now := time.Now()
 		l.jobsMu.Lock()

@@ -8,9 +8,9 @@ import (
 	"go.uber.org/atomic"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
 	"github.com/rocketmqgo/rocketmq-go/internal/pop"
-	"github.com/rocketmqgo/rocketmq-go/internal/workpool"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/workpool"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
 
 // orderedPopRetry is the default wait before an ordered message is tried again.
@@ -112,7 +112,7 @@ func (j *popJob) finishInOrder(open context.Context, leases []*pop.Lease) bool {
 			v.delay = orderedPopRetry
 		}
 		j.setState(popJobState{state: StateRetrying, since: began, err: err, resting: true})
-		if instance.Sleep(open, v.delay) != nil {
+		if syncx.Sleep(open, v.delay) != nil {
 			return false
 		}
 		again := make([]*rocketmq.Delivery, len(deliveries))
@@ -176,7 +176,7 @@ func (j *popJob) deadLetterInOrder(open context.Context, leases []*pop.Lease, de
 				p.core.emit(messageEvent(EventHandBackFailed, deliveries[i], err, "the queue waits until the message is dead-lettered"))
 			}
 			j.setState(popJobState{state: StateRetrying, since: began, err: err, resting: true})
-			if instance.Sleep(open, fruitlessPause) != nil {
+			if syncx.Sleep(open, fruitlessPause) != nil {
 				return false
 			}
 		}

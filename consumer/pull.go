@@ -9,7 +9,7 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/fetch"
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
 
 // fruitlessPause spaces out requests that fail, or that come back early with
@@ -155,7 +155,7 @@ func (p *PullConsumer) awaitMessage(ctx context.Context, req fetch.Request, read
 		began := time.Now()
 		result, err := p.pullOnce(ctx, req)
 		if err == nil && result.Status == fetch.NoNew {
-			last, err = result, instance.Sleep(ctx, fruitlessPause-time.Since(began))
+			last, err = result, syncx.Sleep(ctx, fruitlessPause-time.Since(began))
 			if err == nil {
 				continue
 			}

@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 // PushConsumer reads its share of the subscribed topics and calls a handler for

@@ -10,8 +10,8 @@ import (
 	"go.uber.org/atomic"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 // maxRenewalInterval is far below any lock's lifetime, because a broker that
@@ -30,7 +30,7 @@ type queueLock struct {
 	queue    rocketmq.Queue
 	renewed  atomic.Time
 	refused  atomic.Bool // the last answer was that another member has it
-	renewNow instance.Signal
+	renewNow syncx.Signal
 	// grantor is the master that may have granted the lock, even without an answer.
 	// It is kept because a broker can leave the routes and live on.
 	grantor string

@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 	"github.com/rocketmqgo/rocketmq-go/internal/window"
 )
 
@@ -17,7 +17,7 @@ func sessionWithLittleBuffer(t *testing.T, pulls pullState) *session {
 	queues := &ownedQueues{runner: &runner{core: &core{settings: limits}}}
 	return &session{
 		ownedQueue: &ownedQueue{ownedQueues: queues, sub: new(subscription)},
-		window:     window.New(0), active: t.Context(), room: instance.NewSignal(), pulls: pulls,
+		window:     window.New(0), active: t.Context(), room: syncx.NewSignal(), pulls: pulls,
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/fetch"
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
 
 const (
@@ -43,14 +43,14 @@ type ownedQueue struct {
 	positioned bool       // guarded by ownedQueues.mu
 	expired    atomic.Int64
 	commits    *committer
-	recommit   instance.Signal // the broker may have forgotten the offset, or have a newer one
+	recommit   syncx.Signal // the broker may have forgotten the offset, or have a newer one
 
 	released   chan struct{}
 	releaseErr error
-	ended      chan struct{}   // closed once an ordered queue's last call and unlock are over too
-	superseded instance.Signal // the member has the queue again, and needs its lock
-	reached    int64           // where the last session ended; only own uses it
-	trail      fetch.Trail     // only the current session's pullLoop uses it
+	ended      chan struct{} // closed once an ordered queue's last call and unlock are over too
+	superseded syncx.Signal  // the member has the queue again, and needs its lock
+	reached    int64         // where the last session ended; only own uses it
+	trail      fetch.Trail   // only the current session's pullLoop uses it
 
 	mu      sync.Mutex
 	session *session
@@ -79,12 +79,12 @@ func newOwnedQueue(o *ownedQueues, sub *subscription, queue rocketmq.Queue) *own
 	q := &ownedQueue{
 		ownedQueues: o, sub: sub, queue: queue, reached: noOffset, target: noOffset,
 		released: make(chan struct{}), ended: make(chan struct{}),
-		commits: newCommitter(o.core, queue), recommit: instance.NewSignal(), superseded: instance.NewSignal(),
+		commits: newCommitter(o.core, queue), recommit: syncx.NewSignal(), superseded: syncx.NewSignal(),
 	}
 	q.owning, q.giveUp = context.WithCancelCause(context.Background())
 	q.waiting.set(StateStarting, nil)
 	if o.ordered && !o.broadcast {
-		q.lock = &queueLock{core: o.core, queue: queue, renewNow: instance.NewSignal()}
+		q.lock = &queueLock{core: o.core, queue: queue, renewNow: syncx.NewSignal()}
 	}
 	return q
 }
@@ -98,7 +98,7 @@ func (q *ownedQueue) own(predecessors []*ownedQueue) {
 		q.await(p.ended)
 	}
 	if q.lock == nil && len(q.sub.members()) > 1 {
-		_ = instance.Sleep(q.owning, takeoverDelay) // the loop below notices an end
+		_ = syncx.Sleep(q.owning, takeoverDelay) // the loop below notices an end
 	}
 	for q.owning.Err() == nil {
 		offset, ok := q.acquire()

@@ -12,7 +12,7 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/fetch"
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
 
 // The life of a push consumer's queue, top down:
@@ -139,7 +139,7 @@ func (o *ownedQueues) remove(ctx context.Context, sub *subscription) error {
 		if time.Now().After(deadline) {
 			return ErrDrainTimeout
 		}
-		err = instance.Sleep(ctx, 5*time.Millisecond)
+		err = syncx.Sleep(ctx, 5*time.Millisecond)
 	}
 	return err
 }

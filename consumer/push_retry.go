@@ -5,9 +5,9 @@ import (
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 	"github.com/rocketmqgo/rocketmq-go/internal/window"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 const (
@@ -37,7 +37,7 @@ func (s *session) retry(items []window.Item, cause error) {
 		}
 		again, delay = append(again, item), max(delay, s.localDelay(v, item.Delivery))
 	}
-	due := len(again) > 0 && instance.Sleep(s.active, delay-time.Since(failedAt)) == nil
+	due := len(again) > 0 && syncx.Sleep(s.active, delay-time.Since(failedAt)) == nil
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -101,7 +101,7 @@ func (s *session) dispose(item window.Item, v verdict, failedAt time.Time) bool 
 		s.mu.Lock()
 		s.window.Fail(item, errors.Join(v.cause, err))
 		s.mu.Unlock()
-		if instance.Sleep(s.active, backoff) != nil || !v.dead && time.Since(failedAt) >= patience {
+		if syncx.Sleep(s.active, backoff) != nil || !v.dead && time.Since(failedAt) >= patience {
 			return false
 		}
 	}

@@ -8,9 +8,9 @@ import (
 	"go.uber.org/atomic"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/workpool"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 	"github.com/rocketmqgo/rocketmq-go/internal/window"
-	"github.com/rocketmqgo/rocketmq-go/internal/workpool"
 )
 
 // orderedTurn is how long an ordered queue keeps a worker before it lets other queues have it.
@@ -28,8 +28,8 @@ type session struct {
 	endCalls  context.CancelCauseFunc
 	idle      chan struct{} // closed when active has ended and running is 0
 	lockLost  atomic.Bool
-	room      instance.Signal // tells a starved pullLoop to go on
-	handBacks chan struct{}   // bounds the requests in flight
+	room      syncx.Signal  // tells a starved pullLoop to go on
+	handBacks chan struct{} // bounds the requests in flight
 
 	mu      sync.Mutex
 	window  *window.Window
@@ -43,7 +43,7 @@ type session struct {
 func newSession(q *ownedQueue, offset int64) *session {
 	s := &session{
 		ownedQueue: q, window: window.New(offset), idle: make(chan struct{}),
-		room: instance.NewSignal(), handBacks: make(chan struct{}, maxHandBacks),
+		room: syncx.NewSignal(), handBacks: make(chan struct{}, maxHandBacks),
 	}
 	s.lane = q.pool.NewLane(s.turn)
 	s.active, s.end = context.WithCancelCause(q.owning)

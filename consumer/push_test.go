@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/sql92"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/sql92"
 )
 
 // unconnectedClient is for calls that do no I/O.

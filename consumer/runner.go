@@ -10,7 +10,7 @@ import (
 	"golang.org/x/time/rate"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/workpool"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/workpool"
 )
 
 // runner calls handlers on a group's workers, guarded against panics and timeouts.

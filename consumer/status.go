@@ -6,7 +6,7 @@ import (
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/meter"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/meter"
 )
 
 // Status is a snapshot of a consumer. Taking one does no I/O.

@@ -19,8 +19,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/broker"
-	"github.com/rocketmqgo/rocketmq-go/internal/namesrv"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/namesrv"
 )
 
 // Server is a running NameServer, a running broker, or both.

@@ -16,8 +16,8 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/rocketmqgo/rocketmq-go/devserver"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
-	"github.com/rocketmqgo/rocketmq-go/internal/server"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
 
@@ -137,7 +137,7 @@ func TestLimitsAreRefusedByName(t *testing.T) {
 	for _, key := range []string{"maxTopics", "maxGroups", "maxQueuesPerTopic", "maxParkedRequests"} {
 		options = append(options, devserver.WithSetting(key, "20"))
 	}
-	srv, err := devserver.Start(t.Context(), append(options, devserver.WithLogger(server.Silent()))...)
+	srv, err := devserver.Start(t.Context(), append(options, devserver.WithLogger(listener.Silent()))...)
 	require.NoError(t, err)
 	defer srv.Close(t.Context())
 	conn, err := remoting.Dial(t.Context(), srv.Broker(), remoting.Config{})

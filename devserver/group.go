@@ -11,9 +11,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/broker"
-	"github.com/rocketmqgo/rocketmq-go/internal/broker/replica"
-	"github.com/rocketmqgo/rocketmq-go/internal/server"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/replica"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
 )
 
 // WithReplicas runs the broker as a replica group of n brokers, which must be 3, or alone if n is 1, the default.
@@ -55,7 +55,7 @@ func (s *Server) launchGroup(ctx context.Context, set *settings, env broker.Envi
 		}
 	}()
 	for range replica.Size {
-		ln, err := server.Listen("127.0.0.1:0")
+		ln, err := listener.Listen("127.0.0.1:0")
 		if err != nil {
 			return err
 		}

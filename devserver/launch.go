@@ -9,12 +9,12 @@ import (
 	"path/filepath"
 	"strconv"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/broker"
-	"github.com/rocketmqgo/rocketmq-go/internal/broker/acl"
-	"github.com/rocketmqgo/rocketmq-go/internal/brokerconf"
-	"github.com/rocketmqgo/rocketmq-go/internal/namesrv"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
-	"github.com/rocketmqgo/rocketmq-go/internal/server"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/acl"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/config"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/namesrv"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 // launch starts what the settings ask for. After a failure, Close undoes what it did.
@@ -23,11 +23,11 @@ func (s *Server) launch(ctx context.Context, set *settings) error {
 	if !set.withNameServer && len(cfg.NameServers) == 0 {
 		return errors.New("no NameServer is named, so no client could find the broker: set namesrvAddr")
 	}
-	tlsConfig, err := brokerconf.TLS(cfg)
+	tlsConfig, err := config.TLS(cfg)
 	if err != nil {
 		return err
 	}
-	network := server.Config{Log: set.log, TLS: tlsConfig, RequireTLS: cfg.TLSMode == "enforcing"}
+	network := listener.Config{Log: set.log, TLS: tlsConfig, RequireTLS: cfg.TLSMode == "enforcing"}
 	if err := s.chooseDataDir(set); err != nil {
 		return err
 	}
@@ -61,14 +61,14 @@ func (s *Server) chooseDataDir(set *settings) (err error) {
 	return nil
 }
 
-func (s *Server) launchNameServer(set *settings, network server.Config, ready <-chan struct{}) error {
+func (s *Server) launchNameServer(set *settings, network listener.Config, ready <-chan struct{}) error {
 	addr := set.nameServerListen
 	if set.withBroker {
 		network.Intercept = holdClientsUntil(ready)
 	} else {
 		addr = set.listenAddr()
 	}
-	ln, err := server.Listen(addr)
+	ln, err := listener.Listen(addr)
 	if err != nil {
 		return err
 	}
@@ -83,21 +83,21 @@ func (s *Server) launchNameServer(set *settings, network server.Config, ready <-
 }
 
 // holdClientsUntil makes an early client wait for the broker, where it would be told that there is none.
-func holdClientsUntil(ready <-chan struct{}) server.Interceptor {
-	return func(req *server.Request) server.Fault {
+func holdClientsUntil(ready <-chan struct{}) listener.Interceptor {
+	return func(req *listener.Request) listener.Fault {
 		select {
 		case <-ready:
-			return server.Fault{}
+			return listener.Fault{}
 		default:
 		}
 		if req.Code == protocol.ReqRegisterBroker || req.Code == protocol.ReqUnregisterBroker {
-			return server.Fault{}
+			return listener.Fault{}
 		}
-		return server.Fault{Until: ready}
+		return listener.Fault{Until: ready}
 	}
 }
 
-func (s *Server) launchBroker(ctx context.Context, set *settings, network server.Config) (err error) {
+func (s *Server) launchBroker(ctx context.Context, set *settings, network listener.Config) (err error) {
 	env := broker.Environment{Server: network, Ephemeral: s.temporary}
 	if env.ACL, err = loadAccounts(set); err != nil {
 		return err
@@ -105,7 +105,7 @@ func (s *Server) launchBroker(ctx context.Context, set *settings, network server
 	if network.RequireTLS { // as on Apache, a broker that demands TLS also uses it
 		env.NameServerTLS = network.TLS
 		if set.withNameServer {
-			env.NameServerTLS = brokerconf.TrustingItself(network.TLS)
+			env.NameServerTLS = config.TrustingItself(network.TLS)
 		}
 	}
 	set.config.NameServers = s.nameServers
@@ -116,7 +116,7 @@ func (s *Server) launchBroker(ctx context.Context, set *settings, network server
 }
 
 func (s *Server) startBroker(ctx context.Context, set *settings, env broker.Environment) (err error) {
-	if env.Listener, err = server.Listen(set.listenAddr()); err != nil {
+	if env.Listener, err = listener.Listen(set.listenAddr()); err != nil {
 		return err
 	}
 	set.warnIfBrokerIsOpen(env.Listener.Addr())

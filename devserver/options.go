@@ -11,10 +11,10 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/broker"
-	"github.com/rocketmqgo/rocketmq-go/internal/broker/acl"
-	"github.com/rocketmqgo/rocketmq-go/internal/brokerconf"
 	"github.com/rocketmqgo/rocketmq-go/internal/logging"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/acl"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/config"
 )
 
 // Option configures the servers. Options apply in order, so a setting given
@@ -137,7 +137,7 @@ func WithSetting(key, value string) Option {
 // directory. By default no file is read.
 func WithConfigFile(path string) Option {
 	return option(func(s *settings) error {
-		warnings, err := brokerconf.Load(path, &s.config)
+		warnings, err := config.Load(path, &s.config)
 		s.warnings = append(s.warnings, warnings...)
 		s.aclFile = cmp.Or(s.aclFile, filepath.Join(filepath.Dir(path), acl.FileName))
 		return err

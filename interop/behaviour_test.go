@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/testbed"
+	"github.com/rocketmqgo/rocketmq-go/internal/testkit/testbed"
 	"github.com/rocketmqgo/rocketmq-go/interop/apache"
 )
 
@@ -25,7 +25,7 @@ func runBehaviour(t *testing.T, flags ...string) {
 	eachVersion(t, func(t *testing.T, v apache.Version) {
 		bed := apacheBed(t, v)
 		// On Apache these tests mostly wait, so more of them run at once than there are cores.
-		args := append([]string{"test", "./internal/behaviour/...", "-v", "-count=1", "-parallel=8"}, flags...)
+		args := append([]string{"test", "./internal/testkit/behaviour/...", "-v", "-count=1", "-parallel=8"}, flags...)
 		cmd := exec.CommandContext(t.Context(), "go", args...)
 		cmd.Dir = ".."
 		cmd.Env = append(os.Environ(), "RMQ_TEST_NAMESRV="+bed.NameServer, "RMQ_TEST_BROKER="+string(bed.Kind))

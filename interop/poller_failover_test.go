@@ -9,9 +9,9 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
-	"github.com/rocketmqgo/rocketmq-go/internal/behaviour/stage"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
-	"github.com/rocketmqgo/rocketmq-go/internal/testbed"
+	"github.com/rocketmqgo/rocketmq-go/internal/testkit/behaviour/stage"
+	"github.com/rocketmqgo/rocketmq-go/internal/testkit/testbed"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/interop/apache"
 )
 

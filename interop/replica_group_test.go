@@ -8,8 +8,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/broker/replica"
-	"github.com/rocketmqgo/rocketmq-go/internal/testbed"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/replica"
+	"github.com/rocketmqgo/rocketmq-go/internal/testkit/testbed"
 	"github.com/rocketmqgo/rocketmq-go/interop/apache"
 	"github.com/rocketmqgo/rocketmq-go/interop/peer"
 	"github.com/rocketmqgo/rocketmq-go/interop/process"

@@ -14,8 +14,8 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
-	"github.com/rocketmqgo/rocketmq-go/internal/testbed"
-	"github.com/rocketmqgo/rocketmq-go/internal/testcert"
+	"github.com/rocketmqgo/rocketmq-go/internal/testkit/testbed"
+	"github.com/rocketmqgo/rocketmq-go/internal/testkit/testcert"
 	"github.com/rocketmqgo/rocketmq-go/interop/apache"
 	"github.com/rocketmqgo/rocketmq-go/producer"
 )

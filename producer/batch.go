@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 const (

@@ -8,8 +8,9 @@ import (
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
 
@@ -99,7 +100,7 @@ func sendFailure(ctx context.Context, t *topic, last, unknown error) error {
 func (p *DefaultProducer) pause(ctx context.Context, t *topic, limit time.Duration) {
 	route := p.in.CachedRoute(t.wire)
 	for end := time.Now().Add(limit); time.Until(end) > 0 && p.in.CachedRoute(t.wire) == route; {
-		if instance.Sleep(ctx, pauseStep) != nil {
+		if syncx.Sleep(ctx, pauseStep) != nil {
 			return
 		}
 	}

@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
-	"github.com/rocketmqgo/rocketmq-go/internal/scripted"
+	"github.com/rocketmqgo/rocketmq-go/internal/testkit/scripted"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/producer"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 	"github.com/rocketmqgo/rocketmq-go/rmqtest"

@@ -11,9 +11,10 @@ import (
 	"go.uber.org/atomic"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/convert"
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/convert"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 // Sender is what code that only sends needs of a [DefaultProducer].
@@ -43,7 +44,7 @@ type Result struct {
 type DefaultProducer struct {
 	settings
 	client     *rocketmq.Client
-	in         *instance.Instance
+	in         *instance.MQClientInstance
 	hooks      *rocketmq.Hooks
 	wireGroup  []byte
 	membership *instance.Membership
@@ -252,7 +253,7 @@ func (p *DefaultProducer) awaitIdle(ctx context.Context) error {
 
 // guard runs a callback of the application's, and reports its panic.
 func (p *DefaultProducer) guard(what, topic string, call func()) error {
-	err := instance.Guard(call)
+	err := syncx.Guard(call)
 	if err != nil {
 		convert.Emit(p.client, rocketmq.Event{Kind: rocketmq.EventCallbackPanicked, Group: p.group, Topic: topic, Err: err, Detail: what + " panicked"})
 	}

@@ -4,7 +4,7 @@ import (
 	"hash/fnv"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 // Selector picks a message's queue. It is asked once per message, from many

@@ -7,7 +7,7 @@ import (
 	"unicode/utf8"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 // maxPropertiesSize leaves room for what brokers add on the way to a retry or a dead letter.

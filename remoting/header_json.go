@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/jsontext"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/jsontext"
 )
 
 func appendJSONHeader(dst []byte, c *Command) []byte {

@@ -8,8 +8,8 @@ import (
 	"go.uber.org/atomic"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
-	"github.com/rocketmqgo/rocketmq-go/internal/server"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 // Request is a kind of request. Its value is the request code, so Request(n) names any other.
@@ -100,27 +100,27 @@ func (r Rule) Refuse(code int32) *Fault {
 	if code == protocol.Success {
 		r.cluster.t.Fatal("rmqtest: Refuse needs a code other than 0, which means success")
 	}
-	return r.inject(server.Fault{Code: code, Remark: "refused by rmqtest"}, nil)
+	return r.inject(listener.Fault{Code: code, Remark: "refused by rmqtest"}, nil)
 }
 
 // Delay carries the request out after d of real time. Later requests overtake it.
-func (r Rule) Delay(d time.Duration) *Fault { return r.inject(server.Fault{Delay: d}, nil) }
+func (r Rule) Delay(d time.Duration) *Fault { return r.inject(listener.Fault{Delay: d}, nil) }
 
 // DropReply carries the request out and never answers.
-func (r Rule) DropReply() *Fault { return r.inject(server.Fault{DropReply: true}, nil) }
+func (r Rule) DropReply() *Fault { return r.inject(listener.Fault{DropReply: true}, nil) }
 
 // Hang holds the request, with the connection open, and carries it out after [Fault.Clear].
 // Held requests go on in no particular order. A server holds or delays 1,024, and refuses more as busy.
 func (r Rule) Hang() *Fault {
 	released := make(chan struct{})
-	return r.inject(server.Fault{Until: released}, func() { close(released) })
+	return r.inject(listener.Fault{Until: released}, func() { close(released) })
 }
 
 // Disconnect closes the connection, and does not carry the request out.
-func (r Rule) Disconnect() *Fault { return r.inject(server.Fault{Disconnect: true}, nil) }
+func (r Rule) Disconnect() *Fault { return r.inject(listener.Fault{Disconnect: true}, nil) }
 
 // Count changes nothing. It is for [Fault.Hits] and [Fault.Wait].
-func (r Rule) Count() *Fault { return r.inject(server.Fault{}, nil) }
+func (r Rule) Count() *Fault { return r.inject(listener.Fault{}, nil) }
 
 // CutOff closes a client's connections to every server, and fails its attempts to connect until
 // [Fault.Clear]. Those attempts are the fault's hits. The client is as for [Rule.From].
@@ -135,12 +135,12 @@ func (c *Cluster) CutOff(client *rocketmq.Client) *Fault {
 // Fault is a [Rule] in force. If several select a request, the earliest has its way.
 type Fault struct {
 	rule       Rule
-	effect     server.Fault
+	effect     listener.Fault
 	clear      func()
 	seen, hits atomic.Int64
 }
 
-func (r Rule) inject(effect server.Fault, release func()) *Fault {
+func (r Rule) inject(effect listener.Fault, release func()) *Fault {
 	f, table := &Fault{rule: r, effect: effect}, &r.cluster.shared.faults
 	f.clear = sync.OnceFunc(func() {
 		table.remove(f)

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
-	"github.com/rocketmqgo/rocketmq-go/internal/server"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 // faultTable holds the faults in force, and knows whose each connection is.
@@ -35,8 +35,8 @@ func (t *faultTable) remove(f *Fault) {
 	t.faults = slices.DeleteFunc(t.faults, func(other *Fault) bool { return other == f })
 }
 
-func (t *faultTable) interceptor(n *node) server.Interceptor {
-	return func(req *server.Request) (effect server.Fault) {
+func (t *faultTable) interceptor(n *node) listener.Interceptor {
+	return func(req *listener.Request) (effect listener.Fault) {
 		t.mu.RLock()
 		defer t.mu.RUnlock()
 		who := t.owners[link{req.Conn().RemoteAddr(), req.Conn().LocalAddr()}]
@@ -45,7 +45,7 @@ func (t *faultTable) interceptor(n *node) server.Interceptor {
 		}
 		for _, f := range t.faults {
 			r := &f.rule
-			if effect != (server.Fault{}) && !f.onlyCounts() || !r.covers(n, req.Code) ||
+			if effect != (listener.Fault{}) && !f.onlyCounts() || !r.covers(n, req.Code) ||
 				r.caller != nil && r.caller != who || r.topic != "" && !slices.Contains(topicsOf(req), r.topic) {
 				continue
 			}
@@ -67,7 +67,7 @@ func (t *faultTable) disturbs(n *node, code int32) bool {
 	})
 }
 
-func (f *Fault) onlyCounts() bool { return f.effect == server.Fault{} }
+func (f *Fault) onlyCounts() bool { return f.effect == listener.Fault{} }
 
 func (r *Rule) covers(n *node, code int32) bool {
 	return (r.node == nil || r.node == n) && (r.kind == Any || r.kind == Request(code) || r.kind == kindOf(code))
@@ -86,7 +86,7 @@ func kindOf(code int32) Request {
 }
 
 // topicsOf returns the topics that a request is about. A malformed one is about none, and its handler says why.
-func topicsOf(req *server.Request) (topics []string) {
+func topicsOf(req *listener.Request) (topics []string) {
 	switch {
 	case kindOf(req.Code) == Send:
 		var send protocol.SendRequest
@@ -108,7 +108,7 @@ func topicsOf(req *server.Request) (topics []string) {
 	return append(topics, req.Fields.Get("topic"))
 }
 
-func bodyOf[T any](req *server.Request) (body T) {
+func bodyOf[T any](req *listener.Request) (body T) {
 	_ = protocol.DecodeBody(req.Body, &body)
 	return body
 }
@@ -153,7 +153,7 @@ func (t *faultTable) dialer(who *caller) func(context.Context, string, string) (
 		if t.owners == nil {
 			t.owners = make(map[link]*caller)
 		}
-		t.owners[link{server.AddrPort(socket.LocalAddr()), server.AddrPort(socket.RemoteAddr())}] = who
+		t.owners[link{listener.AddrPort(socket.LocalAddr()), listener.AddrPort(socket.RemoteAddr())}] = who
 		return conn, nil
 	}
 }

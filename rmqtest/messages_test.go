@@ -15,7 +15,7 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
-	"github.com/rocketmqgo/rocketmq-go/internal/server"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
 	"github.com/rocketmqgo/rocketmq-go/rmqtest"
 )
 
@@ -95,7 +95,7 @@ func TestTheClockSkipsADelay(t *testing.T) {
 
 func TestTheClockSkipsAllSixteenRetries(t *testing.T) {
 	t.Parallel()
-	cluster, as := startGuarded(t, rmqtest.WithLogger(server.Silent()))
+	cluster, as := startGuarded(t, rmqtest.WithLogger(listener.Silent()))
 	cluster.Seed("orders", "poison")
 	var attempts atomic.Int64
 	consume(t, as("billing"), func(context.Context, *rocketmq.Delivery) error { attempts.Inc(); return errors.New("no") })

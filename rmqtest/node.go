@@ -7,11 +7,11 @@ import (
 	"path/filepath"
 	"sync"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/broker"
-	"github.com/rocketmqgo/rocketmq-go/internal/broker/replica"
-	"github.com/rocketmqgo/rocketmq-go/internal/namesrv"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
-	"github.com/rocketmqgo/rocketmq-go/internal/server"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/replica"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/namesrv"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 // node is a server's name, address and directory, which outlast its restarts.
@@ -51,7 +51,7 @@ func (n *node) start() error {
 	if n.run == nil {
 		return errors.New("the cluster is closed")
 	}
-	ln, err := server.Listen(n.addr)
+	ln, err := listener.Listen(n.addr)
 	if err == nil {
 		n.process, err = n.run(n, ln)
 	}
@@ -118,8 +118,8 @@ func (s *Shared) dirOf(n *node) string {
 	return filepath.Join(s.dir, n.name)
 }
 
-func (s *Shared) network(n *node) server.Config {
-	cfg := server.Config{Log: s.serverLog.WithField("server", n.name), Intercept: s.faults.interceptor(n)}
+func (s *Shared) network(n *node) listener.Config {
+	cfg := listener.Config{Log: s.serverLog.WithField("server", n.name), Intercept: s.faults.interceptor(n)}
 	if s.certs != nil {
 		cfg.TLS, cfg.RequireTLS = s.certs.Server(), true
 	}

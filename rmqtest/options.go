@@ -9,9 +9,9 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/broker"
-	"github.com/rocketmqgo/rocketmq-go/internal/broker/acl"
 	"github.com/rocketmqgo/rocketmq-go/internal/logging"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/acl"
 )
 
 // Option configures a cluster.

@@ -9,10 +9,10 @@ import (
 
 	"go.uber.org/atomic"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/broker"
-	"github.com/rocketmqgo/rocketmq-go/internal/broker/replica"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
-	"github.com/rocketmqgo/rocketmq-go/internal/server"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/replica"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 // WithReplicas makes each broker a replica group of n, which must be 3, or leaves it alone if n is 1, the default.
@@ -37,7 +37,7 @@ type seat struct {
 func (s *seat) configure(cfg *broker.Config, env *broker.Environment) (err error) {
 	cfg.JoinGroup(s.index, s.peers, s.secret)
 	env.Isolated = s.isolated.Load
-	env.ReplicaListener, err = server.Listen(s.peers[s.index])
+	env.ReplicaListener, err = listener.Listen(s.peers[s.index])
 	return err
 }
 

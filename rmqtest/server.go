@@ -3,7 +3,7 @@ package rmqtest
 import (
 	"fmt"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 // Server is one broker or NameServer. It keeps its address and its data across restarts.

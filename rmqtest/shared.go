@@ -15,9 +15,9 @@ import (
 	"github.com/sirupsen/logrus"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/broker/acl"
-	"github.com/rocketmqgo/rocketmq-go/internal/clock"
-	"github.com/rocketmqgo/rocketmq-go/internal/testcert"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/acl"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/clock"
+	"github.com/rocketmqgo/rocketmq-go/internal/testkit/testcert"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
 

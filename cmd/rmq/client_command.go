@@ -13,8 +13,8 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/admin"
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
-	"github.com/rocketmqgo/rocketmq-go/internal/terminal"
+	"github.com/rocketmqgo/rocketmq-go/cmd/rmq/internal/terminal"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/instance"
 )
 
 const closeTimeout = 10 * time.Second

@@ -22,7 +22,7 @@ import (
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/admin"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
-	"github.com/rocketmqgo/rocketmq-go/internal/messagejson"
+	"github.com/rocketmqgo/rocketmq-go/internal/console/messagejson"
 	"github.com/rocketmqgo/rocketmq-go/rmqtest"
 )
 

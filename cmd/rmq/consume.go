@@ -12,12 +12,12 @@ import (
 	"github.com/spf13/cobra"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/cmd/rmq/internal/terminal"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
-	"github.com/rocketmqgo/rocketmq-go/internal/messagejson"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
-	"github.com/rocketmqgo/rocketmq-go/internal/terminal"
-	"github.com/rocketmqgo/rocketmq-go/internal/timespec"
+	"github.com/rocketmqgo/rocketmq-go/internal/console/messagejson"
+	"github.com/rocketmqgo/rocketmq-go/internal/console/timespec"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 const pollSize = 256
@@ -92,7 +92,7 @@ func (c *clientCommand) openPoller(ctx context.Context, topic, group string, fil
 		if !said {
 			fmt.Fprintf(c.ErrOrStderr(), "Waiting for %s, which does not exist yet.\n", terminal.Safe(topic))
 		}
-		if err := instance.Sleep(ctx, 200*time.Millisecond); err != nil {
+		if err := syncx.Sleep(ctx, 200*time.Millisecond); err != nil {
 			return nil, err
 		}
 		if _, err = poller.Queues(ctx, topic); err == nil {

@@ -7,10 +7,10 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/devserver"
-	"github.com/rocketmqgo/rocketmq-go/internal/broker"
-	"github.com/rocketmqgo/rocketmq-go/internal/brokerconf"
 	"github.com/rocketmqgo/rocketmq-go/internal/console"
-	"github.com/rocketmqgo/rocketmq-go/internal/metrics"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/config"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/metrics"
 )
 
 // devConsole is the console inside rmq dev.
@@ -61,14 +61,14 @@ func (d *devConsole) serve(srv *devserver.Server) (stop func() error, _ error) {
 
 // access returns how the console reaches its own broker, or why it must not.
 // Without a password it would let anyone on this machine past the broker's checks.
-func (d *devConsole) access(config console.Config) (options []rocketmq.Option, _ error) {
+func (d *devConsole) access(page console.Config) (options []rocketmq.Option, _ error) {
 	settings := broker.DefaultConfig()
 	if d.command.configFile != "" {
-		if _, err := brokerconf.Load(d.command.configFile, &settings); err != nil {
+		if _, err := config.Load(d.command.configFile, &settings); err != nil {
 			return nil, err
 		}
 	}
-	if (settings.ACLEnable || settings.TLSClientAuth == "require") && config.Password == "" {
+	if (settings.ACLEnable || settings.TLSClientAuth == "require") && page.Password == "" {
 		return nil, fmt.Errorf("the console shows nothing, because the broker checks who its clients are and the console has no password: %s", d.howToSetPassword())
 	}
 	keys, err := d.cluster.credentials()
@@ -81,9 +81,9 @@ func (d *devConsole) access(config console.Config) (options []rocketmq.Option, _
 	if settings.TLSMode != "enforcing" {
 		return nil, nil
 	}
-	own, err := brokerconf.TLS(&settings)
+	own, err := config.TLS(&settings)
 	if err != nil {
 		return nil, err
 	}
-	return []rocketmq.Option{rocketmq.WithTLS(brokerconf.TrustingItself(own))}, nil
+	return []rocketmq.Option{rocketmq.WithTLS(config.TrustingItself(own))}, nil
 }

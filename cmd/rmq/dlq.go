@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/terminal"
+	"github.com/rocketmqgo/rocketmq-go/cmd/rmq/internal/terminal"
 )
 
 // redriveBatch is how many dead letters are held in memory at once.

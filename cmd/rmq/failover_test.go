@@ -22,7 +22,7 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/admin"
-	"github.com/rocketmqgo/rocketmq-go/internal/broker/replica"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/replica"
 	"github.com/rocketmqgo/rocketmq-go/producer"
 )
 

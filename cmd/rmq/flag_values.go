@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/timespec"
+	"github.com/rocketmqgo/rocketmq-go/internal/console/timespec"
 )
 
 func timeFlag(flags *pflag.FlagSet, t *time.Time, name, usage string) {

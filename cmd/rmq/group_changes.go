@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/rocketmqgo/rocketmq-go/admin"
-	"github.com/rocketmqgo/rocketmq-go/internal/terminal"
-	"github.com/rocketmqgo/rocketmq-go/internal/timespec"
+	"github.com/rocketmqgo/rocketmq-go/cmd/rmq/internal/terminal"
+	"github.com/rocketmqgo/rocketmq-go/internal/console/timespec"
 )
 
 // groupFlags adds the settings that create and update share, and returns what applies those that were given.

@@ -13,9 +13,9 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/admin"
-	"github.com/rocketmqgo/rocketmq-go/internal/messagejson"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
-	"github.com/rocketmqgo/rocketmq-go/internal/terminal"
+	"github.com/rocketmqgo/rocketmq-go/cmd/rmq/internal/terminal"
+	"github.com/rocketmqgo/rocketmq-go/internal/console/messagejson"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 // tableBodyLength is how much of a body a table shows.

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go/devserver"
-	"github.com/rocketmqgo/rocketmq-go/internal/metrics"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/metrics"
 )
 
 // scrapeTimeout bounds reading a request for metrics, and answering it.

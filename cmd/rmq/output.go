@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/rocketmqgo/rocketmq-go/admin"
-	"github.com/rocketmqgo/rocketmq-go/internal/terminal"
+	"github.com/rocketmqgo/rocketmq-go/cmd/rmq/internal/terminal"
 )
 
 // show prints a result as JSON or as tables, and returns err. After a partial failure it prints what there is.

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/textlines"
+	"github.com/rocketmqgo/rocketmq-go/cmd/rmq/internal/textlines"
 )
 
 // readPassword returns the first line that is not blank.

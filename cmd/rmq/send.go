@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/messagejson"
-	"github.com/rocketmqgo/rocketmq-go/internal/terminal"
-	"github.com/rocketmqgo/rocketmq-go/internal/textlines"
+	"github.com/rocketmqgo/rocketmq-go/cmd/rmq/internal/terminal"
+	"github.com/rocketmqgo/rocketmq-go/cmd/rmq/internal/textlines"
+	"github.com/rocketmqgo/rocketmq-go/internal/console/messagejson"
 	"github.com/rocketmqgo/rocketmq-go/producer"
 )
 

@@ -20,9 +20,9 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
-	"github.com/rocketmqgo/rocketmq-go/internal/server"
-	"github.com/rocketmqgo/rocketmq-go/internal/testcert"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
+	"github.com/rocketmqgo/rocketmq-go/internal/testkit/testcert"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/producer"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
@@ -35,7 +35,7 @@ type application struct {
 }
 
 func newApplication(t *testing.T, nameServers string, options ...rocketmq.Option) *application {
-	options = append(options, rocketmq.WithLogger(server.Silent()), rocketmq.WithRequestTimeout(processPatience))
+	options = append(options, rocketmq.WithLogger(listener.Silent()), rocketmq.WithRequestTimeout(processPatience))
 	client, err := rocketmq.NewClient(nameServers, options...)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = client.Close(context.Background()) }) // its servers may be dead

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/store"
-	"github.com/rocketmqgo/rocketmq-go/internal/terminal"
+	"github.com/rocketmqgo/rocketmq-go/cmd/rmq/internal/terminal"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
 )
 
 func newStoreCommand() *cobra.Command {

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
-	"github.com/rocketmqgo/rocketmq-go/internal/store"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 func TestStoreCommands(t *testing.T) {

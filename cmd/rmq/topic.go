@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/rocketmqgo/rocketmq-go/admin"
-	"github.com/rocketmqgo/rocketmq-go/internal/terminal"
+	"github.com/rocketmqgo/rocketmq-go/cmd/rmq/internal/terminal"
 )
 
 var errNoQueues = errors.New("--queues must be at least 1")

@@ -10,7 +10,7 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/admin"
-	"github.com/rocketmqgo/rocketmq-go/internal/timespec"
+	"github.com/rocketmqgo/rocketmq-go/internal/console/timespec"
 )
 
 // maxReports is how many of a group's members are asked what they hold.

@@ -14,7 +14,7 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/admin"
-	"github.com/rocketmqgo/rocketmq-go/internal/timespec"
+	"github.com/rocketmqgo/rocketmq-go/internal/console/timespec"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/admin"
-	"github.com/rocketmqgo/rocketmq-go/internal/parallel"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 	"github.com/rocketmqgo/rocketmq-go/producer"
 )
 
@@ -134,7 +134,7 @@ func (p *sessions) drop(ctx context.Context) error {
 
 // inParallel returns the results in the order of the items, and the gravest of the errors.
 func inParallel[In, Out any](items []In, work func(In) (Out, error)) ([]Out, error) {
-	results, errs := parallel.Map(maxParallel, items, work)
+	results, errs := syncx.Map(maxParallel, items, work)
 	return results, gravest(errs...)
 }
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/rocketmqgo/rocketmq-go/admin"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 // survey is the progress of all the applications' groups. It costs a few requests per group.

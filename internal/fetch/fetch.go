@@ -11,9 +11,9 @@ import (
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/convert"
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/convert"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
 
@@ -37,7 +37,7 @@ type Request struct {
 
 // Reader pulls for one group. It is safe for concurrent use.
 type Reader struct {
-	in      *instance.Instance
+	in      *instance.MQClientInstance
 	group   string // wire name
 	service *instance.PullMessageService
 
@@ -45,7 +45,7 @@ type Reader struct {
 	accepted map[filterAt]struct{}
 }
 
-func NewReader(in *instance.Instance, group string) *Reader {
+func NewReader(in *instance.MQClientInstance, group string) *Reader {
 	group = in.Namespace().Wrap(group)
 	return &Reader{in: in, group: group, service: in.NewPullMessageService(), accepted: make(map[filterAt]struct{})}
 }
@@ -139,7 +139,7 @@ func standIn(route *instance.Route, broker, failed string) (addr string, id int6
 // WhileRouted returns a context that ends once the route of the topic, a wire
 // name, no longer satisfies holds. Without it, a long poll on a frozen master
 // would outlast the failover.
-func WhileRouted(ctx context.Context, in *instance.Instance, topic string, holds func(*instance.Route) bool) (context.Context, func()) {
+func WhileRouted(ctx context.Context, in *instance.MQClientInstance, topic string, holds func(*instance.Route) bool) (context.Context, func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	check := func() {
 		if route := in.CachedRoute(topic); route != nil && !holds(route) {

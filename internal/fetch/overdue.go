@@ -6,8 +6,9 @@ import (
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 const (
@@ -35,10 +36,10 @@ func (r *Reader) ask(ctx context.Context, addr string, q protocol.Queue, req Req
 	defer time.AfterFunc(due, func() {
 		for pause := 2 * replyGrace; ; pause *= 2 {
 			end, err := r.in.MaxOffset(watched, q)
-			if err == nil && end > offset && instance.Sleep(watched, replyGrace) == nil {
+			if err == nil && end > offset && syncx.Sleep(watched, replyGrace) == nil {
 				cancel(errReplyLost)
 			}
-			if err != nil || instance.Sleep(watched, pause) != nil {
+			if err != nil || syncx.Sleep(watched, pause) != nil {
 				return
 			}
 		}

@@ -5,8 +5,8 @@ import (
 	"context"
 	"errors"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
 

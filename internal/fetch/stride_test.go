@@ -9,11 +9,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/convert"
 	"github.com/rocketmqgo/rocketmq-go/internal/fetch"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
-	"github.com/rocketmqgo/rocketmq-go/internal/scripted"
-	"github.com/rocketmqgo/rocketmq-go/internal/testbed"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/convert"
+	"github.com/rocketmqgo/rocketmq-go/internal/testkit/scripted"
+	"github.com/rocketmqgo/rocketmq-go/internal/testkit/testbed"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
 

@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 const (
@@ -99,7 +99,7 @@ func (c *Client) sendAcks(ctx context.Context, m master) {
 			return late || final
 		})
 		if len(batch) > 0 {
-			_ = instance.Sleep(ctx, retryPause) // An ended ctx fails the next attempt.
+			_ = syncx.Sleep(ctx, retryPause) // An ended ctx fails the next attempt.
 		}
 	}
 }

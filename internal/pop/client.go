@@ -11,8 +11,9 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/fetch"
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
 
@@ -31,7 +32,7 @@ type Config struct {
 // Client settles leases in the background. It has no goroutine while it has nothing to do.
 type Client struct {
 	config Config
-	in     *instance.Instance
+	in     *instance.MQClientInstance
 	group  string // wire name
 	ctx    context.Context
 	abort  context.CancelCauseFunc
@@ -45,7 +46,7 @@ type Client struct {
 // master names the broker that answers for a lease.
 type master struct{ wireTopic, broker string }
 
-func NewClient(in *instance.Instance, config Config) *Client {
+func NewClient(in *instance.MQClientInstance, config Config) *Client {
 	c := &Client{config: config, in: in, group: in.Namespace().Wrap(config.Group), acks: make(map[master]*ackQueue)}
 	c.ctx, c.abort = context.WithCancelCause(context.Background())
 	return c
@@ -131,7 +132,7 @@ func Persist(ctx context.Context, deadline time.Time, attempt func() error) erro
 		if err == nil || refused(err) || time.Until(deadline) < retryPause {
 			return err
 		}
-		if instance.Sleep(ctx, retryPause) != nil {
+		if syncx.Sleep(ctx, retryPause) != nil {
 			return errors.Join(context.Cause(ctx), err)
 		}
 	}

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/mod/module"
 	"golang.org/x/mod/zip"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/testbed"
+	"github.com/rocketmqgo/rocketmq-go/internal/testkit/testbed"
 )
 
 // These tests install the last commit, not the working tree. Each has a module cache of its own, which it fills from the usual one.

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/testcert"
+	"github.com/rocketmqgo/rocketmq-go/internal/testkit/testcert"
 )
 
 // Settings are Java properties: a server's configuration file, or a JVM's -D flags.

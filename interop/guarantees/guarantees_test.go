@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/testbed"
+	"github.com/rocketmqgo/rocketmq-go/internal/testkit/testbed"
 	"github.com/rocketmqgo/rocketmq-go/interop/guarantees"
 	"github.com/rocketmqgo/rocketmq-go/interop/guarantees/history"
 	"github.com/rocketmqgo/rocketmq-go/interop/guarantees/workload"

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/testbed"
+	"github.com/rocketmqgo/rocketmq-go/internal/testkit/testbed"
 	"github.com/rocketmqgo/rocketmq-go/interop/guarantees"
 	"github.com/rocketmqgo/rocketmq-go/interop/guarantees/check"
 	"github.com/rocketmqgo/rocketmq-go/interop/guarantees/cluster"

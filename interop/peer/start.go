@@ -10,7 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/testcert"
+	"github.com/rocketmqgo/rocketmq-go/internal/testkit/testcert"
 	"github.com/rocketmqgo/rocketmq-go/interop/apache"
 )
 

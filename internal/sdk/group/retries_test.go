@@ -6,8 +6,8 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/origin"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/origin"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 func TestWhoOwnsARetryInASharedTopic(t *testing.T) {

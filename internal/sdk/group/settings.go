@@ -5,8 +5,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 // bytesPerSecond bounds the traffic for settings. A 4.9 broker can only send those of all groups at once.
@@ -14,7 +14,7 @@ const bytesPerSecond = 100 << 10
 
 // Settings reads what an operator has set for a group on each broker. Apache's brokers leave some of that to the members.
 type Settings struct {
-	in        *instance.Instance
+	in        *instance.MQClientInstance
 	wireGroup string
 
 	mu       sync.Mutex
@@ -27,7 +27,7 @@ type brokerSettings struct {
 	readAt time.Time
 }
 
-func NewSettings(in *instance.Instance, group string) *Settings {
+func NewSettings(in *instance.MQClientInstance, group string) *Settings {
 	return &Settings{in: in, wireGroup: in.Namespace().Wrap(group), byBroker: make(map[string]*brokerSettings)}
 }
 

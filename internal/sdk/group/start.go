@@ -9,8 +9,8 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/fetch"
-	"github.com/rocketmqgo/rocketmq-go/internal/instance"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 const (
@@ -156,7 +156,7 @@ func (s *Starter) find(ctx context.Context, q rocketmq.Queue) (Position, error) 
 			oldest, err := s.config.Reader.MinOffset(ctx, q)
 			return Position{Offset: oldest}, err
 		case hasRead:
-			err = instance.Sleep(ctx, startPoll)
+			err = syncx.Sleep(ctx, startPoll)
 		default:
 			err = s.choose(ctx)
 		}

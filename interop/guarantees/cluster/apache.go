@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/interop/apache"
 	"github.com/rocketmqgo/rocketmq-go/interop/guarantees/history"
 )

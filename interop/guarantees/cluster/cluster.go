@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/interop/guarantees/history"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )

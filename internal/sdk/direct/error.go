@@ -1,0 +1,41 @@
+package direct
+
+import (
+	"errors"
+
+	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/transport"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
+	"github.com/rocketmqgo/rocketmq-go/remoting"
+)
+
+// classify makes a [transport.Error] of a request's error, which may be nil.
+func classify(err error) error {
+	if err == nil || errors.As(err, new(*transport.Error)) {
+		return err
+	}
+	e := &transport.Error{Err: err}
+	var refusal *remoting.ResponseError
+	answered := errors.As(err, &refusal)
+	switch {
+	case errors.Is(err, rocketmq.ErrPermissionDenied), errors.Is(err, rocketmq.ErrUnsupported):
+	case answered && isTemporary(refusal.Code):
+		e.Failure = transport.Busy
+	case answered:
+	default:
+		e.MayHaveApplied = !errors.Is(err, remoting.ErrNotSent) && !errors.Is(err, rocketmq.ErrQueueUnavailable)
+		if !errors.Is(err, rocketmq.ErrClosed) {
+			e.Failure = transport.Unreachable
+		}
+	}
+	return e
+}
+
+func isTemporary(code int32) bool {
+	switch code {
+	case protocol.SystemError, protocol.SystemBusy, protocol.ServiceNotAvailable, protocol.SlaveNotAvailable,
+		protocol.GoAway, protocol.FlowControl, protocol.PollingFull, protocol.TopicNotExist:
+		return true
+	}
+	return false
+}

@@ -1,0 +1,216 @@
+package instance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	"go.uber.org/atomic"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
+)
+
+// routeTable caches the route of every topic in use.
+type routeTable struct {
+	entries sync.Map // topic → *routeEntry; written under mu
+
+	mu      sync.Mutex // guards every entry's plain fields too
+	urgent  int        // entries that are being polled quickly
+	watched int        // entries with watchers
+}
+
+type routeEntry struct {
+	topic string
+	route atomic.Pointer[Route] // nil until the topic is first found, and while it is a static one
+	used  atomic.Bool           // read since the last poll
+
+	watchers map[*func()]struct{}
+	fetch    *routeFetch // in flight, or nil
+	poll     pollState
+}
+
+type routeFetch struct {
+	done  chan struct{}
+	route *Route
+	err   error
+}
+
+func (t *routeTable) lookup(topic string) *routeEntry {
+	value, _ := t.entries.Load(topic)
+	e, _ := value.(*routeEntry)
+	return e
+}
+
+// entry returns the topic's entry, which it creates if need be. It needs routes.mu.
+func (in *MQClientInstance) entry(topic string) *routeEntry {
+	e := in.routes.lookup(topic)
+	if e == nil {
+		e = &routeEntry{topic: topic, watchers: make(map[*func()]struct{})}
+		in.routes.entries.Store(topic, e)
+	}
+	e.used.Store(true)
+	return e
+}
+
+// CachedRoute returns the last route found, or nil. It stays when the NameServers fail or forget the topic.
+func (in *MQClientInstance) CachedRoute(topic string) *Route {
+	e := in.routes.lookup(topic)
+	if e == nil {
+		return nil
+	}
+	if !e.used.Load() {
+		e.used.Store(true)
+	}
+	return e.route.Load()
+}
+
+// Route returns the cached route, or else fetches it.
+func (in *MQClientInstance) Route(ctx context.Context, topic string) (*Route, error) {
+	if route := in.CachedRoute(topic); route != nil {
+		return route, nil
+	}
+	return in.RefreshRoute(ctx, topic)
+}
+
+// RefreshRoute asks a NameServer. Concurrent callers share one request.
+func (in *MQClientInstance) RefreshRoute(ctx context.Context, topic string) (*Route, error) {
+	in.routes.mu.Lock()
+	fetch := in.startFetch(in.entry(topic))
+	in.routes.mu.Unlock()
+	select {
+	case <-fetch.done:
+		return fetch.route, fetch.err
+	case <-in.ctx.Done():
+		return nil, ErrClosed
+	case <-ctx.Done():
+		return nil, fmt.Errorf("rocketmq: wait for the route of %s from the NameServer: %w", topic, ctx.Err())
+	}
+}
+
+// Watch keeps a route fresh, and calls changed, which must not block, when it appears or changes.
+// It does no I/O if the route is cached.
+func (in *MQClientInstance) Watch(topic string, changed func()) (stop func()) {
+	in.routes.mu.Lock()
+	defer in.routes.mu.Unlock()
+	e := in.entry(topic)
+	if e.watchers[&changed] = struct{}{}; len(e.watchers) == 1 {
+		in.routes.watched++
+	}
+	if e.route.Load() == nil {
+		in.startFetch(e)
+	} else if time.Until(e.poll.dueAt) > in.routes.watchedInterval() {
+		in.schedulePoll(e)
+	}
+	return sync.OnceFunc(func() {
+		in.routes.mu.Lock()
+		defer in.routes.mu.Unlock()
+		if delete(e.watchers, &changed); len(e.watchers) == 0 {
+			in.routes.watched--
+		}
+	})
+}
+
+// Master is Route.Master through the cache.
+func (in *MQClientInstance) Master(ctx context.Context, topic, broker string) (string, error) {
+	route, err := in.routeWith(ctx, topic, broker)
+	if err != nil {
+		return "", err
+	}
+	return route.Master(broker)
+}
+
+// Reader is Route.Reader through the cache.
+func (in *MQClientInstance) Reader(ctx context.Context, topic, broker string, preferredID int64) (addr string, id int64, err error) {
+	route, err := in.routeWith(ctx, topic, broker)
+	if err != nil {
+		return "", 0, err
+	}
+	return route.Reader(broker, preferredID)
+}
+
+// routeWith is Route for a caller that knows of a broker, which may be newer than the cache.
+func (in *MQClientInstance) routeWith(ctx context.Context, topic, broker string) (*Route, error) {
+	route, err := in.Route(ctx, topic)
+	if err == nil && route.Broker(broker) == nil {
+		in.Suspect(topic)
+	}
+	return route, err
+}
+
+// HasMaster asks a NameServer whether a replica group has a master, whatever its topics.
+func (in *MQClientInstance) HasMaster(ctx context.Context, broker string) (bool, error) {
+	response, err := in.CallNameServer(ctx, protocol.NewRequest(protocol.ReqClusterInfo, nil, nil))
+	var cluster protocol.ClusterInfo
+	if err == nil {
+		err = protocol.DecodeBody(response.Body, &cluster)
+	}
+	return cluster.Brokers[broker].Addrs[protocol.MasterID] != "", err
+}
+
+// startFetch needs routes.mu.
+func (in *MQClientInstance) startFetch(e *routeEntry) *routeFetch {
+	if e.fetch != nil {
+		return e.fetch
+	}
+	fetch := &routeFetch{done: make(chan struct{})}
+	e.fetch = fetch
+	in.spawn(func() {
+		fetch.route, fetch.err = in.fetchRoute(e.topic)
+		old, watchers := in.storeRoute(e, fetch)
+		close(fetch.done)
+		for _, changed := range watchers {
+			(*changed)()
+		}
+		if old != nil {
+			in.Emit(logrus.InfoLevel, Event{Kind: EventRouteChanged, Topic: in.Namespace().Unwrap(e.topic), Detail: "the route changed"})
+		}
+	})
+	return fetch
+}
+
+func (in *MQClientInstance) fetchRoute(topic string) (*Route, error) {
+	response, err := in.CallNameServer(in.ctx, protocol.NewRequest(protocol.ReqRoute, &protocol.RouteRequest{Topic: topic}, nil))
+	if errors.Is(err, ErrTopicNotFound) {
+		return nil, fmt.Errorf("route of %s (create the topic, or check that its brokers are up): %w", topic, err)
+	}
+	var data protocol.Route
+	if err == nil {
+		err = protocol.DecodeBody(response.Body, &data)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("route of %s: %w", topic, err)
+	}
+	return newRoute(topic, data)
+}
+
+// storeRoute ends a fetch. If the route changed it returns the one replaced, if any, and the watchers to tell.
+func (in *MQClientInstance) storeRoute(e *routeEntry, fetch *routeFetch) (old *Route, watchers []*func()) {
+	in.routes.mu.Lock()
+	defer in.routes.mu.Unlock()
+	e.fetch = nil
+	e.poll.failed = fetch.err != nil
+	defer in.schedulePoll(e)
+	old = e.route.Load()
+	if old != nil && errors.Is(fetch.err, errStaticTopic) {
+		// The topic was made anew as a static one, so its former route must not be used either.
+		in.replacePeers(old, nil)
+		e.route.Store(nil)
+		return old, slices.Collect(maps.Keys(e.watchers))
+	}
+	if fetch.err != nil {
+		return nil, nil
+	}
+	if fetch.route.equal(old) {
+		fetch.route = old
+		return nil, nil
+	}
+	in.replacePeers(old, fetch.route)
+	e.poll.noteBrokers(len(fetch.route.Brokers))
+	e.route.Store(fetch.route)
+	return old, slices.Collect(maps.Keys(e.watchers))
+}

@@ -1,0 +1,177 @@
+// Package acl decides who may send which request to a broker. Accounts and
+// rights are those of Apache's plain_acl.yml, and requests are signed as for Apache.
+package acl
+
+import (
+	"crypto/hmac"
+	"errors"
+	"fmt"
+	"net/netip"
+	"strings"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
+	"github.com/rocketmqgo/rocketmq-go/remoting"
+)
+
+// Right is what an account may do with a topic or a group.
+type Right uint8
+
+const (
+	Deny Right = 0
+	Pub  Right = 1
+	Sub  Right = 2
+)
+
+// Account is one identity and its rights.
+type Account struct {
+	AccessKey, SecretKey string
+	// Admin allows every request, whatever the rights below say.
+	Admin bool
+	// The defaults hold for the names that Topics and Groups do not list.
+	DefaultTopic, DefaultGroup Right
+	Topics, Groups             map[string]Right
+}
+
+type account struct {
+	Account
+	// trusted addresses may use the account without its secret.
+	trusted addressList
+}
+
+// Policy is an immutable set of accounts.
+type Policy struct {
+	accounts map[string]*account
+	// trusted addresses may do anything, unsigned.
+	trusted addressList
+}
+
+// New returns the policy that admits exactly these accounts.
+func New(accounts ...Account) (*Policy, error) {
+	p := &Policy{accounts: make(map[string]*account)}
+	for _, a := range accounts {
+		if err := p.add(&account{Account: a}); err != nil {
+			return nil, err
+		}
+	}
+	return p, nil
+}
+
+func (p *Policy) add(a *account) error {
+	switch {
+	case a.AccessKey == "" || a.SecretKey == "":
+		return errors.New("an account needs both accessKey and secretKey")
+	case p.accounts[a.AccessKey] != nil:
+		return fmt.Errorf("the access key %q belongs to two accounts", a.AccessKey)
+	}
+	p.accounts[a.AccessKey] = a
+	return nil
+}
+
+// TrustsAddresses reports whether some clients get in by their address, without a secret.
+func (p *Policy) TrustsAddresses() bool {
+	for _, a := range p.accounts {
+		if len(a.trusted) > 0 {
+			return true
+		}
+	}
+	return len(p.trusted) > 0
+}
+
+// Check returns nil if the request is allowed, and otherwise a reason that is safe to send to the client.
+// A nil policy allows everything.
+//
+// Some requests name a message only by its place in the log. For those, topicAt is asked
+// for the topic of that message (a half message's real topic), or "" if there is none.
+func (p *Policy) Check(request *remoting.Command, from netip.Addr, topicAt func(logOffset int64) string) error {
+	if p == nil || p.trusted.contains(from) {
+		return nil
+	}
+	a, err := p.authenticate(request, from)
+	if err != nil || a.Admin {
+		return err
+	}
+	if err := a.authorize(request, topicAt); err != nil {
+		return fmt.Errorf("access denied to %q: %w", a.AccessKey, err)
+	}
+	return nil
+}
+
+// MaySend reports whether a client whose request has passed Check has the right to send to a topic.
+func (p *Policy) MaySend(accessKey string, from netip.Addr, topic string) bool {
+	if p == nil || p.trusted.contains(from) {
+		return true
+	}
+	a := p.accounts[accessKey]
+	return a != nil && (a.Admin || a.onTopic(topic, Pub) == nil)
+}
+
+func (p *Policy) authenticate(request *remoting.Command, from netip.Addr) (*account, error) {
+	accessKey := request.Fields.Get(protocol.FieldAccessKey)
+	if accessKey == "" {
+		return nil, errors.New("access denied: this broker needs an access key and a secret key, and the request has none")
+	}
+	a, known := p.accounts[accessKey]
+	if !known {
+		a = new(account) // takes as long to refuse as a wrong secret
+	}
+	if signed := isSigned(request, a.SecretKey); known && (signed || a.trusted.contains(from)) {
+		return a, nil
+	}
+	return nil, errors.New("access denied: the access key is unknown or the secret key is wrong")
+}
+
+// isSigned also accepts the two texts on which signers disagree: 4.9's tools
+// may leave out the unique key flag, and rocketmq-client-go the security token.
+func isSigned(request *remoting.Command, secretKey string) bool {
+	given := []byte(request.Fields.Get(protocol.FieldSignature))
+	if hmac.Equal(given, []byte(protocol.Signature(request, secretKey))) {
+		return true
+	}
+	for _, field := range [...]string{protocol.FieldUniqueKeyQuery, protocol.FieldSecurityToken} {
+		if request.Fields.Get(field) != "" && hmac.Equal(given, []byte(protocol.Signature(request, secretKey, field))) {
+			return true
+		}
+	}
+	return false
+}
+
+// onTopic needs any one of the rights in anyOf. A group's retry topic goes by the right on the group.
+func (a *account) onTopic(topic string, anyOf Right) error {
+	if group, isRetry := strings.CutPrefix(topic, protocol.RetryPrefix); isRetry {
+		return a.onGroup(group)
+	}
+	right, listed := a.Topics[topic]
+	if !listed {
+		right = a.DefaultTopic
+	}
+	if right&anyOf != 0 {
+		return nil
+	}
+	return fmt.Errorf("it needs %s on the topic %.255q", [...]string{Pub: "PUB", Sub: "SUB", Pub | Sub: "PUB or SUB"}[anyOf], topic)
+}
+
+func (a *account) onGroup(group string) error {
+	right, listed := a.Groups[group]
+	if !listed {
+		right = a.DefaultGroup
+	}
+	if right&Sub != 0 {
+		return nil
+	}
+	return fmt.Errorf("it needs SUB on the group %.255q", group)
+}
+
+// consumes needs SUB on the group and the topic. A pop retry topic goes by the topic that it is derived from.
+func (a *account) consumes(group, topic string) error {
+	if err := a.onGroup(group); err != nil {
+		return err
+	}
+	if source := protocol.PopSourceOf(topic); source != protocol.PopOriginal {
+		// With "_" the name may as well be another group's retry topic, so a listed group keeps its say.
+		_, listed := a.Groups[strings.TrimPrefix(topic, protocol.RetryPrefix)]
+		if original, derived := strings.CutPrefix(topic, source.Topic(group, "")); derived && !listed {
+			topic = original
+		}
+	}
+	return a.onTopic(topic, Sub)
+}

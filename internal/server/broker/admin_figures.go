@@ -1,0 +1,136 @@
+package broker
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/stats"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
+	"github.com/rocketmqgo/rocketmq-go/remoting"
+)
+
+// runtimeFigures gives, under Apache's names, the figures that this broker has. Counts start from 0 at each start.
+func (b *Broker) runtimeFigures(context.Context, *listener.Request) (*remoting.Command, error) {
+	now, disk, in, out := time.Now(), b.store.Stats(), &b.stats.In, &b.stats.Out
+	up, latency := now.Sub(b.started), b.stats.PutLatency.Distribution()
+	diskRatio := decimal(ratio(disk.DiskTotal-disk.DiskFree, disk.DiskTotal))
+	table := map[string]string{
+		"brokerVersionDesc": protocol.VersionName(protocol.Version),
+		"brokerActive":      strconv.FormatBool(b.isLeader()),
+		"runtime": fmt.Sprintf("[ %d days, %d hours, %d minutes, %d seconds ]",
+			up/(24*time.Hour), up/time.Hour%24, up/time.Minute%60, up/time.Second%60),
+		"putTps":                rates(now, &in.Messages),
+		"getTransferredTps":     rates(now, &out.Messages),
+		"getTransferedTps":      rates(now, &out.Messages), // as 4.9's tools spell it
+		"getFoundTps":           rates(now, &out.Requests),
+		"getMissTps":            rates(now, &b.stats.EmptyPulls),
+		"getTotalTps":           rates(now, &out.Requests, &b.stats.EmptyPulls),
+		"putMessageAverageSize": decimal(ratio(in.Bytes.Total(), in.Messages.Total())),
+		"putLatency99":          decimal(latency.Quantile(0.99).Seconds() * 1000),
+		"putLatency999":         decimal(latency.Quantile(0.999).Seconds() * 1000),
+		"commitLogDiskRatio":    diskRatio,
+		"consumeQueueDiskRatio": diskRatio,
+		"commitLogDirCapacity":  fmt.Sprintf("Total : %.1f GiB, Free : %.1f GiB.", ratio(disk.DiskTotal, 1<<30), ratio(disk.DiskFree, 1<<30)),
+	}
+	if disk.Refusal != nil {
+		table["sendsRefusedBecause"] = disk.Refusal.Error()
+	}
+	b.addReplicaFigures(table)
+	today := time.Date(now.Year(), now.Month(), now.Day(), 0, 0, 0, 0, now.Location())
+	yesterday := today.AddDate(0, 0, -1)
+	for name, value := range map[string]int64{
+		"brokerVersion":               int64(protocol.Version),
+		"bootTimestamp":               b.started.UnixMilli(),
+		"msgPutTotalYesterdayMorning": in.Messages.TotalAt(yesterday),
+		"msgPutTotalTodayMorning":     in.Messages.TotalAt(today),
+		"msgPutTotalTodayNow":         in.Messages.Total(),
+		"msgGetTotalYesterdayMorning": out.Messages.TotalAt(yesterday),
+		"msgGetTotalTodayMorning":     out.Messages.TotalAt(today),
+		"msgGetTotalTodayNow":         out.Messages.Total(),
+		"putMessageTimesTotal":        in.Messages.Total(),
+		"putMessageSizeTotal":         in.Bytes.Total(),
+		"putMessageFailedTimes":       b.stats.FailedSends.Total(),
+		"commitLogMinOffset":          disk.LogStart,
+		"commitLogMaxOffset":          disk.Committed,
+		"earliestMessageTimeStamp":    disk.OldestTime,
+		"pullThreadPoolQueueSize":     int64(b.readers.queued()),
+		"timerCongestNum":             int64(b.features.timers.Len()),
+		"openTransactions":            int64(b.features.transactions.Len()),
+		"unacknowledgedPops":          int64(b.features.pops.Len()),
+		"parkedRequests":              int64(b.parked.Len()),
+		// Sends are written as they are read and indexed as they commit, so these queues do not exist.
+		"sendThreadPoolQueueSize":              0,
+		"sendThreadPoolQueueHeadWaitTimeMills": 0,
+		"pageCacheLockTimeMills":               0,
+		"dispatchBehindBytes":                  0,
+		"pullThreadPoolQueueHeadWaitTimeMills": b.readers.longestWait(now).Milliseconds(),
+	} {
+		table[name] = strconv.FormatInt(value, 10)
+	}
+	return bodyResponse(protocol.KVTable{Table: table}), nil
+}
+
+// rates gives the counters' joint rate over 10 s, 1 min and 10 min.
+func rates(now time.Time, counters ...*stats.Counter) string {
+	var words []string
+	for _, window := range []time.Duration{10 * time.Second, time.Minute, 10 * time.Minute} {
+		var rate float64
+		for _, c := range counters {
+			rate += c.Rate(now, window)
+		}
+		words = append(words, decimal(rate))
+	}
+	return strings.Join(words, " ")
+}
+
+func decimal(x float64) string { return strconv.FormatFloat(x, 'f', 4, 64) }
+
+func ratio(part, whole int64) float64 {
+	if whole == 0 {
+		return 0
+	}
+	return float64(part) / float64(whole)
+}
+
+func (b *Broker) statistics(_ context.Context, h *protocol.StatisticsRequest) (*remoting.Command, error) {
+	amount, requests := b.findCounters(h.Name, h.Key)
+	if amount == nil {
+		return nil, refuse(protocol.SystemError, "there are no statistics %.40q for %.400q", h.Name, h.Key)
+	}
+	now := time.Now()
+	over := func(window time.Duration) protocol.StatisticsWindow {
+		sum := amount.Sum(now, window)
+		return protocol.StatisticsWindow{Sum: sum, TPS: float64(sum) / window.Seconds(), Average: ratio(sum, requests.Sum(now, window))}
+	}
+	return bodyResponse(protocol.Statistics{Minute: over(time.Minute), Hour: over(time.Hour), Day: over(24 * time.Hour)}), nil
+}
+
+// findCounters returns what one of Apache's statistics counts, and the requests that it is averaged over, or nil.
+func (b *Broker) findCounters(name, key string) (amount, requests *stats.Counter) {
+	var flow *stats.Flow
+	topic, group, _ := strings.Cut(key, "@")
+	read := b.stats.FindConsumption(group, topic)
+	switch {
+	case name == "TOPIC_PUT_NUMS" || name == "TOPIC_PUT_SIZE":
+		flow = b.stats.FindTopic(key)
+	case name == "BROKER_PUT_NUMS":
+		flow = &b.stats.In
+	case name == "BROKER_GET_NUMS":
+		flow = &b.stats.Out
+	case read != nil && (name == "GROUP_GET_NUMS" || name == "GROUP_GET_SIZE"):
+		flow = &read.Flow
+	case read != nil && name == "SNDBCK_PUT_NUMS":
+		return &read.Retries, &read.Retries
+	}
+	switch {
+	case flow == nil:
+		return nil, nil
+	case strings.HasSuffix(name, "_SIZE"):
+		return &flow.Bytes, &flow.Requests
+	}
+	return &flow.Messages, &flow.Requests
+}

@@ -1,0 +1,106 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/offsets"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/parking"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
+	"github.com/rocketmqgo/rocketmq-go/remoting"
+)
+
+func (b *Broker) resetOffsets(ctx context.Context, h *protocol.ResetOffsetsRequest) (*remoting.Command, error) {
+	group, err := b.existingGroup(h.Group)
+	if err != nil {
+		return nil, err
+	}
+	targets, err := b.resetTargets(h)
+	if err != nil {
+		return nil, err
+	}
+	// Each broadcasting member keeps its own offsets, so each must be told.
+	members := b.clients.Consumers(h.Group)
+	broadcasts := slices.ContainsFunc(members, func(m *member) bool { return m.Consumer.Model == protocol.ModelBroadcasting })
+	if broadcasts || !b.config().ServerSideReset {
+		err = resetMembers(members, h, targets)
+	} else {
+		err = b.resetHere(ctx, group.Name, targets)
+	}
+	return bodyResponse(protocol.OffsetTable{Offsets: targets}), err
+}
+
+func (b *Broker) resetTargets(h *protocol.ResetOffsetsRequest) (protocol.QueueMap[int64], error) {
+	topic, err := b.existingTopic(h.Topic)
+	if err != nil {
+		return nil, err
+	}
+	queues := queuesOf(topic.Name, topic.ReadQueues)
+	if h.QueueID >= 0 {
+		if err := checkQueue(topic, h.QueueID, topic.ReadQueues); err != nil {
+			return nil, err
+		}
+		queues = queues[h.QueueID : h.QueueID+1]
+	}
+	targets := make(protocol.QueueMap[int64])
+	for _, q := range queues {
+		if targets[b.wireQueue(q)], err = b.resetTarget(h, q); err != nil {
+			return nil, err
+		}
+	}
+	return targets, nil
+}
+
+func (b *Broker) resetTarget(h *protocol.ResetOffsetsRequest, q store.QueueID) (target int64, err error) {
+	bounds := b.store.Bounds(q)
+	switch oneQueue := h.QueueID >= 0; {
+	case oneQueue && h.Offset != protocol.Absent:
+		if h.Offset < bounds.Min || h.Offset > bounds.Max {
+			return 0, refuse(protocol.SystemError, "queue %d of %q has offsets %d to %d, not %d", q.ID, q.Topic, bounds.Min, bounds.Max, h.Offset)
+		}
+		return h.Offset, nil
+	case h.Time < 0:
+		target = bounds.Max
+	default:
+		target, err = b.store.OffsetAt(q, h.Time)
+	}
+	// mqadmin never forces the reset of one queue, though it means to.
+	if current, found := b.offsets.Get(offsets.Key{Group: h.Group, Topic: q.Topic, Queue: q.ID}); found && !h.Force && h.QueueID < 0 {
+		target = min(target, current)
+	}
+	return target, err
+}
+
+// resetHere stores the offsets. Each queue's reader learns of its own from its present or next pull.
+func (b *Broker) resetHere(ctx context.Context, group string, targets protocol.QueueMap[int64]) error {
+	var (
+		changes []store.Change
+		topic   string
+	)
+	for q, target := range targets {
+		b.offsets.Reset(offsets.Key{Group: group, Topic: q.Topic, Queue: q.ID}, target)
+		changes, topic = append(changes, b.features.offsetsReset(group, q.Topic, q.ID)...), q.Topic
+	}
+	defer b.parked.Wake(topic, parking.AnyQueue)
+	if len(changes) > 0 {
+		if _, err := b.store.Commit(ctx, store.Entry{Changes: changes}); err != nil {
+			return err
+		}
+	}
+	return b.flushOffsets(ctx)
+}
+
+// resetMembers has the consumers move themselves, as 4.9 does. With none, the administrator's tool commits the offsets.
+func resetMembers(members []*member, h *protocol.ResetOffsetsRequest, targets protocol.QueueMap[int64]) (err error) {
+	if len(members) == 0 {
+		return notOnline(h.Group)
+	}
+	header := protocol.ResetOffsetsRequest{Topic: h.Topic, Group: h.Group, Time: h.Time, QueueID: protocol.Absent, Offset: protocol.Absent}
+	order := protocol.NewRequest(protocol.ReqResetClientOffsets, &header, protocol.EncodeBody(protocol.OffsetTable{Offsets: targets}))
+	for _, m := range members {
+		err = errors.Join(err, m.Conn.Notify(order))
+	}
+	return err
+}

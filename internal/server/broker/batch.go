@@ -1,0 +1,153 @@
+package broker
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
+	"github.com/rocketmqgo/rocketmq-go/remoting"
+)
+
+// maxPooledBatch keeps a rare large batch from holding its memory for good.
+const maxPooledBatch = 2 << 20
+
+// put is one message on its way into a batch.
+type put struct {
+	// record borrows its bytes, and is encoded after the features have seen it.
+	record protocol.Record
+	// entry gets its Message from record.
+	entry store.Entry
+	// token is the send's idempotency token, if it has one.
+	token []byte
+	// item is the message's place in a batch send.
+	item            int
+	batch, sendBack bool
+	// settle, if set, may rewrite the outcome before the sender is told. It must not block.
+	settle func(*stored)
+}
+
+// stored is what a sender is told of one message.
+type stored struct {
+	store.Result
+	queueID      int32
+	recallHandle []byte
+}
+
+// batch gathers what goes to the store in one write, and the answers that wait for it. It is reused with all its
+// buffers, so that a plain send allocates nothing.
+type batch struct {
+	broker   *Broker
+	settings *settings
+	opened   time.Time
+	entries  store.Batch
+
+	sends     []pendingSend
+	settlers  map[int]func(*stored) // by entry
+	callbacks []func()
+	// newTopics and newGroups are created by this batch, so the tables do not have them yet.
+	newTopics map[string]*protocol.TopicConfig
+	newGroups map[string]*protocol.GroupConfig
+	lastTopic *protocol.TopicConfig
+
+	put             put
+	keys            []byte // the unique keys of sends
+	properties, ids []byte
+	response        remoting.Command
+	committed       func()
+}
+
+func (b *Broker) newBatch() *batch {
+	w, reused := b.batches.Get().(*batch)
+	if !reused {
+		w = &batch{broker: b, settlers: make(map[int]func(*stored))}
+		w.committed = w.announceThenAnswer
+	}
+	w.settings, w.opened = b.current.Load(), time.Now()
+	return w
+}
+
+// add appends w.put and returns its entry's number and size. The features see only a special message.
+func (w *batch) add(special bool) (entry, size int, err error) {
+	p := &w.put
+	if special {
+		if err := w.broker.features.prepare(p); err != nil {
+			return 0, 0, err
+		}
+	}
+	if err := checkPropertiesSize(len(p.record.Properties)); err != nil {
+		return 0, 0, err
+	}
+	p.entry.Message = &p.record
+	entry = w.entries.Add(p.entry)
+	if p.settle != nil {
+		w.settlers[entry] = p.settle
+	}
+	return entry, p.record.Size(), nil
+}
+
+func checkPropertiesSize(size int) error {
+	if size > protocol.MaxPropertiesSize {
+		return refuse(protocol.MessageIllegal, "the properties take %d bytes with those that the broker adds; the limit is %d",
+			size, protocol.MaxPropertiesSize)
+	}
+	return nil
+}
+
+// outcome returns what to report of a committed entry that add made.
+func (w *batch) outcome(entry int, queueID int32) stored {
+	settle := w.settlers[entry]
+	if settle == nil {
+		return stored{Result: w.entries.Result(entry), queueID: queueID}
+	}
+	s := &stored{Result: w.entries.Result(entry), queueID: queueID}
+	settle(s)
+	return *s
+}
+
+// then calls done once the batch is committed and its new topics are routable. done must not block.
+func (w *batch) then(done func()) { w.callbacks = append(w.callbacks, done) }
+
+// commit writes the batch and gives it up.
+func (w *batch) commit() {
+	if w.entries.Len() == 0 {
+		w.answer()
+		return
+	}
+	if len(w.sends) > 0 {
+		w.broker.stats.StoreWait.Observe(time.Since(w.opened), len(w.sends))
+	}
+	w.broker.store.Append(&w.entries, w.committed)
+}
+
+func (w *batch) announceThenAnswer() {
+	if len(w.newTopics) == 0 {
+		w.answer()
+		return
+	}
+	w.broker.registrar.Announce(w.answer, slices.Collect(maps.Keys(w.newTopics))...)
+}
+
+func (w *batch) answer() {
+	if len(w.sends) > 0 {
+		w.broker.stats.PutLatency.Observe(time.Since(w.opened), len(w.sends))
+	}
+	w.countSends()
+	for i := range w.sends {
+		w.answerSend(&w.sends[i])
+	}
+	for _, done := range w.callbacks {
+		done()
+	}
+	if w.entries.Size() > maxPooledBatch {
+		return
+	}
+	w.entries.Reset()
+	clear(w.sends)
+	clear(w.callbacks)
+	clear(w.settlers)
+	w.sends, w.callbacks, w.keys = w.sends[:0], w.callbacks[:0], w.keys[:0]
+	w.newTopics, w.newGroups, w.lastTopic, w.put = nil, nil, nil, put{}
+	w.broker.batches.Put(w)
+}

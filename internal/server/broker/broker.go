@@ -1,0 +1,342 @@
+package broker
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	"go.uber.org/atomic"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/acl"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/clients"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/locks"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/metadata"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/offsets"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/parking"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/registrar"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/replica"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/stats"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/clock"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/store/vfs"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
+)
+
+// Environment is what a broker needs that broker.conf cannot say. Every field is optional.
+type Environment struct {
+	// Listener replaces Config.BindAddress and ListenPort. The broker closes it, even if Start fails.
+	Listener net.Listener
+	// Server gives the logger, TLS and the fault hook. Its limits come from Config.
+	Server listener.Config
+	// ACL decides every request. Config.ACLEnable demands one.
+	ACL *acl.Policy
+	// NameServerTLS encrypts the connections to the NameServers.
+	NameServerTLS *tls.Config
+	// Clock times delays, pop leases and transaction checks, and nothing else.
+	Clock clock.Clock
+	// FS and Ephemeral go to the store.
+	FS        vfs.FS
+	Ephemeral bool
+	// ReplicaListener replaces a replica's own address in Config.ReplicaPeers, and is closed like Listener.
+	// Isolated and SnapshotBytes go to its group.
+	ReplicaListener net.Listener
+	Isolated        func() bool
+	SnapshotBytes   int64
+}
+
+type member = clients.Member[*listener.Conn]
+
+// Broker is one running broker.
+type Broker struct {
+	log       logrus.FieldLogger
+	clock     clock.Clock
+	acl       *acl.Policy
+	started   time.Time
+	addr      string         // as advertised
+	storeHost netip.AddrPort // addr as records and message ids hold it
+	handlers  map[int32]route
+
+	current     atomic.Pointer[settings]
+	configuring sync.Mutex
+	// leader says that this broker may append and run background work. A lone broker always may.
+	leader atomic.Bool
+	// member is false while a replica is outside its group.
+	member   atomic.Bool
+	replica  *replica.Group // nil on a lone broker
+	assuming sync.Mutex
+
+	store        *store.Store
+	sizer        store.Sizer
+	metadata     *metadata.Table
+	offsets      *offsets.Table
+	offsetWriter *offsets.Writer
+	features     *features
+
+	server    *listener.Server
+	registrar *registrar.Registrar
+	clients   clients.Registry[*listener.Conn]
+	locks     locks.Table
+	parked    parking.Lot[*listener.Conn]
+	readers   readers
+	filters   filterCache
+	stats     stats.Stats
+	keys      *protocol.KeyGenerator
+	batches   sync.Pool
+	buffers   bufferPool
+	nextQueue atomic.Uint32
+
+	// ctx ends when the broker begins to stop.
+	ctx        context.Context
+	cancel     context.CancelFunc
+	background sync.WaitGroup
+	stopping   sync.Once
+	stopErr    error
+}
+
+// Start opens the store, serves requests and registers with the NameServers. It returns once those that answer can
+// route to it, or for a replica at once: that registers when it has joined its group. ctx bounds only the start.
+func Start(ctx context.Context, cfg Config, env Environment) (*Broker, error) {
+	b, err := open(ctx, cfg.clone(), &env)
+	if err != nil {
+		for _, ln := range []net.Listener{env.Listener, env.ReplicaListener} {
+			if ln != nil {
+				ln.Close()
+			}
+		}
+		return nil, err
+	}
+	if cfg.Replicated {
+		cfg.BrokerID = registrar.Unlisted
+	}
+	b.registrar = registrar.Start(registrar.Options{
+		NameServers: cfg.NameServers,
+		Identity:    protocol.BrokerIdentity{Cluster: cfg.ClusterName, BrokerName: cfg.BrokerName, Addr: b.addr, BrokerID: cfg.BrokerID},
+		Topics:      b.advertisedTopics,
+		Interval:    cfg.RegisterInterval,
+		Timeout:     cfg.RegisterTimeout,
+		TLS:         env.NameServerTLS,
+		Log:         b.log,
+	})
+	b.features.start()
+	b.background.Go(b.keepHouse)
+	if b.server, err = listener.Start(env.Listener, b.newSession, cfg.ServerLimits(env.Server)); err == nil {
+		if b.replica != nil {
+			b.replica.Start()
+		} else {
+			err = b.announce(ctx)
+		}
+	}
+	if err != nil {
+		return nil, errors.Join(err, b.Close())
+	}
+	return b, nil
+}
+
+// open builds a broker that runs nothing yet, and fills in env's defaults.
+func open(ctx context.Context, cfg *Config, env *Environment) (*Broker, error) {
+	if err := cfg.Validate(); err != nil {
+		return nil, err
+	}
+	if len(cfg.StoreDirs) == 0 {
+		return nil, errors.New("storePathRootDir: the broker needs a data directory")
+	}
+	if cfg.ACLEnable && env.ACL == nil {
+		return nil, errors.New("aclEnable: the broker was given no accounts")
+	}
+	if err := env.fillDefaults(cfg); err != nil {
+		return nil, err
+	}
+	b := &Broker{
+		log:      env.Server.Log,
+		clock:    env.Clock,
+		acl:      env.ACL,
+		started:  time.Now(),
+		metadata: metadata.NewTable(),
+		offsets:  offsets.NewTable(),
+		readers:  readers{log: env.Server.Log},
+		keys:     protocol.NewKeyGenerator(),
+	}
+	var err error
+	if b.addr, b.storeHost, err = advertise(ctx, cfg, env.Listener.Addr()); err != nil {
+		return nil, err
+	}
+	cfg.ListenPort = env.Listener.Addr().(*net.TCPAddr).Port
+	b.current.Store(newSettings(cfg))
+	b.leader.Store(!cfg.Replicated)
+	b.member.Store(!cfg.Replicated)
+	b.features = newFeatures(b)
+	b.handlers = b.routes()
+	if b.store, err = store.Open(b.storeOptions(cfg, env)); err != nil {
+		return nil, err
+	}
+	if cfg.Replicated {
+		if b.replica, err = b.openReplica(cfg, env); err != nil {
+			return nil, errors.Join(err, b.store.Close())
+		}
+	}
+	b.offsetWriter = offsets.NewWriter(b.offsets, b.store)
+	b.ctx, b.cancel = context.WithCancel(context.Background())
+	return b, nil
+}
+
+func (env *Environment) fillDefaults(cfg *Config) (err error) {
+	if env.Server.Log == nil {
+		env.Server.Log = listener.Silent()
+	}
+	if env.Clock == nil {
+		env.Clock = clock.Real()
+	}
+	if env.Listener == nil {
+		env.Listener, err = listener.Listen(net.JoinHostPort(cfg.BindAddress, strconv.Itoa(cfg.ListenPort)))
+	}
+	return err
+}
+
+// ServerLimits returns base with the limits and buffer sizes of c.
+func (c *Config) ServerLimits(base listener.Config) listener.Config {
+	base.MaxFrameSize = c.MaxFrameSize
+	base.MaxConnections = c.MaxConnections
+	base.IdleTimeout = c.ConnectionIdleTime
+	base.SendBuffer, base.ReceiveBuffer = c.SocketSendBuffer, c.SocketReceiveBuffer
+	return base
+}
+
+func (b *Broker) storeOptions(cfg *Config, env *Environment) store.Options {
+	machines := b.features.machines()
+	machines[store.MachineMetadata], machines[store.MachineOffsets] = b.metadata, b.offsets
+	return store.Options{
+		Dir:           cfg.StoreDirs[0],
+		LogDirs:       cfg.logDirs(),
+		Machines:      machines,
+		OnArrival:     func(q store.QueueID, _ int64) { b.parked.Wake(q.Topic, q.ID) },
+		OnSync:        func(took time.Duration) { b.stats.FlushLatency.Observe(took, 1) },
+		Group:         cfg.replicaGroup(),
+		SyncFlush:     cfg.Flush == SyncFlush,
+		SyncTimeout:   cfg.SyncFlushTimeout,
+		FlushInterval: cfg.FlushInterval,
+		Ephemeral:     env.Ephemeral,
+		SegmentSize:   cfg.CommitLogFileSize,
+		IndexFileSize: cfg.ConsumeQueueFileSize,
+		Retention:     store.Retention{MaxAge: cfg.Retention, MaxBytes: cfg.RetentionBytes},
+		MinFreeBytes:  cfg.MinFreeDiskBytes,
+		FS:            env.FS,
+		Logger:        b.log,
+	}
+}
+
+// Addr returns the address that routes give for this broker. As on Apache's, an IPv6 host has no brackets.
+func (b *Broker) Addr() string { return b.addr }
+
+func (b *Broker) isLeader() bool { return b.leader.Load() }
+
+// Announce registers every topic, and waits until the NameServers that answer have them.
+func (b *Broker) Announce(ctx context.Context) error { return b.announce(ctx) }
+
+// announce registers topics, or with none all of them, and waits until the NameServers have them.
+func (b *Broker) announce(ctx context.Context, topics ...string) error {
+	return await(ctx, func(done func(error)) { b.registrar.Announce(func() { done(nil) }, topics...) })
+}
+
+// route returns the whole cluster's queues of a topic.
+func (b *Broker) route(ctx context.Context, topic string) (protocol.Route, error) {
+	return b.registrar.Route(ctx, topic)
+}
+
+// await starts something that reports once to a callback, and waits for the report.
+func await(ctx context.Context, start func(done func(error))) error {
+	report := make(chan error, 1)
+	start(func(err error) { report <- err })
+	select {
+	case err := <-report:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// keepHouse does the periodic work. It runs on real time, whatever the broker's clock says.
+func (b *Broker) keepHouse() {
+	flush, sweep := time.NewTicker(b.config().OffsetFlushInterval), time.NewTicker(stats.SampleInterval)
+	defer flush.Stop()
+	defer sweep.Stop()
+	var failing bool
+	for {
+		select {
+		case <-b.ctx.Done():
+			return
+		case now := <-sweep.C:
+			b.notifyMembers(b.clients.Expire(now.Add(-b.config().ClientTimeout)))
+			b.locks.Expire(now)
+			b.filters.expire(now)
+			b.stats.Sample(now)
+		case <-flush.C:
+			err := b.flushOffsets(b.ctx)
+			if err != nil && !failing && b.ctx.Err() == nil {
+				b.log.WithError(err).Error("a restart would repeat messages")
+			}
+			failing = err != nil
+		}
+	}
+}
+
+func (b *Broker) flushOffsets(ctx context.Context) error {
+	if !b.isLeader() {
+		return nil
+	}
+	if err := await(ctx, b.offsetWriter.Flush); err != nil {
+		return fmt.Errorf("store the consumer offsets: %w", err)
+	}
+	return nil
+}
+
+// Close leaves the routes, closes every connection and saves the store. Only the first of Close and Crash has an effect.
+func (b *Broker) Close() error {
+	b.stopping.Do(func() {
+		b.registrar.Close(true)
+		b.halt()
+		err := b.flushOffsets(context.Background())
+		if b.replica != nil {
+			b.replica.Close()
+			if err != nil { // It has lost its majority, as when all three stop together.
+				b.log.WithError(err).Warn("consumers may see messages again")
+				err = nil
+			}
+		}
+		b.stopErr = errors.Join(err, b.store.Close())
+	})
+	return b.stopErr
+}
+
+// Crash stops as a killed process would: it tells nobody and saves nothing, so the next start must recover.
+func (b *Broker) Crash() {
+	b.stopping.Do(func() {
+		if b.cancel(); b.replica != nil {
+			b.replica.Close()
+		}
+		b.halt()
+		b.registrar.Close(false)
+		b.store.Abandon()
+	})
+}
+
+// halt ends everything that uses the store.
+func (b *Broker) halt() {
+	b.cancel()
+	if b.server != nil {
+		b.server.Close()
+	}
+	b.parked.Close()
+	b.readers.close()
+	b.assuming.Lock()
+	b.features.stop()
+	b.assuming.Unlock()
+	b.background.Wait()
+}

@@ -1,0 +1,183 @@
+package broker
+
+import (
+	"math/rand/v2"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/offsets"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/parking"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/pop"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
+)
+
+// popGrace is how long after its end a poll still gets a look at the queues.
+const popGrace = 500 * time.Millisecond
+
+// popPoll is one pop, from its arrival to its answer. One goroutine at a time works on it.
+type popPoll struct {
+	*features
+	to      listener.Responder
+	request pop.Request
+	until   time.Time
+}
+
+func (f *features) pop(s *session, req *listener.Request) error {
+	b := f.broker
+	p := &popPoll{features: f, to: req.Responder}
+	h := &p.request.PopRequest
+	if err := protocol.DecodeHeader(&req.Command, h); err != nil {
+		return invalid(err)
+	}
+	topic, err := b.readableTopic(h.Topic)
+	if err != nil {
+		return err
+	}
+	group, err := s.consumingGroup(h.Group)
+	if err != nil {
+		return err
+	}
+	filter, err := b.compileFilter(h.ExpressionType, h.Expression)
+	if err != nil {
+		return err
+	}
+	h.Group, h.Topic, h.BrokerName = group.Name, topic.Name, b.config().BrokerName
+	// A parked pop must not keep its whole header alive through a part of it.
+	h.ExpressionType, h.Expression, h.AttemptID = "", "", strings.Clone(h.AttemptID)
+	h.QueueID = max(h.QueueID, protocol.AllQueues)
+	p.request.Queues, p.request.MaxBytes, p.request.IsYoung = topic.ReadQueues, b.config().MaxPullBytes, b.isYoung
+	p.request.TagHashes, p.request.Match = filter.tagHashes, filter.match
+	p.request.ByPriority = !h.Ordered && h.QueueID == protocol.AllQueues && popsByPriority(topic, group)
+
+	now := time.Now()
+	left := h.PollMillis
+	if h.BornTime > 0 {
+		left = min(left, maxHold.Milliseconds()) - max(now.UnixMilli()-h.BornTime, 0)
+	}
+	if h.BornTime > 0 && left < -popGrace.Milliseconds() {
+		return refuse(protocol.PollingTimeout, "the pop ended %d ms before it arrived: correct the client's clock, or send bornTime=0", -left)
+	}
+	p.until = now.Add(time.Duration(min(max(left, 0), maxHold.Milliseconds())) * time.Millisecond)
+	p.look()
+	return nil
+}
+
+func popsByPriority(topic *protocol.TopicConfig, group *protocol.GroupConfig) bool {
+	if topic.Attributes["message.type"] != "PRIORITY" {
+		return false
+	}
+	percent, err := strconv.Atoi(group.Attributes["priority.factor"])
+	return err != nil || rand.N(100) < percent
+}
+
+// congestedPause is how long a pop waits for its client to read earlier replies.
+const congestedPause = 10 * time.Millisecond
+
+// look lends nothing to a client that is behind with reading, because the leases would run meanwhile.
+func (p *popPoll) look() {
+	if !p.to.Conn().Congested() {
+		p.pops.Pop(&p.request, p.handle)
+	} else if p.broker.parked.Park(p.to.Conn(), time.Now().Add(congestedPause), p.broker.config().MaxParkedRequests, p.lookAgain) == nil {
+		p.refuseToWait()
+	}
+}
+
+// lookAgain also notices what an administrator did while the pop waited.
+func (p *popPoll) lookAgain(why parking.Reason) {
+	select {
+	case <-p.to.Conn().Done():
+		return
+	default:
+	}
+	if why == parking.Abandoned {
+		return
+	}
+	topic, err := p.broker.readableTopic(p.request.Topic)
+	if err != nil {
+		fail(p.to, err)
+		return
+	}
+	p.request.Queues = topic.ReadQueues
+	if group := p.broker.group(p.request.Group); group == nil || !group.ConsumeEnabled {
+		p.answer(protocol.PollingTimeout, pop.Reply{}) // the next pop is told why
+		return
+	}
+	p.look()
+}
+
+func (p *popPoll) handle(reply pop.Reply) {
+	switch {
+	case reply.Err != nil:
+		fail(p.to, featureError(reply.Err))
+	case reply.Count > 0:
+		p.broker.stats.Delivered(p.request.Group, p.request.Topic, reply.Count, len(reply.Records))
+		p.answer(protocol.Success, reply)
+	case reply.Again && time.Now().Before(p.until.Add(popGrace)):
+		p.lookAgain(parking.Woken)
+	case time.Now().Before(p.until):
+		p.wait()
+	default:
+		p.answer(protocol.PollingTimeout, reply)
+	}
+}
+
+func (p *popPoll) answer(code int32, reply pop.Reply) {
+	p.to.Reply(protocol.NewResponse(code, &reply.Header, reply.Records))
+}
+
+func (p *popPoll) wait() {
+	b, cfg, request := p.broker, p.broker.config(), p.request
+	key := offsets.Key{Group: request.Group, Topic: request.Topic, Queue: request.QueueID}
+	if !p.popWaiters.enter(key, cfg.PopWaitersPerQueue) {
+		p.refuseToWait()
+		return
+	}
+	ticket := b.parked.Park(p.to.Conn(), p.until, cfg.MaxParkedRequests,
+		func(why parking.Reason) {
+			p.popWaiters.leave(key)
+			p.lookAgain(why)
+		},
+		parking.Key{Topic: key.Topic, Queue: key.Queue},
+		parking.Key{Topic: protocol.PopRetryV1.Topic(key.Group, key.Topic)},
+		parking.Key{Topic: protocol.PopRetryV2.Topic(key.Group, key.Topic)})
+	if ticket == nil {
+		p.popWaiters.leave(key)
+		p.refuseToWait()
+	} else if p.pops.Ready(&request) { // a copy, because p may now belong to another goroutine
+		b.parked.Resume(ticket, parking.Woken)
+	}
+}
+
+func (p *popPoll) refuseToWait() {
+	fail(p.to, refuse(protocol.PollingFull, "too many pops are waiting: try again, or raise popPollingSize or maxParkedRequests"))
+}
+
+// popWaiters counts the parked pops of each group and queue.
+type popWaiters struct {
+	mu     sync.Mutex
+	counts map[offsets.Key]int
+}
+
+func (w *popWaiters) enter(key offsets.Key, limit int) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.counts[key] >= limit {
+		return false
+	}
+	if w.counts == nil {
+		w.counts = make(map[offsets.Key]int)
+	}
+	w.counts[key]++
+	return true
+}
+
+func (w *popWaiters) leave(key offsets.Key) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.counts[key]--; w.counts[key] == 0 {
+		delete(w.counts, key)
+	}
+}

@@ -1,0 +1,254 @@
+package broker
+
+import (
+	"sync"
+	"time"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/offsets"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/parking"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
+	"github.com/rocketmqgo/rocketmq-go/remoting"
+)
+
+const (
+	// maxHold bounds a long poll, whatever the client asks for.
+	maxHold = 2 * time.Minute
+	// skippedHold is how much longer a long poll is held once it has passed over messages that do not match. Its
+	// consumer cannot commit past them, and so shows lag, until it is answered.
+	skippedHold = time.Second
+)
+
+// pull is one pull, from its arrival to its answer. One goroutine at a time works on it.
+type pull struct {
+	broker *Broker
+	to     listener.Responder
+	key    offsets.Key
+	read   store.ReadRequest
+	// asked is the offset in the request. read.Offset moves past messages that do not match.
+	asked     int64
+	holdUntil time.Time
+	held      bool
+}
+
+func (b *Broker) pull(s *session, req *listener.Request) error {
+	var h protocol.PullRequest
+	if err := protocol.DecodeHeader(&req.Command, &h); err != nil {
+		return invalid(err)
+	}
+	p, err := s.newPull(req, &h)
+	if err != nil {
+		return err
+	}
+	commits := h.SysFlag&protocol.PullFlagCommit != 0
+	if target, reset := b.offsets.TakeReset(p.key); reset {
+		// A consumer that started from the new offset need not be interrupted.
+		if h.Offset != target || (commits && h.CommitOffset != target) || (!commits && target != 0) {
+			p.answer(protocol.PullOffsetMoved, "OFFSET_RESET", target, b.store.Bounds(p.read.Queue))
+			return nil
+		}
+	}
+	if commits && b.isLeader() {
+		b.offsets.Note(p.key, h.CommitOffset)
+	}
+	if p.hasMessages() {
+		return b.read(p.turn(p.readMessages))
+	}
+	return nil
+}
+
+func (s *session) newPull(req *listener.Request, h *protocol.PullRequest) (*pull, error) {
+	b, cfg := s.broker, s.broker.config()
+	topic, err := b.readableQueue(h.Topic, h.QueueID)
+	if err != nil {
+		return nil, err
+	}
+	group, err := s.consumingGroup(h.Group)
+	if err != nil {
+		return nil, err
+	}
+	f, err := s.pullFilter(h, req.Language)
+	if err != nil {
+		return nil, err
+	}
+	p := &pull{
+		broker: b, to: req.Responder, asked: h.Offset,
+		key: offsets.Key{Group: group.Name, Topic: topic.Name, Queue: h.QueueID},
+		read: store.ReadRequest{
+			Queue: store.QueueID{Topic: topic.Name, ID: h.QueueID}, Offset: h.Offset,
+			// rocketmq-client-go's pull consumer asks for 0 by default, and Apache gives it 1.
+			MaxMessages: min(max(int(h.MaxMessages), 1), cfg.MaxPullMessages), MaxBytes: cfg.MaxPullBytes,
+			TagHashes: f.tagHashes, Match: f.match,
+		},
+	}
+	if h.MaxBytes > 0 {
+		p.read.MaxBytes = min(int(h.MaxBytes), cfg.MaxPullBytes)
+	}
+	if h.SysFlag&protocol.PullFlagHold != 0 {
+		hold := time.Duration(min(max(h.HoldMillis, 0), maxHold.Milliseconds())) * time.Millisecond
+		if !cfg.LongPolling {
+			hold = min(hold, cfg.ShortPollingTime)
+		}
+		p.holdUntil = time.Now().Add(hold)
+	}
+	return p, nil
+}
+
+func (b *Broker) readableQueue(name string, id int32) (*protocol.TopicConfig, error) {
+	topic, err := b.readableTopic(name)
+	if err != nil {
+		return nil, err
+	}
+	return topic, checkQueue(topic, id, topic.ReadQueues)
+}
+
+// pullFilter returns the request's own filter, or else its heartbeat's.
+func (s *session) pullFilter(h *protocol.PullRequest, language remoting.Language) (filter, error) {
+	b := s.broker
+	if h.SysFlag&protocol.PullFlagExpression != 0 {
+		return b.compileFilter(h.ExpressionType, h.Expression)
+	}
+	known := b.clients.Subscription(s.conn, h.Group, h.Topic)
+	switch {
+	case known != nil && known.ClassFilter:
+		return filter{}, refuse(protocol.NotSupported, "class filters are not supported: use tags or SQL92")
+	case known != nil && known.Version >= h.SubVersion:
+		return b.compileFilter(known.ExpressionType, known.Expression)
+	case language == remoting.LanguageJava && h.ExpressionType == protocol.ExpressionTag:
+		// The pull has overtaken its heartbeat. Java checks tags itself, so it need not be made to wait.
+		return filter{}, nil
+	case known == nil:
+		return filter{}, refuse(protocol.SubscriptionNotExist, "no heartbeat of the group %q has subscribed to %q", h.Group, h.Topic)
+	}
+	return filter{}, refuse(protocol.SubscriptionNotLatest, "the pull's subscription is newer than the last heartbeat's")
+}
+
+// hasMessages reports whether there is something to read. If not, it has answered or parked the pull.
+func (p *pull) hasMessages() bool {
+	bounds, offset := p.broker.store.Bounds(p.read.Queue), p.read.Offset
+	switch {
+	case offset < bounds.Min:
+		p.answer(protocol.PullOffsetMoved, "OFFSET_TOO_SMALL", bounds.Min, bounds)
+	case offset > bounds.Max && p.broker.isLeader(): // A follower may be behind its consumer, who must not rewind.
+		p.answer(protocol.PullOffsetMoved, "OFFSET_OVERFLOW_BADLY", bounds.Max, bounds)
+	case offset < bounds.Max:
+		return true
+	case time.Now().Before(p.holdUntil):
+		p.hold()
+	case offset != p.asked:
+		p.answer(protocol.PullRetryImmediately, "NO_MATCHED_MESSAGE", offset, bounds)
+	default:
+		p.answer(protocol.PullNotFound, "OFFSET_OVERFLOW_ONE", offset, bounds)
+	}
+	return false
+}
+
+func (p *pull) hold() {
+	b, key, queue, offset := p.broker, p.key, p.read.Queue, p.read.Offset
+	p.held = true
+	limit := b.config().MaxParkedRequests
+	ticket := b.parked.Park(p.to.Conn(), p.holdUntil, limit, p.resume, parking.Key{Topic: queue.Topic, Queue: queue.ID})
+	// With a ticket, p may belong to another goroutine from here on.
+	if ticket == nil {
+		fail(p.to, refuse(protocol.SystemBusy, "the broker holds its limit of %d long polls: try again, or raise maxParkedRequests", limit))
+	} else if b.hasNews(queue, offset) || b.offsets.IsReset(key) {
+		b.parked.Resume(ticket, parking.Woken)
+	}
+}
+
+func (b *Broker) hasNews(queue store.QueueID, offset int64) bool {
+	end := b.store.Bounds(queue).Max
+	return end > offset || end < offset && b.isLeader()
+}
+
+func (p *pull) resume(why parking.Reason) {
+	if why != parking.Abandoned {
+		p.broker.readers.run(p.turn(p.lookAgain))
+	}
+}
+
+// turn has a reader do the task, unless the client has gone: the pull must not count as delivered, or use up a reset.
+func (p *pull) turn(task func()) queuedRead {
+	return queuedRead{to: p.to, bulky: true, task: func() {
+		select {
+		case <-p.to.Conn().Done():
+		default:
+			task()
+		}
+	}}
+}
+
+// lookAgain also notices what an administrator did while the pull waited.
+func (p *pull) lookAgain() {
+	b := p.broker
+	if _, err := b.readableQueue(p.key.Topic, p.key.Queue); err != nil {
+		fail(p.to, err)
+	} else if target, reset := b.offsets.TakeReset(p.key); reset {
+		p.answer(protocol.PullOffsetMoved, "OFFSET_RESET", target, b.store.Bounds(p.read.Queue))
+	} else if p.hasMessages() {
+		p.readMessages()
+	}
+}
+
+// readMessages runs on a reader.
+func (p *pull) readMessages() {
+	b := p.broker
+	buffer := b.buffers.get()
+	got, err := b.store.Read((*buffer)[:0], p.read)
+	if got.Count > 0 {
+		*buffer = got.Records
+		b.stats.Delivered(p.key.Group, p.key.Topic, got.Count, len(got.Records))
+		response := p.conclude(protocol.Success, "FOUND", got.Next, got.Bounds)
+		response.Body = got.Records
+		p.to.Lend(response, func() { b.buffers.put(buffer) })
+		return
+	}
+	b.buffers.put(buffer)
+	switch {
+	case err != nil:
+		fail(p.to, err)
+	case p.read.Offset < got.Min || p.read.Offset >= got.Max:
+		p.resume(parking.Woken) // retention or a deletion came between
+	case !p.held || got.Next < got.Max:
+		p.answer(protocol.PullRetryImmediately, "NO_MATCHED_MESSAGE", got.Next, got.Bounds)
+	default:
+		p.read.Offset = got.Next
+		if soon := time.Now().Add(skippedHold); soon.Before(p.holdUntil) {
+			p.holdUntil = soon
+		}
+		p.resume(parking.Woken)
+	}
+}
+
+// answer replies without messages.
+func (p *pull) answer(code int32, status string, next int64, bounds store.Bounds) {
+	p.broker.stats.EmptyPulls.Add(1)
+	p.to.Reply(p.conclude(code, status, next, bounds))
+}
+
+// conclude returns the response, with Apache's name for the outcome in the remark.
+func (p *pull) conclude(code int32, status string, next int64, bounds store.Bounds) *remoting.Command {
+	if code != protocol.PullOffsetMoved {
+		p.broker.offsets.NotePull(p.key, next)
+	}
+	response := protocol.NewResponse(code, &protocol.PullResponse{NextOffset: next, MinOffset: bounds.Min, MaxOffset: bounds.Max}, nil)
+	response.Remark = status
+	return response
+}
+
+// bufferPool holds the buffers that replies are read into.
+type bufferPool struct{ pool sync.Pool }
+
+func (p *bufferPool) get() *[]byte {
+	if buffer, reused := p.pool.Get().(*[]byte); reused {
+		return buffer
+	}
+	return new([]byte)
+}
+
+func (p *bufferPool) put(buffer *[]byte) {
+	if cap(*buffer) <= maxPooledBatch {
+		p.pool.Put(buffer)
+	}
+}

@@ -1,0 +1,120 @@
+package broker
+
+import (
+	"time"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/offsets"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/replica"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/stats"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
+)
+
+// Snapshot holds a broker's figures, for metrics. Counts start from 0 at each start, and bytes are those of whole
+// stored records.
+type Snapshot struct {
+	Cluster, BrokerName string
+	Started             time.Time
+	Leader              bool
+	// Replication is zero on a lone broker.
+	Replication replica.Status
+
+	In, Out     Traffic
+	FailedSends int64
+	// PutLatency runs from reading a send to answering it, and StoreWait to the start of its write.
+	// FlushLatency times each sync of the log.
+	PutLatency, StoreWait, FlushLatency stats.Distribution
+
+	// Topics holds what each topic was sent. A delayed message counts when it is sent, not when it is due.
+	Topics map[string]Traffic
+	// Subscriptions has each topic that a group has read or has an offset in.
+	Subscriptions map[stats.Subscription]SubscriptionFigures
+	// Consumers and Producers count the connections of each live group.
+	Consumers, Producers map[string]int
+
+	TopicCount, GroupCount                              int
+	Connections, ParkedRequests                         int
+	PendingTimers, OpenTransactions, UnacknowledgedPops int
+	// Store has the disk's use, and why sends are refused if they are.
+	Store store.Stats
+}
+
+// Traffic counts messages and their bytes.
+type Traffic struct{ Messages, Bytes int64 }
+
+func trafficOf(flow *stats.Flow) Traffic { return Traffic{flow.Messages.Total(), flow.Bytes.Total()} }
+
+// SubscriptionFigures describes one group's reading of one topic.
+type SubscriptionFigures struct {
+	Out                  Traffic
+	Retries, DeadLetters int64
+	// Lag counts the retained messages past the committed offsets. InFlight is the part that consumers have fetched.
+	Lag, InFlight int64
+}
+
+// Snapshot reads memory alone, and takes time in proportion to the number of queues that groups read.
+func (b *Broker) Snapshot() Snapshot {
+	cfg := b.config()
+	s := Snapshot{
+		Cluster: cfg.ClusterName, BrokerName: cfg.BrokerName, Started: b.started, Leader: b.isLeader(),
+		In: trafficOf(&b.stats.In), Out: trafficOf(&b.stats.Out), FailedSends: b.stats.FailedSends.Total(),
+		PutLatency:     b.stats.PutLatency.Distribution(),
+		StoreWait:      b.stats.StoreWait.Distribution(),
+		FlushLatency:   b.stats.FlushLatency.Distribution(),
+		Topics:         make(map[string]Traffic),
+		Subscriptions:  b.subscriptionFigures(),
+		Consumers:      make(map[string]int),
+		Producers:      make(map[string]int),
+		Connections:    len(b.server.Conns()),
+		ParkedRequests: b.parked.Len(),
+		Store:          b.store.Stats(),
+	}
+	s.PendingTimers, s.OpenTransactions, s.UnacknowledgedPops = b.features.timers.Len(), b.features.transactions.Len(), b.features.pops.Len()
+	s.Replication, _ = b.Replication()
+	s.TopicCount, s.GroupCount = b.metadata.Counts()
+	for topic, flow := range b.stats.Topics() {
+		s.Topics[topic] = trafficOf(flow)
+	}
+	for _, group := range b.clients.ConsumerGroups() {
+		s.Consumers[group] = len(b.clients.Consumers(group))
+	}
+	for _, group := range b.clients.ProducerGroups() {
+		s.Producers[group] = len(b.clients.Producers(group))
+	}
+	return s
+}
+
+func (b *Broker) subscriptionFigures() map[stats.Subscription]SubscriptionFigures {
+	all := make(map[stats.Subscription]SubscriptionFigures)
+	for sub, c := range b.stats.Subscriptions() {
+		all[sub] = SubscriptionFigures{Out: trafficOf(&c.Flow), Retries: c.Retries.Total(), DeadLetters: c.DeadLetters.Total()}
+	}
+	for group := range b.metadata.Groups() {
+		for _, name := range b.offsets.Topics(group) {
+			if topic := b.topic(name); topic != nil {
+				sub := stats.Subscription{Group: group, Topic: name}
+				figures := all[sub]
+				figures.Lag, figures.InFlight = b.lag(group, topic)
+				all[sub] = figures
+			}
+		}
+	}
+	return all
+}
+
+func (b *Broker) lag(group string, topic *protocol.TopicConfig) (lag, inFlight int64) {
+	for _, q := range queuesOf(topic.Name, topic.ReadQueues) {
+		key := offsets.Key{Group: group, Topic: q.Topic, Queue: q.ID}
+		committed, _ := b.offsets.Get(key)
+		bounds := b.store.Bounds(q)
+		committed = min(max(committed, bounds.Min), bounds.Max)
+		lag += bounds.Max - committed
+		inFlight += max(min(b.offsets.Pulled(key), bounds.Max)-committed, 0)
+	}
+	return lag, inFlight
+}
+
+// Lent counts the messages before a group's offset in a queue that it has popped and may still acknowledge.
+func (b *Broker) Lent(group string, q protocol.Queue) int {
+	return b.features.pops.Lent(offsets.Key{Group: group, Topic: q.Topic, Queue: q.ID})
+}

@@ -1,0 +1,166 @@
+package contract_test
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/consumer"
+	"github.com/rocketmqgo/rocketmq-go/internal/testkit/behaviour/stage"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
+)
+
+func TestANewGroupSaysHowMuchItPassesOver(t *testing.T) {
+	eachKind(t, 2, func(s *scene) {
+		s.store(0, 0, "old0", "old1", "old2")
+		s.store(1, 0, "old3")
+		s.start(setup{}).ready()
+		s.store(0, 3, "a")
+		s.store(1, 1, "b")
+		s.expectOnly("a", "b")
+		skipped := s.AwaitEvent(consumer.EventSkipped)
+		require.Equal(s.T, s.Topic, skipped.Topic)
+		require.EqualValues(s.T, 4, skipped.Count)
+	}, noExactStart)
+}
+
+func TestMembersThatStartTogetherReplayNothing(t *testing.T) {
+	const queues = 6
+	eachKind(t, queues, func(s *scene) {
+		for q := range queues {
+			s.SendTo(s.Queue(q), "old")
+		}
+		s.AwaitEnd(s.Queue(queues-1), 1)
+		members := []running{s.start(setup{}), s.start(setup{}), s.start(setup{})}
+		for _, m := range members {
+			m.ready()
+		}
+		fresh := stage.Names("new", queues)
+		for q, body := range fresh {
+			s.SendTo(s.Queue(q), body)
+		}
+		s.expectOnly(fresh...)
+	}, noExactStart, ownOffsets)
+}
+
+func TestAQueueAddedWhileTheGroupWasStoppedIsReadWhole(t *testing.T) {
+	eachKind(t, 1, func(s *scene) {
+		first := s.start(setup{}).ready()
+		s.Send("a")
+		s.expect("a")
+		first.stop()
+
+		s.CreateTopic(s.T, s.Topic, 2)
+		s.store(0, 1, "b")
+		s.store(1, 0, "c")
+		s.start(setup{})
+		s.expect("b", "c")
+	})
+}
+
+func TestAQueueAddedWhileTheGroupRunsIsReadWhole(t *testing.T) {
+	eachKind(t, 1, func(s *scene) {
+		s.start(setup{}).ready()
+		s.CreateTopic(s.T, s.Topic, 2)
+		s.SendTo(s.Queue(1), "a")
+		s.expectOnly("a")
+	})
+}
+
+func TestATopicRecreatedWhileTheGroupWasStoppedIsReadWhole(t *testing.T) {
+	eachKind(t, 1, func(s *scene) { recreateWhileStopped(s, setup{start: consumer.FromFirst()}) })
+}
+
+func TestARecreatedTopicIsReadWholeWithOffsetsInAFile(t *testing.T) {
+	eachKind(t, 1, func(s *scene) { recreateWhileStopped(s, setup{store: s.file}) }, noStore)
+}
+
+func recreateWhileStopped(s *scene, u setup) {
+	first := s.start(u).ready()
+	s.store(0, 0, stage.Names("old", 10)...)
+	s.expect(stage.Names("old", 10)...)
+	first.stop()
+
+	s.recreateTopic(1)
+	s.store(0, 0, stage.Names("new", 5)...)
+	s.start(u)
+	s.expect(stage.Names("new", 5)...)
+}
+
+func TestATopicRecreatedUnderAMemberThatHasSeenNoMessageIsReadWhole(t *testing.T) {
+	eachKind(t, 1, func(s *scene) {
+		first := s.start(setup{}).ready()
+		s.store(0, 0, stage.Names("old", 10)...)
+		s.expect(stage.Names("old", 10)...)
+		first.stop()
+		s.start(setup{}).ready()
+
+		s.recreateTopic(1)
+		s.SendTo(s.Queue(0), stage.Names("new", 5)...)
+		s.expect(stage.Names("new", 5)...)
+	})
+}
+
+func (s *scene) loseOffsets() {
+	s.Operate(protocol.ReqDeleteGroup, &protocol.DeleteGroupRequest{Group: s.Group, DeleteOffsets: true})
+	s.CreateGroup(s.T, s.Group)
+}
+
+func TestARunningMemberShowsThatLostOffsetsAreNotANewGroup(t *testing.T) {
+	eachKind(t, 2, func(s *scene) {
+		var held stage.Log[string]
+		stuck := s.start(setup{
+			handlerOptions: []consumer.HandlerOption{consumer.WithWorkers(1), consumer.WithDrainTimeout(time.Millisecond)},
+			handle: func(ctx context.Context, d *rocketmq.Delivery) error {
+				held.Add(string(d.Body))
+				<-ctx.Done()
+				return ctx.Err()
+			},
+		}).ready()
+		s.store(0, 0, "a", "b", "c")
+		s.store(1, 0, "d", "e", "f")
+		s.Until("the first member to be busy", func() bool { return held.Len() > 0 })
+
+		s.loseOffsets()
+		second := s.newMember(s.kind, setup{})
+		s.run(second).ready()
+		stuck.halt()
+		_ = stuck.Close(s.Context(s.T)) // Its handler may have outlasted the drain.
+		s.expect("a", "b", "c", "d", "e", "f")
+	}, ownOffsets)
+}
+
+func TestAMemberThatRegainsAQueueWithoutItsOffsetSkipsNothing(t *testing.T) {
+	eachKind(t, 2, func(s *scene) {
+		first := s.start(setup{}).ready()
+		// This member takes a queue and finishes nothing of it.
+		var once sync.Once
+		holding := make(chan struct{})
+		second := s.start(setup{handle: func(ctx context.Context, _ *rocketmq.Delivery) error {
+			once.Do(func() { close(holding) })
+			<-ctx.Done()
+			return ctx.Err()
+		}, handlerOptions: []consumer.HandlerOption{consumer.WithDrainTimeout(time.Millisecond)}}).ready()
+		s.Until("the queues to be shared", func() bool { return s.kind.pops() || len(s.queuesOf(first)) == 1 && len(s.queuesOf(second)) == 1 })
+		s.store(0, 0, "a")
+		s.store(1, 0, "b")
+		if s.kind.pops() { // No queue is the second member's alone.
+			once.Do(func() { close(holding) })
+		}
+		<-holding
+
+		s.loseOffsets()
+		second.halt()
+		_ = second.Close(s.Context(s.T)) // Its handler may have outlasted the drain.
+		s.expect("a", "b")
+	}, ownOffsets)
+}
+
+func (s *scene) queuesOf(r running) []consumer.QueueStatus {
+	return slices.DeleteFunc(r.Status().Queues, func(q consumer.QueueStatus) bool { return q.Queue.Topic != s.Topic })
+}

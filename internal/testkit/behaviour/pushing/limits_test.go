@@ -1,0 +1,104 @@
+package pushing_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/atomic"
+
+	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/consumer"
+	"github.com/rocketmqgo/rocketmq-go/internal/testkit/behaviour/stage"
+)
+
+func TestWorkerRateAndMemoryLimitsHoldTogether(t *testing.T) {
+	s := newScene(t, 16)
+	s.padding = 64 << 10 // compressed on the wire, so only the client can keep the limit
+	for range 12 {
+		s.send(32)
+	}
+	const limit = 16 << 20
+	var running, handled atomic.Int32
+	began := time.Now()
+	m := s.start(func(context.Context, *rocketmq.Delivery) error {
+		assert.EqualValues(t, 1, running.Inc())
+		assert.LessOrEqual(t, float64(handled.Inc()), 1+50*time.Since(began).Seconds())
+		time.Sleep(time.Millisecond)
+		running.Dec()
+		return nil
+	}, consumer.WithWorkers(1), consumer.WithRateLimit(50), consumer.WithBufferBytes(limit))
+	most := 0
+	s.Until("a full buffer and some progress", func() bool {
+		buffered := 0
+		for _, q := range m.Status().Queues {
+			buffered += q.BufferedBytes
+		}
+		most = max(most, buffered)
+		return handled.Load() >= 50 && most > limit/2
+	})
+	require.LessOrEqual(t, most, limit)
+}
+
+func TestRateLimitCountsTheMessagesOfABatch(t *testing.T) {
+	for name, mode := range map[string]consumer.PushOption{"concurrent": consumer.WithWorkers(20), "ordered": consumer.WithOrdered()} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t, 2)
+			want := s.send(100)
+			var got stage.Log[int]
+			began := time.Now()
+			m := s.member(mode, consumer.WithRateLimit(200), consumer.WithBatchSize(10))
+			require.NoError(t, m.SubscribeBatch(s.Topic, rocketmq.All(), func(_ context.Context, batch []*rocketmq.Delivery) error {
+				for _, d := range batch {
+					got.Add(numberOf(d))
+				}
+				assert.LessOrEqual(t, float64(got.Len()), 2+200*time.Since(began).Seconds())
+				return nil
+			}))
+			m.run()
+			s.expectOnce(&got, want)
+		})
+	}
+}
+
+func TestBufferIsBoundedByCount(t *testing.T) {
+	s := newScene(t, 1)
+	want := s.preload(100)
+	var got stage.Log[int]
+	held := newGate(t)
+	m := s.start(func(ctx context.Context, d *rocketmq.Delivery) error {
+		held.wait()
+		return collect(&got)(ctx, d)
+	}, consumer.WithBufferMessages(10), consumer.WithPullBatchSize(3))
+	q := m.awaitState(consumer.StateBlocked)
+	require.Equal(t, 10, q.Buffered)
+	require.EqualValues(t, 100, q.Lag)
+	held.open()
+	s.expectOnce(&got, want)
+}
+
+func TestWorkersCanChangeWhileRunningAndNeverSlowAnotherGroup(t *testing.T) {
+	s := newScene(t, 2)
+	want := s.send(40)
+	var running atomic.Int32
+	held := newGate(t)
+	blocked := s.start(func(context.Context, *rocketmq.Delivery) error {
+		running.Inc()
+		held.wait()
+		return nil
+	}, consumer.WithWorkerRange(1, 3))
+	s.Until("three calls", func() bool { return running.Load() == 3 })
+
+	var got stage.Log[int]
+	blocked.neighbour(collect(&got))
+	s.expectOnce(&got, want)
+	require.EqualValues(t, 3, running.Load())
+
+	require.NoError(t, blocked.SetWorkers(2, 7))
+	s.Until("seven calls", func() bool { return running.Load() == 7 })
+	require.NoError(t, blocked.SetWorkers(1, 2))
+	held.open()
+	s.Until("two workers to finish the rest", func() bool { return running.Load() == 40 && len(blocked.Status().Workers) == 2 })
+}
