@@ -1,6 +1,7 @@
 package direct
 
 import (
+	"context"
 	"errors"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
@@ -24,8 +25,12 @@ func classify(err error) error {
 	case answered:
 	default:
 		e.MayHaveApplied = !errors.Is(err, remoting.ErrNotSent) && !errors.Is(err, rocketmq.ErrQueueUnavailable)
-		if !errors.Is(err, rocketmq.ErrClosed) {
+		switch {
+		case errors.Is(err, rocketmq.ErrClosed):
+		case !e.MayHaveApplied, errors.Is(err, remoting.ErrClosed), errors.Is(err, context.DeadlineExceeded):
 			e.Failure = transport.Unreachable
+		default: // such as an answer that cannot be read
+			e.Failure = transport.Busy
 		}
 	}
 	return e
