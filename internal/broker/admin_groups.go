@@ -37,13 +37,13 @@ func (b *Broker) updateGroup(ctx context.Context, req *server.Request) (*remotin
 }
 
 func (b *Broker) checkGroupConfig(group *protocol.GroupConfig) error {
-	if err := protocol.CheckGroup(group.Name); err != nil {
+	old := b.group(group.Name)
+	if err := protocol.CheckConsumerGroup(group.Name); err != nil && old == nil {
 		return invalid(err)
 	}
 	if limit := b.config().MaxQueuesPerTopic; group.RetryQueues < 0 || int(group.RetryQueues) > limit {
 		return refuse(protocol.InvalidParameter, "retryQueueNums is %d; it must be from 0 to %d", group.RetryQueues, limit)
 	}
-	old := b.group(group.Name)
 	if len(metadata.EditedAttributes(old, group)) > maxGroupAttributes {
 		return refuse(protocol.InvalidParameter, "a group may have %d attributes", maxGroupAttributes)
 	}
@@ -102,6 +102,7 @@ func (b *Broker) groupProgress(_ context.Context, h *protocol.GroupProgressReque
 			}
 			body.Queues[b.wireQueue(q)] = protocol.QueueProgress{
 				Committed: committed, PullOffset: b.offsets.Pulled(key), MaxOffset: b.store.Bounds(q).Max, LastTime: last,
+				Held: b.heldFor(key),
 			}
 		}
 		if read := b.stats.FindConsumption(h.Group, name); read != nil {
@@ -111,7 +112,7 @@ func (b *Broker) groupProgress(_ context.Context, h *protocol.GroupProgressReque
 	return bodyResponse(body), nil
 }
 
-// progressTopics returns the topics asked for. By default they are those in which the group has an offset, less any
+// progressTopics returns the topics asked for. By default they are those of topicsRead, less any
 // that its live members have stopped reading.
 func (b *Broker) progressTopics(h *protocol.GroupProgressRequest) []string {
 	if h.Topics != "" {
@@ -121,7 +122,7 @@ func (b *Broker) progressTopics(h *protocol.GroupProgressRequest) []string {
 		return []string{h.Topic}
 	}
 	subscribed := b.clients.Subscriptions(h.Group)
-	return slices.DeleteFunc(b.offsets.Topics(h.Group), func(topic string) bool {
+	return slices.DeleteFunc(b.topicsRead(h.Group), func(topic string) bool {
 		_, read := subscribed[topic]
 		return len(subscribed) > 0 && !read && !protocol.IsRetryTopic(topic)
 	})
@@ -153,7 +154,7 @@ func (b *Broker) timeSpan(group string, q store.QueueID) (span protocol.TimeSpan
 	bounds, now := b.store.Bounds(q), time.Now().UnixMilli()
 	span = protocol.TimeSpan{Queue: b.wireQueue(q), MinTime: at(bounds.Min, -1), MaxTime: at(bounds.Max-1, -1)}
 	span.ConsumeTime = at(committed-1, span.MinTime)
-	span.DelayMillis = now - at(max(committed, bounds.Min), now)
+	span.DelayMillis = now - at(protocol.ResumeAt(committed, bounds.Min, bounds.Max), now)
 	return span, err
 }
 

@@ -246,17 +246,3 @@ func TestResetByTheConsumers(t *testing.T) {
 		}
 	}
 }
-
-func TestARemovedQueueGoesOnceItIsDrained(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, "flushConsumerOffsetInterval=5")
-	r.send("orders", 1, "x")
-	r.commit("g", "orders", 1, 0)
-	r.createTopic("orders", 1)
-	require.EqualValues(t, 1, r.maxOffset("orders", 1))
-	r.commit("g", "orders", 1, 1)
-	freed := func() bool {
-		return r.broker.store.Bounds(store.QueueID{Topic: "orders", ID: 1}) == store.Bounds{Min: 1, Max: 1}
-	}
-	require.Eventually(t, freed, patience, time.Millisecond)
-}

@@ -95,3 +95,9 @@ func TestStartExplainsWhatIsWrong(t *testing.T) {
 		require.ErrorContains(t, err, cause)
 	}
 }
+
+func TestSettingsAreShownAsPlainText(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "", func(r *rig) { r.cfg.Region = `eu\west` })
+	require.Contains(t, string(r.ok(protocol.ReqBrokerConfig, nil).Body), `=eu\west`+"\n")
+}

@@ -48,7 +48,7 @@ func (w *batch) ensureGroup(name string) (*protocol.GroupConfig, error) {
 	if group := cmp.Or(b.group(name), w.newGroups[name]); group != nil {
 		return group, nil
 	}
-	if err := protocol.CheckGroup(name); err != nil {
+	if err := protocol.CheckConsumerGroup(name); err != nil {
 		return nil, invalid(err)
 	}
 	if !w.settings.AutoCreateGroups || !b.isLeader() {

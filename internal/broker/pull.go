@@ -4,6 +4,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rocketmqgo/rocketmq-go/internal/broker/machine"
 	"github.com/rocketmqgo/rocketmq-go/internal/broker/offsets"
 	"github.com/rocketmqgo/rocketmq-go/internal/broker/parking"
 	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
@@ -79,7 +80,7 @@ func (s *session) newPull(req *server.Request, h *protocol.PullRequest) (*pull, 
 			Queue: store.QueueID{Topic: topic.Name, ID: h.QueueID}, Offset: h.Offset,
 			// rocketmq-client-go's pull consumer asks for 0 by default, and Apache gives it 1.
 			MaxMessages: min(max(int(h.MaxMessages), 1), cfg.MaxPullMessages), MaxBytes: cfg.MaxPullBytes,
-			TagHashes: f.tagHashes, Match: f.match,
+			TagHashes: f.tagHashes, Match: machine.OwnRetries(group.Name, topic.Name, f.match),
 		},
 	}
 	if h.MaxBytes > 0 {

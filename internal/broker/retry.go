@@ -55,7 +55,7 @@ func (w *batch) sendBack(to server.Responder, h *protocol.SendBackRequest) error
 	}
 
 	origin := originalTopic(&record)
-	record.Properties = retryProperties(&record, origin, min(level, int64(len(w.settings.DelayLevels))))
+	record.Properties = retryProperties(&record, group.Name, origin, min(level, int64(len(w.settings.DelayLevels))))
 	record.Topic, record.QueueID, record.StoreHost = []byte(topic.Name), b.anyQueue(topic), b.storeHost
 	record.ReconsumeTimes++
 	record.QueueOffset, record.PreparedOffset = 0, 0
@@ -104,8 +104,11 @@ func originalTopic(record *protocol.Record) string {
 	return topic
 }
 
-func retryProperties(record *protocol.Record, origin string, level int64) []byte {
-	properties := protocol.AppendPropertiesExcept(nil, record.Properties, protocol.PropDelayLevel, protocol.PropRetryTopic)
+func retryProperties(record *protocol.Record, group, origin string, level int64) []byte {
+	properties := protocol.AppendPropertiesExcept(nil, record.Properties, protocol.PropDelayLevel, protocol.PropRetryTopic, protocol.PropOriginGroup)
+	if strings.Contains(group, "_") { // only then can its retry topic be another group's too
+		properties = protocol.AppendProperty(properties, protocol.PropOriginGroup, group)
+	}
 	properties = protocol.AppendProperty(properties, protocol.PropRetryTopic, origin)
 	if len(protocol.Property(properties, protocol.PropOriginMessageID)) == 0 {
 		properties = protocol.AppendProperty(properties, protocol.PropOriginMessageID, record.OffsetID())

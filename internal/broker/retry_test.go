@@ -46,7 +46,7 @@ func TestStraightToTheDeadLetterTopic(t *testing.T) {
 	logOffset := logOffsetOf(t, r.send("orders", 0, "poison").OffsetIDs)
 	r.refused(protocol.SystemError, "no message", protocol.NewRequest(protocol.ReqSendBack, sendBackHeader("g", logOffset+1, 0, 16), nil))
 
-	for _, group := range []string{"asks", strings.Repeat("long", 50)} {
+	for _, group := range []string{"asks", strings.Repeat("long", 30)} {
 		r.ok(protocol.ReqSendBack, sendBackHeader(group, logOffset, -1, 16))
 		require.Len(t, r.records(protocol.DeadLetterTopic(group), 0), 1)
 	}
@@ -75,4 +75,32 @@ func TestSendToARetryTopicObeysTheLimit(t *testing.T) {
 	send("old", 3, protocol.Version497, "DELAY", "18")
 	require.Equal(t, "at", r.pull(pullHeader("%RETRY%g", 0, 0)).bodies)
 	require.Equal(t, "over old", r.pull(pullHeader("%DLQ%g", 0, 0)).bodies)
+}
+
+func TestAGroupTooLongForItsRetryTopicsIsRefused(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "")
+	group := strings.Repeat("g", 121)
+	r.createTopic("orders", 1)
+	r.refused(protocol.InvalidParameter, "limit is 120", bodyRequest(protocol.ReqCreateGroup, protocol.NewGroupConfig(group)))
+	r.refused(protocol.InvalidParameter, "limit is 120", commitRequest(group, "orders", 0, 0))
+}
+
+func TestLagCountsAllThatIsLeft(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "")
+	r.createTopic("orders", 2)
+	logOffset := logOffsetOf(t, r.send("orders", 0, "a").OffsetIDs)
+	figures := func(topic string) []int64 {
+		f := r.broker.Snapshot().Subscriptions[stats.Subscription{Group: "g", Topic: topic}]
+		return []int64{f.Lag, f.InFlight}
+	}
+	r.commit("g", "orders", 0, 7)
+	require.Equal(t, []int64{1, 0}, figures("orders"), "an offset beyond the end")
+	r.ok(protocol.ReqPop, &protocol.PopRequest{Group: "g", Topic: "orders", MaxMessages: 1, InvisibleMillis: 3_600_000})
+	require.Equal(t, []int64{1, 1}, figures("orders"), "a lease")
+	r.ok(protocol.ReqSendBack, sendBackHeader("g", logOffset, 18, 16))
+	require.Equal(t, []int64{1, 1}, figures("%RETRY%g"), "a retry that waits for its delay")
+	progress := bodyOf[protocol.GroupProgress](t, r.ok(protocol.ReqGroupProgress, &protocol.GroupProgressRequest{Group: "g"})).Queues
+	require.Equal(t, []int64{1, 1}, []int64{progress[queue("orders", 0)].Held, progress[queue("%RETRY%g", 0)].Held})
 }

@@ -43,7 +43,8 @@ func (b *Broker) showConfig(context.Context, *server.Request) (*remoting.Command
 	current := b.current.Load()
 	shown := current.shown()
 	var text strings.Builder
-	escape := strings.NewReplacer(`\`, `\\`, "\n", `\n`, "\r", `\r`)
+	// Apache's broker escapes nothing. Line breaks are the exception here, since they would read as further settings.
+	escape := strings.NewReplacer("\n", `\n`, "\r", `\r`)
 	for _, key := range slices.Sorted(maps.Keys(shown)) {
 		text.WriteString(key + "=" + escape.Replace(shown[key]) + "\n")
 	}

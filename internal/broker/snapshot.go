@@ -3,10 +3,8 @@ package broker
 import (
 	"time"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/broker/offsets"
 	"github.com/rocketmqgo/rocketmq-go/internal/broker/replica"
 	"github.com/rocketmqgo/rocketmq-go/internal/broker/stats"
-	"github.com/rocketmqgo/rocketmq-go/internal/protocol"
 	"github.com/rocketmqgo/rocketmq-go/internal/store"
 )
 
@@ -48,7 +46,8 @@ func trafficOf(flow *stats.Flow) Traffic { return Traffic{flow.Messages.Total(),
 type SubscriptionFigures struct {
 	Out                  Traffic
 	Retries, DeadLetters int64
-	// Lag counts the retained messages past the committed offsets. InFlight is the part that consumers have fetched.
+	// Lag counts the retained messages that the group has yet to finish. InFlight is the part that consumers have
+	// fetched, retries that wait for their delay included.
 	Lag, InFlight int64
 }
 
@@ -90,7 +89,7 @@ func (b *Broker) subscriptionFigures() map[stats.Subscription]SubscriptionFigure
 		all[sub] = SubscriptionFigures{Out: trafficOf(&c.Flow), Retries: c.Retries.Total(), DeadLetters: c.DeadLetters.Total()}
 	}
 	for group := range b.metadata.Groups() {
-		for _, name := range b.offsets.Topics(group) {
+		for _, name := range b.topicsRead(group) {
 			if topic := b.topic(name); topic != nil {
 				sub := stats.Subscription{Group: group, Topic: name}
 				figures := all[sub]
@@ -100,21 +99,4 @@ func (b *Broker) subscriptionFigures() map[stats.Subscription]SubscriptionFigure
 		}
 	}
 	return all
-}
-
-func (b *Broker) lag(group string, topic *protocol.TopicConfig) (lag, inFlight int64) {
-	for _, q := range queuesOf(topic.Name, topic.ReadQueues) {
-		key := offsets.Key{Group: group, Topic: q.Topic, Queue: q.ID}
-		committed, _ := b.offsets.Get(key)
-		bounds := b.store.Bounds(q)
-		committed = min(max(committed, bounds.Min), bounds.Max)
-		lag += bounds.Max - committed
-		inFlight += max(min(b.offsets.Pulled(key), bounds.Max)-committed, 0)
-	}
-	return lag, inFlight
-}
-
-// Lent counts the messages before a group's offset in a queue that it has popped and may still acknowledge.
-func (b *Broker) Lent(group string, q protocol.Queue) int {
-	return b.features.pops.Lent(offsets.Key{Group: group, Topic: q.Topic, Queue: q.ID})
 }

@@ -65,7 +65,7 @@ func (s *scrape) consumption() {
 	s.perSubscription("throughput_out_total", "Bytes of the records delivered to a group.", func(f figures) int64 { return f.Out.Bytes })
 	s.perSubscription("send_to_retry_messages_total", "Messages that a group handed back for a retry.", func(f figures) int64 { return f.Retries })
 	s.perSubscription("send_to_dlq_messages_total", "Messages that became a group's dead letters.", func(f figures) int64 { return f.DeadLetters })
-	s.perSubscription("consumer_lag_messages", "Retained messages past a group's committed offsets.", func(f figures) int64 { return f.Lag })
+	s.perSubscription("consumer_lag_messages", "Retained messages that a group has yet to finish.", func(f figures) int64 { return f.Lag })
 	s.perSubscription("consumer_inflight_messages", "The part of the lag that consumers have fetched.", func(f figures) int64 { return f.InFlight })
 	s.perSubscription("consumer_ready_messages", "The part of the lag that no consumer has fetched.", func(f figures) int64 { return f.Lag - f.InFlight })
 

@@ -73,6 +73,16 @@ type QueueProgress struct {
 	Committed  int64 `json:"consumerOffset"`
 	PullOffset int64 `json:"pullOffset"`
 	LastTime   int64 `json:"lastTimestamp"` // store time of the last message consumed
+	// Held is the bundled broker's addition: unacknowledged pops before Committed, and retries that wait for their delay.
+	Held int64 `json:"held,omitempty"`
+}
+
+// ResumeAt returns where a group goes on in a queue: at its offset, or at the oldest message if the queue has no such offset.
+func ResumeAt(offset, oldest, end int64) int64 {
+	if offset < oldest || offset > end {
+		return oldest
+	}
+	return offset
 }
 
 // Connections answers ReqConsumerConnections and, with only its first field, ReqProducerConnections.

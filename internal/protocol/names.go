@@ -105,6 +105,10 @@ func CheckTopic(topic string) error {
 // CheckGroup says what is wrong with a group's name, if anything.
 func CheckGroup(group string) error { return checkName("group", group, MaxGroupLength) }
 
+// CheckConsumerGroup is CheckGroup for a group that gets retry and dead-letter topics. Those of a longer name
+// could not be stored by 4.9, which finds that out only after it has accepted the message.
+func CheckConsumerGroup(group string) error { return checkName("group", group, MaxGroupLength5) }
+
 func checkName(kind, name string, limit int) error {
 	if name == "" {
 		return errors.New("the " + kind + " name is empty")

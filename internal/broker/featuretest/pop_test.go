@@ -137,6 +137,36 @@ func TestPopStart(t *testing.T) {
 	require.ElementsMatch(t, these("old", "last", "young 1", "young 2"), bodies(r.pop()))
 }
 
+func TestPopReadsALaterQueueFromItsOldestMessage(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, smallLog)
+	fromEnd := func(queue int32) popOption {
+		return func(h *protocol.PopRequest) { h.InitMode, h.QueueID = protocol.PopFromMax, queue }
+	}
+	r.createTopic(topic, 6, "")
+	r.send(message{body: "expired", queue: 1})
+	r.send(message{body: "expired", queue: 5})
+	r.expireLog()
+	r.createTopic(topic, 2, "")
+	r.send(message{body: "old", queue: 1})
+	r.send(message{body: "last", queue: 1})
+	r.pops(nil, fromEnd(0))
+	r.pops(these("last"), fromEnd(1))
+
+	r.createTopic(topic, 6, "")
+	r.send(message{body: "a", queue: 5})
+	r.send(message{body: "b", queue: 5})
+	r.pops(these("a", "b"), fromEnd(5))
+}
+
+func TestPopRestartsAnOffsetBeyondTheEnd(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.sendAll("a", "b")
+	r.ok(protocol.ReqCommitOffset, &protocol.CommitOffsetRequest{Group: group, Topic: topic, Offset: 10}, nil)
+	r.pops(these("a", "b"))
+}
+
 func TestPriorityOrder(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
@@ -192,6 +222,31 @@ func TestRetryTopics(t *testing.T) {
 		for topic, option := range owners {
 			r.pops(these(topic), option)
 		}
+	})
+	t.Run("name shared with a push group", func(t *testing.T) {
+		r := newRig(t)
+		pusher, shared := group+"_"+topic, protocol.PopRetryV1.Topic(group, topic)
+		r.createTopic("other", 1, "")
+		sent := r.send(message{topic: "other", body: "pushed"})
+		r.ok(protocol.ReqSendBack, &protocol.SendBackRequest{Group: pusher, LogOffset: r.logOffset(sent), DelayLevel: 1, MaxReconsumeTimes: 16}, nil)
+		r.clock.Advance(time.Minute)
+		r.holds(shared, 0, "pushed")
+		r.sendAll("popped")
+		r.change(r.pops(these("popped"))[0], 0, false)
+		r.pops(these("popped"))
+		pull := &protocol.PullRequest{Group: pusher, Topic: shared, MaxMessages: 32, SysFlag: protocol.PullFlagExpression, Expression: "*"}
+		pulled := r.decode(r.ok(protocol.ReqPull, pull, nil).Body)
+		require.Len(t, pulled, 1)
+		require.Equal(t, "pushed", string(pulled[0].Body))
+	})
+	t.Run("popped straight from one", func(t *testing.T) {
+		r := newRig(t)
+		own := protocol.RetryTopic(group)
+		r.createTopic(own, 1, "")
+		r.send(message{topic: own, body: "a"})
+		r.expect(protocol.Success, popRequest(func(h *protocol.PopRequest) { h.Topic = own }))
+		r.clock.Advance(2 * time.Hour)
+		r.holds(own, 0, "a", "a")
 	})
 	t.Run("longest names and properties", func(t *testing.T) {
 		r := newRig(t)

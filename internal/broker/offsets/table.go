@@ -156,6 +156,13 @@ func (t *Table) Pulled(k Key) int64 {
 	return 0
 }
 
+// HasRead reports whether a group has an offset in any queue of a topic.
+func (t *Table) HasRead(group, topic string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return anyCommitted(t.groups[group][topic])
+}
+
 // Topics lists, sorted, the topics in which a group has an offset.
 func (t *Table) Topics(group string) []string {
 	t.mu.Lock()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/broker/machine"
 	"github.com/rocketmqgo/rocketmq-go/internal/broker/offsets"
@@ -99,7 +100,8 @@ func (s *Service) revival(l *lease, now int64) (entry store.Entry, retryTopic st
 	}
 	retryTopic = key.Topic
 	firstPop := string(protocol.Property(record.Properties, protocol.PropFirstPopTime))
-	if key.Topic == l.queue.origin {
+	// What a group pops straight from one of its retry topics returns there, as on Apache's broker.
+	if key.Topic == l.queue.origin && !isRetryTopicOf(key.Group, key.Topic) {
 		retryTopic, firstPop = s.broker.RetrySource().Topic(key.Group, key.Topic), strconv.FormatInt(l.popTime, 10)
 	}
 	if !machine.SetProperties(&record,
@@ -114,4 +116,9 @@ func (s *Service) revival(l *lease, now int64) (entry store.Entry, retryTopic st
 	record.Topic, record.QueueID = []byte(retryTopic), 0
 	entry.Record = record.Append(make([]byte, 0, record.Size()))
 	return entry, retryTopic, nil
+}
+
+func isRetryTopicOf(group, topic string) bool {
+	return topic == protocol.RetryTopic(group) ||
+		strings.HasPrefix(topic, protocol.PopRetryV1.Topic(group, "")) || strings.HasPrefix(topic, protocol.PopRetryV2.Topic(group, ""))
 }

@@ -31,6 +31,7 @@ type reading struct {
 func (r *round) plan(request *Request, buffer []byte) Reply {
 	p := reading{Request: request, reply: Reply{Records: buffer}, wanted: int(request.MaxMessages)}
 	p.reply.Header = protocol.PopResponse{PopTime: r.now, InvisibleMillis: request.InvisibleMillis, ReviveQueue: request.reviveQueue()}
+	r.fixStart(request)
 	var failure error
 	for src := range request.sources() {
 		failure = cmp.Or(r.visit(&p, src), failure)
@@ -43,12 +44,37 @@ func (r *round) plan(request *Request, buffer []byte) Reply {
 	return p.reply
 }
 
-// visit takes what it can from one queue. Even a pop that is full fixes the group's start in every queue.
+// fixStart gives a group that has never read the topic its start in every queue, whichever the pop asks for.
+// A queue that has no offset after this appeared later, and is read from its oldest message.
+func (r *round) fixStart(request *Request) {
+	if len(r.grants) > 0 || r.offsets.HasRead(request.Group, request.Topic) {
+		return
+	}
+	for id := range request.Queues {
+		key := offsets.Key{Group: request.Group, Topic: request.Topic, Queue: id}
+		bounds := r.env.Store.Bounds(queueID(key))
+		start := max(bounds.Max-1, bounds.Min) // as Apache does, start with the last message
+		if request.InitMode == protocol.PopFromMin || protocol.IsRetryTopic(key.Topic) || request.IsYoung(queueID(key)) {
+			start = bounds.Min
+		}
+		r.add(grant{key: key, next: start})
+	}
+}
+
+func (r *round) add(g grant) {
+	if r.latest == nil {
+		r.latest = make(map[offsets.Key]int)
+	}
+	r.latest[g.key] = len(r.grants)
+	r.grants = append(r.grants, g)
+}
+
+// visit takes what it can from one queue.
 func (r *round) visit(p *reading, src source) error {
-	bounds := r.env.Store.Bounds(queueID(src.key))
 	// Room comes first: the acknowledgement that unblocks an ordered queue also moves its offset.
 	room, full := r.room(src.key, p.Request, r.now)
-	from, known, taken := r.position(p, src, bounds)
+	from, known, taken := r.position(src)
+	bounds := r.env.Store.Bounds(queueID(src.key)) // after the offset, which a commit could otherwise take past it
 	if !known && src.kind != protocol.PopOriginal && bounds.Max == 0 {
 		return nil
 	}
@@ -56,6 +82,9 @@ func (r *round) visit(p *reading, src source) error {
 		if offset, isReset := r.offsets.TakeReset(src.key); isReset {
 			from, known = offset, true
 		}
+	}
+	if !known || from > bounds.Max {
+		from, known = bounds.Min, false
 	}
 	if taken || known && from == bounds.Max {
 		return nil
@@ -70,29 +99,20 @@ func (r *round) visit(p *reading, src source) error {
 	}
 	p.reply.Header.Remaining += max(bounds.Max-g.next, 0)
 	if !known || g.next != from {
-		if r.latest == nil {
-			r.latest = make(map[offsets.Key]int)
-		}
-		r.latest[src.key] = len(r.grants)
-		r.grants = append(r.grants, g)
+		r.add(g)
 	}
 	return err
 }
 
 // position returns where the group reads next and whether that is recorded. Taken means that an ordered pop of this
 // round has the queue.
-func (r *round) position(p *reading, src source, bounds store.Bounds) (offset int64, known, taken bool) {
+func (r *round) position(src source) (offset int64, known, taken bool) {
 	if i, found := r.latest[src.key]; found {
 		g := &r.grants[i]
 		return g.next, true, g.ordered && len(g.messages) > 0
 	}
-	if offset, found := r.offsets.Get(src.key); found {
-		return offset, true, false
-	}
-	if src.kind != protocol.PopOriginal || p.InitMode == protocol.PopFromMin || p.IsYoung(queueID(src.key)) {
-		return bounds.Min, false, false
-	}
-	return max(bounds.Max-1, bounds.Min), false, false // as Apache does, start with the last message
+	offset, known = r.offsets.Get(src.key)
+	return offset, known, false
 }
 
 // read fills g from g.next on, and adds its messages to the reply.
@@ -142,10 +162,7 @@ func (r *round) read(p *reading, src source, g *grant, limit int, oldest int64) 
 }
 
 func (r *round) readQueue(p *reading, src source, from int64, limit int) (records []byte, messages []granted, next int64, err error) {
-	match := p.Match
-	if src.kind == protocol.PopRetryV1 {
-		match = func(record []byte) bool { return isRetryOf(record, p.Group) && (p.Match == nil || p.Match(record)) }
-	}
+	match := machine.OwnRetries(p.Group, src.key.Topic, p.Match)
 	result, err := r.env.Store.Read(p.reply.Records, store.ReadRequest{
 		Queue: queueID(src.key), Offset: from, MaxMessages: limit, MaxBytes: p.MaxBytes - len(p.reply.Records),
 		TagHashes: p.TagHashes, Match: match,
@@ -205,14 +222,6 @@ func (r *round) countRepeats(g *grant) []int32 {
 		}
 	}
 	return repeats
-}
-
-// isRetryOf tells apart the groups that share a retry topic, as a_b on topic c does with a on b_c.
-func isRetryOf(data []byte, group string) bool {
-	var record protocol.Record
-	_, _ = record.Decode(data) // a record that does not decode is passed on, for the consumer to report
-	origin := protocol.Property(record.Properties, protocol.PropOriginGroup)
-	return len(origin) == 0 || string(origin) == group
 }
 
 // presentRetries appends retried records under their original topic, each with the receipt that a client could no

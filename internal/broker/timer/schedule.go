@@ -11,6 +11,7 @@ import (
 	"errors"
 	"strconv"
 	"sync"
+	"unique"
 
 	"github.com/google/btree"
 
@@ -30,11 +31,12 @@ type Schedule struct {
 	mu         sync.Mutex
 	pending    *btree.BTreeG[timer]
 	recallable *btree.BTreeG[recallEntry]
+	perTopic   map[unique.Handle[string]]int
 }
 
 // New returns an empty schedule that fires nothing until Start.
 func New(env *machine.Env) *Schedule {
-	s := &Schedule{env: env, pending: btree.NewG(32, dueFirst), recallable: btree.NewG(32, keyFirst)}
+	s := &Schedule{env: env, pending: btree.NewG(32, dueFirst), recallable: btree.NewG(32, keyFirst), perTopic: make(map[unique.Handle[string]]int)}
 	s.alarm = machine.NewAlarm(env, "delivering delayed messages", s.fire)
 	return s
 }
@@ -47,6 +49,13 @@ func (s *Schedule) Len() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.pending.Len()
+}
+
+// Waiting returns the number of messages that wait to be stored in a topic.
+func (s *Schedule) Waiting(topic string) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.perTopic[unique.Make(topic)]
 }
 
 // Hold makes entry park record if its properties ask for a delay, and returns the handle that recalls it, if any.

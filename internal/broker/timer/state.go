@@ -85,14 +85,23 @@ func (s *Schedule) Apply(a store.Applied) error {
 }
 
 func (s *Schedule) add(t timer) {
-	s.pending.ReplaceOrInsert(t)
+	if _, replaced := s.pending.ReplaceOrInsert(t); !replaced {
+		s.perTopic[t.topic]++
+	}
 	if t.recallKey != 0 {
 		s.recallable.ReplaceOrInsert(recallEntry{t.recallKey, t.handle})
 	}
 }
 
 func (s *Schedule) remove(t timer) {
-	if t, found := s.pending.Delete(t); found && t.recallKey != 0 {
+	t, found := s.pending.Delete(t)
+	if !found {
+		return
+	}
+	if s.perTopic[t.topic]--; s.perTopic[t.topic] == 0 {
+		delete(s.perTopic, t.topic)
+	}
+	if t.recallKey != 0 {
 		s.recallable.Delete(recallEntry{t.recallKey, t.handle})
 	}
 }
@@ -124,6 +133,7 @@ func (s *Schedule) Restore(snapshot []byte) error {
 	defer s.mu.Unlock()
 	s.pending.Clear(false)
 	s.recallable.Clear(false)
+	clear(s.perTopic)
 	d := machine.NewDecoder(snapshot, version)
 	var topics []unique.Handle[string]
 	var t timer
