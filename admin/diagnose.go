@@ -30,6 +30,9 @@ const (
 	HandlerBlocked           FindingKind = "handler-blocked"
 	MemberIdle               FindingKind = "member-idle"
 	MemberUnresponsive       FindingKind = "member-unresponsive"
+	QueueUnreadable          FindingKind = "queue-unreadable"
+	RetryQueuesMissing       FindingKind = "retry-queues-missing"
+	QueuesNotPinned          FindingKind = "queues-not-pinned"
 )
 
 // Finding is one problem. Fields that do not apply are zero.
@@ -47,7 +50,7 @@ type Finding struct {
 	Detail string `json:"detail"`
 }
 
-// Diagnose examines the brokers and every running consumer group, and returns the problems, serious ones first.
+// Diagnose examines the brokers, the settings of topics and groups, and every running consumer group, and returns the problems, serious ones first.
 // A broker that cannot be reached is a finding, not an error.
 func (a *Admin) Diagnose(ctx context.Context, options ...Option) ([]Finding, error) {
 	brokers, err := a.cluster(ctx, options)
@@ -64,6 +67,8 @@ func (a *Admin) Diagnose(ctx context.Context, options ...Option) ([]Finding, err
 			answering = append(answering, b)
 		}
 	}
+	ofSettings, settingsErr := gather(answering, func(b Broker) ([]Finding, error) { return a.diagnoseSettings(ctx, b) })
+	findings = append(findings, ofSettings...)
 	names, listErr := gather(answering, func(b Broker) (names []string, err error) {
 		table, err := a.groupConfigs(ctx, b)
 		for name := range table {
@@ -75,7 +80,7 @@ func (a *Admin) Diagnose(ctx context.Context, options ...Option) ([]Finding, err
 	})
 	slices.Sort(names)
 	perGroup, errs := parallel.Map(maxParallel, slices.Compact(names), func(group string) ([]Finding, error) { return a.diagnoseGroup(ctx, answering, group) })
-	return seriousFirst(append(findings, slices.Concat(perGroup...)...)), merge(append(errs, err, listErr)...)
+	return seriousFirst(append(findings, slices.Concat(perGroup...)...)), merge(append(errs, err, settingsErr, listErr)...)
 }
 
 // DiagnoseGroup is Diagnose for one consumer group alone.

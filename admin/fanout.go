@@ -110,15 +110,20 @@ func (b Broker) failed(err error) error {
 
 // eachNameServer is for changes, because NameServers share nothing.
 func (a *Admin) eachNameServer(ctx context.Context, work func(addr string) error) error {
-	addrs, err := a.in.NameServers(ctx)
+	servers, err := a.nameServers(ctx)
 	if err != nil {
 		return err
 	}
+	return each(servers, func(server Broker) error { return work(server.Address) })
+}
+
+func (a *Admin) nameServers(ctx context.Context) ([]Broker, error) {
+	addrs, err := a.in.NameServers(ctx)
 	servers := make([]Broker, len(addrs))
 	for i, addr := range addrs {
 		servers[i].Address = addr
 	}
-	return each(servers, func(server Broker) error { return work(server.Address) })
+	return servers, err
 }
 
 // inTurn makes an application's function safe to call from the goroutines of gather.

@@ -90,7 +90,7 @@ func noSuchGroup(group string) error { return fmt.Errorf("%w: group %q", ErrNotF
 // It changes no existing group, and fails with [ErrExists] if every master had it.
 func (a *Admin) CreateGroup(ctx context.Context, group string, config GroupConfig, options ...Option) error {
 	wireGroup := a.ns.Wrap(group)
-	if err := protocol.CheckGroup(wireGroup); err != nil {
+	if err := protocol.CheckConsumerGroup(wireGroup); err != nil {
 		return fmt.Errorf("rocketmq: %w", err)
 	}
 	brokers, err := a.cluster(ctx, options)

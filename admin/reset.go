@@ -62,7 +62,7 @@ func (a *Admin) PlanReset(ctx context.Context, group, topic string, to Position,
 		return nil, err
 	}
 	return gather(brokers.masters(), func(b Broker) ([]OffsetChange, error) {
-		ranges, err := a.queueRanges(ctx, b, wireTopic, readQueues(queues, b))
+		ranges, err := a.queueRanges(ctx, b, wireTopic, queuesOn(queues, b).ReadQueues)
 		if err != nil {
 			return nil, err
 		}
@@ -78,13 +78,6 @@ func (a *Admin) PlanReset(ctx context.Context, group, topic string, to Position,
 		}
 		return plan, nil
 	})
-}
-
-func readQueues(queues []protocol.QueueData, b Broker) int32 {
-	if i := slices.IndexFunc(queues, func(q protocol.QueueData) bool { return q.BrokerName == b.Name }); i >= 0 {
-		return queues[i].ReadQueues
-	}
-	return 0
 }
 
 func (a *Admin) locate(ctx context.Context, b Broker, r QueueRange, to Position) (int64, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/convert"
@@ -20,14 +21,41 @@ func DropReadQueues() Option { return option(func(s *scope) { s.dropRead = true 
 // Shrinking loses nothing: writes move to the remaining queues at once, and the others stay readable while they hold
 // anything, or while a delayed or half message may be on its way to them. It returns the queues that had to stay.
 // Call it again to drop them, once retention has emptied them or with [DropReadQueues].
+//
+// A size of 0, with [OnBrokers], retires those brokers from the topic, even if they are down for good.
 func (a *Admin) ResizeTopic(ctx context.Context, topic string, queues int, options ...Option) (draining []rocketmq.Queue, err error) {
 	wireTopic := a.ns.Wrap(topic)
-	groups, _, err := a.route(ctx, wireTopic, options)
+	all, route, err := a.route(ctx, wireTopic, nil)
+	if err != nil {
+		return nil, err
+	}
+	if done, err := a.retireAbsent(ctx, wireTopic, queues, all, scopeOf(options).brokers); done || err != nil {
+		return nil, err
+	}
+	groups, err := narrow(all, options)
 	if err != nil {
 		return nil, err
 	}
 	r := resize{Admin: a, topic: wireTopic, queues: queues, dropRead: scopeOf(options).dropRead}
-	return gather(groups.masters(), func(b Broker) ([]rocketmq.Queue, error) { return r.on(ctx, b) })
+	changed, err := a.updateTopic(ctx, wireTopic, replicaGroups(groups).masters(), route, func(c *TopicConfig) error {
+		c.WriteQueues, c.ReadQueues = queues, max(c.ReadQueues, c.WriteQueues, queues)
+		return nil
+	})
+	draining, dropErr := gather(changed, func(b Broker) ([]rocketmq.Queue, error) { return r.dropSurplus(ctx, b) })
+	return draining, merge(err, dropErr)
+}
+
+// retireAbsent takes the named brokers out of the pinned list, if they are to have no queues and none has a master.
+func (a *Admin) retireAbsent(ctx context.Context, wireTopic string, queues int, routed replicaGroups, names []string) (done bool, _ error) {
+	isUp := func(b Broker) bool { return b.Address != "" && slices.Contains(names, b.Name) }
+	if queues != 0 || len(names) == 0 || slices.ContainsFunc(routed.masters(), isUp) {
+		return false, nil
+	}
+	list, err := a.pinned(ctx, wireTopic)
+	if err != nil || slices.ContainsFunc(names, func(name string) bool { return list.index(name) < 0 }) {
+		return false, err
+	}
+	return true, a.updatePinned(ctx, wireTopic, withoutQueues(names))
 }
 
 type resize struct {
@@ -37,36 +65,37 @@ type resize struct {
 	dropRead bool
 }
 
-func (r resize) on(ctx context.Context, b Broker) ([]rocketmq.Queue, error) {
-	var readable int
-	keepReadable := func(c *TopicConfig) error {
-		readable = max(readable, c.ReadQueues, c.WriteQueues, r.queues)
-		c.WriteQueues, c.ReadQueues = r.queues, readable
-		return nil
+// dropSurplus lowers the read queues to the write queues, or returns those that are in the way.
+func (r resize) dropSurplus(ctx context.Context, b Broker) ([]rocketmq.Queue, error) {
+	setReadable := func(ctx context.Context, count int) error {
+		_, err := r.updateTopicOn(ctx, b, r.topic, func(c *TopicConfig) error { c.ReadQueues = count; return nil })
+		return err
 	}
-	if err := r.updateTopicOn(ctx, b, r.topic, keepReadable); err != nil || readable == r.queues {
+	current, err := r.topicConfig(ctx, b, r.topic)
+	readable := int(current.ReadQueues)
+	if err != nil || readable <= r.queues {
 		return nil, err
 	}
 	if needed, err := r.neededQueues(ctx, b, readable); err != nil || needed != nil {
 		return needed, err
 	}
-	if err := r.updateTopicOn(ctx, b, r.topic, func(c *TopicConfig) error { c.ReadQueues = r.queues; return nil }); err != nil {
-		return nil, err
+	// Until the drop the broker still takes sends from producers with an old route, so look again after it.
+	var needed []rocketmq.Queue
+	if err = setReadable(ctx, r.queues); err == nil {
+		needed, err = r.neededQueues(ctx, b, readable)
 	}
-	// Until this moment the broker still took sends from producers with an old route.
-	needed, err := r.neededQueues(ctx, b, readable)
 	if err != nil || needed != nil {
-		err = errors.Join(err, r.updateTopicOn(context.WithoutCancel(ctx), b, r.topic, keepReadable))
+		err = errors.Join(err, setReadable(context.WithoutCancel(ctx), readable))
 	}
 	return needed, err
 }
 
 // neededQueues returns those of the surplus queues, up to end, that cannot go yet.
 func (r resize) neededQueues(ctx context.Context, b Broker, end int) (needed []rocketmq.Queue, err error) {
-	var readers protocol.GroupList
+	var readers []string
 	var moreMayCome bool
 	if r.dropRead {
-		readers, err = query[protocol.GroupList](ctx, r.Admin, b.Address, protocol.ReqGroupsOfTopic, &protocol.TopicRequest{Topic: r.topic})
+		readers, err = r.groupsOfTopic(ctx, b, r.topic)
 	} else {
 		moreMayCome, err = r.holdsMessagesBack(ctx, b)
 	}
@@ -79,13 +108,13 @@ func (r resize) neededQueues(ctx context.Context, b Broker, end int) (needed []r
 		if err != nil {
 			return nil, err
 		}
-		stays := moreMayCome || held.MaxOffset > held.MinOffset && len(readers.Groups) == 0
-		for _, group := range readers.Groups {
+		stays := moreMayCome || held.MaxOffset > held.MinOffset && len(readers) == 0
+		for _, group := range readers {
 			offset, err := r.committed(ctx, b, group, q)
 			if err != nil {
 				return nil, err
 			}
-			stays = stays || resumeAt(offset, held) < held.MaxOffset
+			stays = stays || protocol.ResumeAt(offset, held.MinOffset, held.MaxOffset) < held.MaxOffset
 		}
 		if stays {
 			needed = append(needed, convert.Queue(r.ns, q))

@@ -61,7 +61,7 @@ func (a *Admin) openCursors(ctx context.Context, wireTopic string, from time.Tim
 		return nil, err
 	}
 	return gather(brokers.readers(), func(b Broker) (cursors []*cursor, _ error) {
-		ranges, err := a.queueRanges(ctx, b, wireTopic, readQueues(queues, b))
+		ranges, err := a.queueRanges(ctx, b, wireTopic, queuesOn(queues, b).ReadQueues)
 		if err != nil {
 			return nil, err
 		}

@@ -139,3 +139,11 @@ func (a *Admin) holder(ctx context.Context, name string, pick func(replicaGroups
 	}
 	return Broker{}, errNoMaster
 }
+
+// queuesOn returns a broker's part of a route, or zero.
+func queuesOn(queues []protocol.QueueData, b Broker) protocol.QueueData {
+	if i := slices.IndexFunc(queues, func(q protocol.QueueData) bool { return q.BrokerName == b.Name }); i >= 0 {
+		return queues[i]
+	}
+	return protocol.QueueData{}
+}

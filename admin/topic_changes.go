@@ -36,16 +36,19 @@ func (a *Admin) CreateTopic(ctx context.Context, topic string, config TopicConfi
 	if err != nil {
 		return err
 	}
-	created, err := gather(groups.masters(), func(b Broker) ([]Broker, error) {
+	created, err := gather(groups.masters(), func(b Broker) ([]writeQueues, error) {
 		if _, err := a.topicConfig(ctx, b, wireTopic); !errors.Is(err, rocketmq.ErrTopicNotFound) {
 			return nil, err
 		}
-		return one(b, a.putTopic(ctx, b, request))
+		if err := a.rewindStaleOffsets(ctx, b, wireTopic, request.ReadQueues); err != nil {
+			return nil, err
+		}
+		return one(config.on(b), a.putTopic(ctx, b, request))
 	})
 	if err == nil && len(created) == 0 {
 		return fmt.Errorf("%w: topic %q", ErrExists, topic)
 	}
-	return err
+	return merge(err, a.updatePinned(ctx, wireTopic, created))
 }
 
 // UpdateTopic reads a topic's settings on each master that holds it, lets change edit them, and stores the result.
@@ -53,28 +56,60 @@ func (a *Admin) CreateTopic(ctx context.Context, topic string, config TopicConfi
 // Lowering ReadQueues strands unread messages: [Admin.ResizeTopic] does not.
 func (a *Admin) UpdateTopic(ctx context.Context, topic string, change func(*TopicConfig), options ...Option) error {
 	wireTopic := a.ns.Wrap(topic)
-	groups, _, err := a.route(ctx, wireTopic, options)
+	groups, queues, err := a.route(ctx, wireTopic, options)
 	if err != nil {
 		return err
 	}
-	edit := inTurn(change)
-	return each(groups.masters(), func(b Broker) error { return a.updateTopicOn(ctx, b, wireTopic, edit) })
+	_, err = a.updateTopic(ctx, wireTopic, groups.masters(), queues, inTurn(change))
+	return err
 }
 
-func (a *Admin) updateTopicOn(ctx context.Context, b Broker, wireTopic string, change func(*TopicConfig) error) error {
+// updateTopic changes a topic on those masters, and then its pinned list. It returns the masters that took the change.
+func (a *Admin) updateTopic(ctx context.Context, wireTopic string, masters []Broker, route []protocol.QueueData, change func(*TopicConfig) error) ([]Broker, error) {
+	othersTakeWrites := slices.ContainsFunc(route, func(q protocol.QueueData) bool {
+		return q.WriteQueues > 0 && !slices.ContainsFunc(masters, func(b Broker) bool { return b.Name == q.BrokerName })
+	})
+	changes, err := gather(masters, func(b Broker) ([]writeQueues, error) {
+		config, err := a.updateTopicOn(ctx, b, wireTopic, func(c *TopicConfig) error {
+			before := c.WriteQueues
+			if err := change(c); err != nil {
+				return err
+			}
+			if c.WriteQueues == 0 && before > 0 && !othersTakeWrites {
+				return errNoWriteQueues
+			}
+			return nil
+		})
+		return one(config.on(b), err)
+	})
+	changed := slices.DeleteFunc(slices.Clone(masters), func(b Broker) bool {
+		return !slices.ContainsFunc(changes, func(c writeQueues) bool { return c.broker == b.Name })
+	})
+	return changed, merge(err, a.updatePinned(ctx, wireTopic, changes))
+}
+
+var errNoWriteQueues = errors.New("rocketmq: the topic would have no write queue left; to retire a broker, name it, and leave another that has some")
+
+func (a *Admin) updateTopicOn(ctx context.Context, b Broker, wireTopic string, change func(*TopicConfig) error) (TopicConfig, error) {
 	current, err := a.topicConfig(ctx, b, wireTopic)
 	if err != nil {
-		return err
+		return TopicConfig{}, err
 	}
 	config := topicConfigOf(current)
 	if err := change(&config); err != nil {
-		return err
+		return config, err
 	}
 	request, err := config.request(current)
 	if err != nil {
-		return err
+		return config, err
 	}
-	return a.putTopic(ctx, b, request)
+	// This comes first because Apache's brokers mark a topic as ordered when they register and find it pinned.
+	if topicConfigOf(current).isPinned() && !config.isPinned() {
+		if err := a.unpin(ctx, wireTopic); err != nil {
+			return config, err
+		}
+	}
+	return config, a.putTopic(ctx, b, request)
 }
 
 func (a *Admin) putTopic(ctx context.Context, b Broker, request *protocol.CreateTopicRequest) error {

@@ -66,7 +66,7 @@ type Route struct {
 	// Broker is the name of the replica group, and Members its master and replicas.
 	Broker  string   `json:"broker"`
 	Members []Broker `json:"members"`
-	// Config has no attributes, and shows a wiped write permission.
+	// Config has neither attributes nor Ordered, and shows a wiped write permission.
 	Config TopicConfig `json:"config"`
 }
 
@@ -132,11 +132,17 @@ func (a *Admin) describeTopicOn(ctx context.Context, b Broker, wireTopic string)
 	if detail.Queues, err = a.queueRanges(ctx, b, wireTopic, config.ReadQueues); err != nil {
 		return detail, err
 	}
-	readers, err := query[protocol.GroupList](ctx, a, b.Address, protocol.ReqGroupsOfTopic, &protocol.TopicRequest{Topic: wireTopic})
-	for _, group := range readers.Groups {
+	readers, err := a.groupsOfTopic(ctx, b, wireTopic)
+	for _, group := range readers {
 		detail.Groups = append(detail.Groups, a.ns.Unwrap(group))
 	}
 	return detail, err
+}
+
+// groupsOfTopic returns the wire names of the groups that read a topic or have offsets in it.
+func (a *Admin) groupsOfTopic(ctx context.Context, b Broker, wireTopic string) ([]string, error) {
+	list, err := query[protocol.GroupList](ctx, a, b.Address, protocol.ReqGroupsOfTopic, &protocol.TopicRequest{Topic: wireTopic})
+	return list.Groups, err
 }
 
 // queueRanges covers at least the first count queues. Brokers leave out those that only consumers still use.

@@ -89,9 +89,9 @@ func newGroupLagCommand() *cobra.Command {
 }
 
 func lagTable(lag admin.Lag) *terminal.Table {
-	table := terminal.NewTable("QUEUE", "OFFSET", "MAX", "LAG", "LAST CONSUMED WAS STORED")
+	table := terminal.NewTable("QUEUE", "OFFSET", "MAX", "LAG", "LAST CONSUMED WAS STORED", "HELD")
 	for _, q := range lag.Queues {
-		table.Add(q.Queue, q.Offset, q.MaxOffset, q.Lag, q.LastStoredAt)
+		table.Add(q.Queue, q.Offset, q.MaxOffset, q.Lag, q.LastStoredAt, q.Held)
 	}
 	table.Add("total", "", "", lag.Total)
 	return table

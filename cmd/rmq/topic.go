@@ -44,10 +44,10 @@ func newTopicDescribeCommand() *cobra.Command {
 	c := newClientCommand("describe TOPIC", "Show a topic's settings, queues and groups", "rmq topic describe orders").scoped()
 	return c.runs(func(ctx context.Context, args []string) error {
 		topic, err := c.admin.DescribeTopic(ctx, args[0], c.scope()...)
-		settings := terminal.NewTable("BROKER", "WRITE QUEUES", "READ QUEUES", "ALLOWS", "ATTRIBUTES")
+		settings := terminal.NewTable("BROKER", "WRITE QUEUES", "READ QUEUES", "ALLOWS", "ATTRIBUTES", "ORDERED")
 		for _, broker := range slices.Sorted(maps.Keys(topic.Brokers)) {
 			config := topic.Brokers[broker]
-			settings.Add(broker, config.WriteQueues, config.ReadQueues, permissions(config), pairs(config.Attributes))
+			settings.Add(broker, config.WriteQueues, config.ReadQueues, permissions(config), pairs(config.Attributes), config.Ordered)
 		}
 		groups := terminal.NewTable()
 		groups.Add("Groups:", topic.Groups)
@@ -84,11 +84,13 @@ func newTopicRouteCommand() *cobra.Command {
 // topicFlags adds the settings that create and update share, and returns what applies those that were given.
 func topicFlags(flags *pflag.FlagSet) func(*admin.TopicConfig) {
 	denyWrites, denyReads := flags.Bool("deny-writes", false, "refuse sends"), flags.Bool("deny-reads", false, "refuse consumers")
+	ordered := flags.Bool("ordered", false, "pin the queues, so that no sharding key moves while a broker is down")
 	attributes := keyValues{}
 	flags.Var(attributes, "attribute", "set an attribute, or remove it with an empty value (repeatable)")
 	return func(config *admin.TopicConfig) {
 		setIfGiven(flags, "deny-writes", &config.DenyWrites, *denyWrites)
 		setIfGiven(flags, "deny-reads", &config.DenyReads, *denyReads)
+		setIfGiven(flags, "ordered", &config.Ordered, *ordered)
 		config.Attributes = attributes.over(config.Attributes)
 	}
 }
@@ -111,24 +113,26 @@ func newTopicUpdateCommand() *cobra.Command {
 	c := newClientCommand("update TOPIC", "Change a topic's permissions and attributes", "rmq topic update orders --deny-writes",
 		"rmq topic update orders --deny-writes=false").scoped()
 	apply := topicFlags(c.Flags())
-	c.MarkFlagsOneRequired("deny-writes", "deny-reads", "attribute")
+	c.MarkFlagsOneRequired("deny-writes", "deny-reads", "ordered", "attribute")
 	return c.runs(func(ctx context.Context, args []string) error {
 		return c.done(c.admin.UpdateTopic(ctx, args[0], apply, c.scope()...), "Updated %s.", args[0])
 	})
 }
 
 func newTopicResizeCommand() *cobra.Command {
-	c := newClientCommand("resize TOPIC QUEUES", "Change a topic's number of queues per broker", "rmq topic resize orders 16").scoped().destructive()
+	c := newClientCommand("resize TOPIC QUEUES", "Change a topic's number of queues per broker", "rmq topic resize orders 16",
+		"rmq topic resize orders 0 --broker broker-b").scoped().destructive()
 	c.Long = c.Short + ".\n\nShrinking loses nothing: writes move at once, and the other queues stay readable while they hold anything.\n" +
-		"Run it again to drop them, once retention has emptied them or with --drop-read."
+		"Run it again to drop them, once retention has emptied them or with --drop-read.\n" +
+		"A size of 0 retires the brokers named with --broker from the topic."
 	dropRead := c.Flags().Bool("drop-read", false, "also drop queues whose messages every group with offsets has read")
 	return c.runs(func(ctx context.Context, args []string) error {
 		queues, err := strconv.Atoi(args[1])
-		if err != nil || queues < 1 {
+		if err != nil || queues < 0 {
 			return fmt.Errorf("%q is not a number of queues", args[1])
 		}
 		routes, err := c.admin.Routes(ctx, args[0], c.scope()...)
-		if err != nil {
+		if retiresAbsent := queues == 0 && errors.Is(err, admin.ErrNotFound); err != nil && !retiresAbsent {
 			return err
 		}
 		plan := terminal.NewTable("BROKER", "FROM", "TO")

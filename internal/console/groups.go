@@ -49,7 +49,7 @@ func (s *session) showGroup(ctx context.Context, query url.Values) (groupView, e
 	if isFatal(err) {
 		return groupView{}, err
 	}
-	lag, lagErr := s.admin.Lag(ctx, g.Name, brokersOf(g.Brokers))
+	lag, lagErr := s.lagOf(ctx, g)
 	members, membersErr := s.admin.Members(ctx, g.Name, brokersOf(g.Brokers))
 	return groupView{g, lag, members, topicsOf(lag, members)}, gravest(err, lagErr, membersErr)
 }

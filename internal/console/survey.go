@@ -48,9 +48,18 @@ func (s *session) fetchSurvey(ctx context.Context) (survey, error) {
 }
 
 func (s *session) progressOf(ctx context.Context, g admin.Group) (progress, error) {
-	lag, lagErr := s.admin.Lag(ctx, g.Name, brokersOf(g.Brokers))
+	lag, lagErr := s.lagOf(ctx, g)
 	members, err := s.admin.Members(ctx, g.Name, brokersOf(g.Brokers))
 	return progress{g.Name, lag.Total, lag.Rate, len(members.Connections), members.Type, topicsOf(lag, members)}, gravest(lagErr, err)
+}
+
+// lagOf also asks the brokers that do not know the group yet, since they may hold messages for it.
+// It leaves them out while some broker fails to list its groups, so that a hung one is waited for only once.
+func (s *session) lagOf(ctx context.Context, g admin.Group) (admin.Lag, error) {
+	if _, err := s.groups.get(ctx); err != nil {
+		return s.admin.Lag(ctx, g.Name, brokersOf(g.Brokers))
+	}
+	return s.admin.Lag(ctx, g.Name)
 }
 
 // brokersOf keeps a call to the brokers that listed a group or topic, so that a hung one is waited for only once.

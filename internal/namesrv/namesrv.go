@@ -34,7 +34,7 @@ type NameServer struct {
 	server *server.Server
 	routes *routeTable
 	kv     *kvTable
-	// orderTopics puts the ORDER_TOPIC_CONFIG entries into routes.
+	// orderTopics puts the ORDER_TOPIC_CONFIG entries into routes. Unlike Apache's, it starts true.
 	orderTopics atomic.Bool
 
 	stopScan context.CancelFunc
@@ -49,6 +49,7 @@ func Start(ln net.Listener, cfg Config) (*NameServer, error) {
 		cfg.Server.Log = server.Silent()
 	}
 	n := &NameServer{cfg: cfg, log: cfg.Server.Log, addr: ln.Addr(), routes: newRouteTable(cfg.Server.Log)}
+	n.orderTopics.Store(true)
 	var err error
 	if n.kv, err = openKV(cfg.KVFile); err != nil {
 		ln.Close()

@@ -207,6 +207,8 @@ func TestKVSurvivesARestartAndOrdersTopics(t *testing.T) {
 	require.Equal(t, "a:4", p.ok(protocol.ReqGetKV, entry, nil).Fields.Get("value"))
 	require.Equal(t, map[string]string{"t": "a:4"}, get[protocol.KVTable](p, protocol.ReqListKV, entry).Table)
 	require.JSONEq(t, `{"table":{"t":"a:4"}}`, string(p.register(newBroker("a", 0, "h:1"), "t", "u").Body))
+	require.Equal(t, "a:4", p.route("t").OrderConfig)
+	p.ok(protocol.ReqUpdateNameServerConfig, nil, []byte("orderMessageEnable=false\n"))
 	require.Empty(t, p.route("t").OrderConfig)
 	require.Equal(t, protocol.NoPermission, p.call(protocol.ReqUpdateNameServerConfig, nil, []byte("kvConfigPath=elsewhere")).Code)
 	p.ok(protocol.ReqUpdateNameServerConfig, nil, []byte("orderMessageEnable=true\n"))
