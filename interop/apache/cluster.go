@@ -19,7 +19,7 @@ import (
 type Cluster struct {
 	Version     Version
 	NameServers []*Server
-	Masters     []*Server // the brokers that were masters at the start
+	Masters     []*Server // the brokers that started as masters
 	Replicas    []*Server // in the order of their masters
 	Controller  string    // the controller's address, in that mode
 
@@ -27,6 +27,7 @@ type Cluster struct {
 	dist   *Distribution
 	dir    string
 	ports  []*process.Port
+	named  int // the broker names given out
 }
 
 // Start returns once every broker has registered; ctx bounds only that wait. A replica may need some
@@ -70,6 +71,26 @@ func (c *Cluster) Env() []string {
 // Servers returns the NameServers, the masters and the replicas.
 func (c *Cluster) Servers() []*Server { return slices.Concat(c.NameServers, c.Masters, c.Replicas) }
 
+// AddMaster starts one more master like the others, and returns its name once it has registered.
+func (c *Cluster) AddMaster(ctx context.Context) (string, error) {
+	masters, replicas := len(c.Masters), len(c.Replicas)
+	if err := c.addBroker(); err != nil {
+		return "", err
+	}
+	return c.Masters[masters].Name, c.startServers(ctx, c.Masters[masters:], c.Replicas[replicas:])
+}
+
+// Remove kills the brokers of that name, and takes them off the cluster's lists.
+func (c *Cluster) Remove(broker string) {
+	remove := func(s *Server) bool {
+		if s.Name == broker {
+			s.Kill()
+		}
+		return s.Name == broker
+	}
+	c.Masters, c.Replicas = slices.DeleteFunc(c.Masters, remove), slices.DeleteFunc(c.Replicas, remove)
+}
+
 // Close kills the servers, since a graceful stop takes up to 15 s, and removes their data.
 func (c *Cluster) Close() error {
 	for _, s := range c.Servers() {
@@ -97,12 +118,19 @@ func (c *Cluster) start(ctx context.Context) error {
 		}
 	}
 	if !c.config.NoBrokers {
-		if err := c.addBrokers(); err != nil {
-			return err
+		for range max(1, c.config.Masters) {
+			if err := c.addBroker(); err != nil {
+				return err
+			}
 		}
 	}
+	return c.startServers(ctx, c.NameServers, c.Masters, c.Replicas)
+}
+
+// startServers starts each wave once the one before is up.
+func (c *Cluster) startServers(ctx context.Context, waves ...[]*Server) error {
 	// A broker that misses its NameServer waits 10 s to try again, and a controller elects whoever comes first.
-	for _, wave := range [][]*Server{c.NameServers, c.Masters, c.Replicas} {
+	for _, wave := range waves {
 		group, ctx := errgroup.WithContext(ctx)
 		for _, s := range wave {
 			group.Go(func() error {
@@ -135,28 +163,31 @@ func (c *Cluster) addNameServers() error {
 	return nil
 }
 
-func (c *Cluster) addBrokers() error {
+// addBroker prepares a master and its replica under the next name.
+func (c *Cluster) addBroker() error {
+	if c.named == 26 {
+		return errors.New("all 26 letters have been given to masters")
+	}
 	jvm := JVM{
 		Main:       "org.apache.rocketmq.broker.BrokerStartup",
 		Properties: c.config.BrokerProperties,
 		FullSize:   c.config.FullSize,
 	}
-	for i := range max(1, c.config.Masters) {
-		name := "broker-" + string(rune('a'+i))
-		identity := Settings{"brokerName": name, "namesrvAddr": c.NameServer()}
-		for j, role := range c.config.roles(c.Controller) {
-			s, err := c.newServer(name, jvm, c.config.brokerSettings().with(identity, role, c.config.BrokerSettings))
-			if err == nil && c.config.ACL != "" {
-				err = writeConf(s.Home(), "plain_acl.yml", c.config.ACL)
-			}
-			if err != nil {
-				return err
-			}
-			if j == 0 {
-				c.Masters = append(c.Masters, s)
-			} else {
-				c.Replicas = append(c.Replicas, s)
-			}
+	name := "broker-" + string(rune('a'+c.named))
+	c.named++
+	identity := Settings{"brokerName": name, "namesrvAddr": c.NameServer()}
+	for j, role := range c.config.roles(c.Controller) {
+		s, err := c.newServer(name, jvm, c.config.brokerSettings().with(identity, role, c.config.BrokerSettings))
+		if err == nil && c.config.ACL != "" {
+			err = writeConf(s.Home(), "plain_acl.yml", c.config.ACL)
+		}
+		if err != nil {
+			return err
+		}
+		if j == 0 {
+			c.Masters = append(c.Masters, s)
+		} else {
+			c.Replicas = append(c.Replicas, s)
 		}
 	}
 	return nil
