@@ -13,7 +13,10 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/interop/guarantees/workload"
 )
 
-const probePause = 50 * time.Millisecond
+const (
+	probePause  = 50 * time.Millisecond
+	settlePause = 250 * time.Millisecond
+)
 
 // routed returns a stream's writable queues and its masters, if all NameServers agree on them and lack none.
 func (r *run) routed(ctx context.Context, stream history.Stream) (queues []history.Queue, masters []string, err error) {
@@ -102,23 +105,23 @@ func (r *run) calm(ctx context.Context, limit time.Duration, deposed ...string) 
 	return err
 }
 
-// drain waits until nothing more is owed, or its patience ends. What is missing then is for the checker to report.
-func (r *run) drain(ctx context.Context) error {
-	var readErr error
-	err := await(ctx, "the drain", func() error {
-		workload.Sleep(ctx, 500*time.Millisecond)
-		readErr = r.readDeadLetters(ctx)
-		owed := r.recorder.count(func(s history.Send, p progress) bool {
-			unasked := s.Kind == history.OpenTransaction && s.Outcome == history.RolledBack && !s.Checked
-			return unasked || p == attempted || p == undelivered && s.Outcome == history.Acknowledged
-		})
-		if owed > 0 {
-			return fmt.Errorf("%d messages are owed", owed)
+// settle waits until nothing is owed of what has been sent so far.
+func (r *run) settle(ctx context.Context) error {
+	now := r.env.Clock.Now()
+	return await(ctx, "the messages sent so far", func() error {
+		workload.Sleep(ctx, settlePause)
+		err := r.readDeadLetters(ctx)
+		if owed := r.recorder.owed(now); owed > 0 {
+			return errors.Join(err, fmt.Errorf("%d are owed", owed))
 		}
-		return readErr
+		return err
 	})
-	if err != nil {
+}
+
+// drain settles the run, or lets its patience end. What is missing then is for the checker to report.
+func (r *run) drain(ctx context.Context) error {
+	if err := r.settle(ctx); err != nil {
 		r.logf("%v", err)
 	}
-	return errors.Join(readErr, ctx.Err())
+	return errors.Join(r.readDeadLetters(ctx), ctx.Err())
 }

@@ -27,7 +27,9 @@ type injection struct {
 
 // inject makes a fault, undoes it and records it.
 func (r *run) inject(ctx context.Context, episode int, s step) (err error) {
-	workload.Sleep(ctx, s.after)
+	if !s.kind.IsAction() {
+		workload.Sleep(ctx, s.after)
+	}
 	in := &injection{run: r, step: s, fault: history.Fault{Kind: s.kind, Episode: episode}}
 	switch s.kind {
 	case history.KillBroker, history.FreezeBroker:
@@ -49,7 +51,7 @@ func (r *run) inject(ctx context.Context, episode int, s step) (err error) {
 	case history.DrainSlave, history.DrainSlaveAfterStart:
 		err = in.drainSlave(ctx)
 	default:
-		err = errors.New("no such kind")
+		err = in.operate(ctx)
 	}
 	if in.leave != nil {
 		in.fault.Ended = r.env.Clock.Now()

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rocketmqgo/rocketmq-go/interop/guarantees/cluster"
 	"github.com/rocketmqgo/rocketmq-go/interop/guarantees/history"
 	"github.com/rocketmqgo/rocketmq-go/interop/guarantees/proxy"
 	"github.com/rocketmqgo/rocketmq-go/interop/guarantees/workload"
@@ -32,7 +31,7 @@ type slot struct {
 // startMembers returns once the groups have shared out their queues.
 func (r *run) startMembers(ctx context.Context) error {
 	for i := range slots {
-		network, err := proxy.StartSet(cluster.Addrs(r.cluster.Nodes()))
+		network, err := r.startNetwork()
 		if err != nil {
 			return err
 		}
@@ -51,7 +50,14 @@ func (r *run) startMembers(ctx context.Context) error {
 			return err
 		}
 	}
-	return nil
+	return r.awaitReady(ctx)
+}
+
+// awaitReady waits until nothing that is sent can precede the start of a new group.
+func (r *run) awaitReady(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	return r.eachMember(func(s *slot) error { return s.AwaitOutput(ctx, workload.Ready) })
 }
 
 // shared returns nil if every member has joined a stream's group and each queue has just one of them.
@@ -83,7 +89,7 @@ func (r *run) shared(ctx context.Context, stream history.Stream) error {
 }
 
 func (r *run) startMember(s *slot) (err error) {
-	config := workload.MemberConfig{Env: r.env}
+	config := workload.MemberConfig{Env: r.env, Shift: r.shift}
 	config.Proxies, config.Streams = s.network.Addrs(), s.streams
 	if config.Journal, s.member, err = r.recorder.newJournal(r.Dir); err != nil {
 		return err

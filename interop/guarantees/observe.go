@@ -17,8 +17,12 @@ const lookInterval = 300 * time.Millisecond
 
 // connectObserver returns a client that no network fault touches.
 func (r *run) connectObserver() (*rocketmq.Client, error) {
-	return rocketmq.NewClient(r.env.NameServers, rocketmq.WithSlog(slog.New(slog.DiscardHandler)),
-		rocketmq.WithRouteInterval(time.Second))
+	options := []rocketmq.Option{rocketmq.WithSlog(slog.New(slog.DiscardHandler)), rocketmq.WithRouteInterval(time.Second)}
+	if r.operates() {
+		// No server is down then, and a busy JVM may take seconds over a change.
+		options = append(options, rocketmq.WithRequestTimeout(patience/3))
+	}
+	return rocketmq.NewClient(r.env.NameServers, options...)
 }
 
 // watch starts what runs from the first message to the last.
@@ -57,19 +61,25 @@ func (r *run) watchOffsets(ctx context.Context, stream history.Stream) {
 	}
 }
 
-func (r *run) readDeadLetters(ctx context.Context) error {
-	for _, stream := range r.env.Streams {
-		if !stream.Retries() {
-			continue
+// deadLetters returns those of a stream's group, oldest first.
+func (r *run) deadLetters(ctx context.Context, stream history.Stream) (letters []*rocketmq.Delivery, err error) {
+	for d, err := range r.admin.DeadLetters(ctx, workload.Group(stream), r.env.Clock.At(0), time.Now().Add(time.Minute)) {
+		if errors.Is(err, rocketmq.ErrTopicNotFound) {
+			break
+		} else if err != nil {
+			return letters, err
 		}
-		for d, err := range r.admin.DeadLetters(ctx, workload.Group(stream), r.env.Clock.At(0), time.Now().Add(time.Minute)) {
-			if errors.Is(err, rocketmq.ErrTopicNotFound) {
-				break
-			} else if err != nil {
-				return err
-			}
+		letters = append(letters, d)
+	}
+	return letters, nil
+}
+
+func (r *run) readDeadLetters(ctx context.Context) error {
+	return r.eachStream(func(stream history.Stream) error {
+		letters, err := r.deadLetters(ctx, stream)
+		for _, d := range letters {
 			r.recorder.addDeadLetter(workload.ValueOf(d))
 		}
-	}
-	return nil
+		return err
+	})
 }

@@ -24,6 +24,8 @@ func CommonFaults() []history.FaultKind {
 type step struct {
 	kind        history.FaultKind
 	after, hold time.Duration
+	// round counts the shuffles before its own. An action finds the groups stopped in even rounds.
+	round int
 	// victim and detail are reduced to the number of choices that the kind has.
 	victim, detail int
 }
@@ -32,21 +34,24 @@ type step struct {
 type plan struct {
 	random      *rand.Rand
 	kinds, deck []history.FaultKind
+	shuffles    int
 }
 
 func newPlan(seed uint64, kinds []history.FaultKind) *plan {
 	return &plan{random: rand.New(rand.NewPCG(seed, 0)), kinds: kinds}
 }
 
-// episode returns faults to run together. The loss of a master with replicas is an episode by itself.
+// episode returns faults to run together. An action, or the loss of a master with replicas, is an episode by itself.
 func (p *plan) episode() (steps []step) {
 	if len(p.deck) == 0 {
 		p.deck = slices.Clone(p.kinds)
+		p.shuffles++
 		p.random.Shuffle(len(p.deck), func(i, j int) { p.deck[i], p.deck[j] = p.deck[j], p.deck[i] })
 	}
-	alone := func(k history.FaultKind) bool { return k.FailsOver() || k.DrainsSlave() }
+	alone := func(k history.FaultKind) bool { return k.FailsOver() || k.DrainsSlave() || k.IsAction() }
 	for len(p.deck) > 0 && len(steps) < episodeSize && (len(steps) == 0 || !alone(steps[0].kind) && !alone(p.deck[0])) {
 		s := step{kind: p.deck[0], after: p.upTo(800), hold: p.upTo(1500), victim: p.random.IntN(1 << 20), detail: p.random.IntN(1 << 20)}
+		s.round = p.shuffles - 1
 		if p.random.IntN(8) == 0 {
 			s.hold += 3 * time.Second // outlasts a lock, a lease and a request
 		}

@@ -30,6 +30,7 @@ type recorder struct {
 	files    []*os.File
 	journals []*workload.JournalReader
 	err      error
+	lastCall []history.Time                 // by value, when its newest delivery began
 	progress []progress                     // by value
 	newest   map[history.Queue]history.Time // when the last-sent of its delivered messages was sent
 }
@@ -63,10 +64,12 @@ func (r *recorder) catchUp() {
 	}
 	r.ledger.Read(func(sends []history.Send) {
 		r.progress = append(r.progress, make([]progress, len(sends)-len(r.progress))...)
+		r.lastCall = append(r.lastCall, make([]history.Time, len(sends)-len(r.lastCall))...)
 		for _, d := range r.history.Deliveries[known:] {
 			if d.Value < 0 || int(d.Value) >= len(sends) {
 				continue
 			}
+			r.lastCall[d.Value] = max(r.lastCall[d.Value], d.Began)
 			reached := attempted
 			if d.Result == history.Handled {
 				reached = handled
@@ -118,6 +121,29 @@ func (r *recorder) count(match func(history.Send, progress) bool) (n int) {
 			}
 		}
 	})
+	return n
+}
+
+// owed returns the number of messages, of those sent before t, that have yet to be finished or to be checked back.
+func (r *recorder) owed(t history.Time) int {
+	return r.count(func(s history.Send, p progress) bool {
+		unasked := s.Kind == history.OpenTransaction && s.Outcome == history.RolledBack && !s.Checked
+		unfinished := p == attempted || p == undelivered && (s.Outcome == history.Acknowledged || s.Ended == 0)
+		return s.Began < t && (unasked ||
+			unfinished && !slices.ContainsFunc(r.history.Faults, func(f history.Fault) bool { return f.Discards(s) }))
+	})
+}
+
+// unplayed returns the number of replays that have not come yet.
+func (r *recorder) unplayed() (n int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.catchUp()
+	for _, replay := range r.history.Replays {
+		if r.lastCall[replay.Value] < replay.Asked {
+			n++
+		}
+	}
 	return n
 }
 

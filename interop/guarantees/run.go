@@ -1,5 +1,5 @@
 // Package guarantees runs a seeded workload on a cluster while it injects faults, and records
-// the history that package check judges. docs/guarantees.md describes both.
+// the history that package check judges. docs/fault-checking.md describes both.
 //
 // A run is a steady phase, then episodes of overlapping faults, each followed by a calm in
 // which every queue must resume, and at last a drain. The seed fixes the faults and the
@@ -13,6 +13,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -29,6 +30,8 @@ const (
 	queuesPerBroker = 3
 	// resumeLimit is the promise that holds unless a Config makes a stricter one.
 	resumeLimit = 5 * time.Second
+	// routeInterval is how often producers look for an operator's changes. The default would make each take 30 s.
+	routeInterval = 250 * time.Millisecond
 	// patience is how long a run waits for anything before it gives up.
 	patience = 90 * time.Second
 )
@@ -48,6 +51,9 @@ type Config struct {
 	Log io.Writer // gets a line for each fault and calm
 }
 
+// operates reports whether the run is one of an operator's actions, which do not mix with other faults.
+func (c Config) operates() bool { return slices.ContainsFunc(c.Kinds, history.FaultKind.IsAction) }
+
 type run struct {
 	Config
 	cluster   cluster.Cluster
@@ -59,6 +65,11 @@ type run struct {
 	observer  *rocketmq.Client
 	admin     *admin.Admin
 	victims   sync.Map // of a victim's name to its *sync.Mutex
+
+	stopSending    func()
+	starts         uint64 // of the producers' sending
+	shift          int    // as in workload.MemberConfig
+	queues, widest int    // the write queues that each topic has on a master, and the most that it has had
 }
 
 // Run returns what happened. An error means that the run could not go on; a history that comes with
@@ -70,12 +81,16 @@ func Run(ctx context.Context, c cluster.Cluster, config Config) (*history.Histor
 	}
 	defer log.Close()
 	r := newRun(c, config)
-	if r.network, err = proxy.StartSet(cluster.Addrs(c.Nodes())); err != nil {
+	if r.network, err = r.startNetwork(); err != nil {
 		return nil, err
 	}
 	defer r.network.Close()
 	r.env.Proxies = r.network.Addrs()
-	client, dialer, err := r.env.Connect(log)
+	var options []rocketmq.Option
+	if r.operates() {
+		options = append(options, rocketmq.WithRouteInterval(routeInterval))
+	}
+	client, dialer, err := r.env.Connect(log, options...)
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +106,7 @@ func Run(ctx context.Context, c cluster.Cluster, config Config) (*history.Histor
 	leak := workload.FindLeak(dialer, log)
 	leak.Process = "the producers' process"
 	h.Leaks, h.Rules = append(h.Leaks, leak), c.Traits().Rules
-	h.Rules.AttemptTimeout = workload.AttemptTimeout
+	h.Rules.AttemptTimeout, h.Rules.MaxRetries = workload.AttemptTimeout, workload.MaxRetries
 	return h, errors.Join(err, readErr)
 }
 
@@ -99,14 +114,26 @@ func newRun(c cluster.Cluster, config Config) *run {
 	env := workload.Env{
 		Clock:       workload.Clock(time.Now().UnixMilli()),
 		NameServers: strings.Join(cluster.Addrs(cluster.NameServers(c)), ";"),
-		Streams:     []history.Stream{history.Push, history.Ordered, history.Poll, history.Pull},
+		Streams:     []history.Stream{history.Push, history.Ordered, history.Poll},
 		Lease:       c.Traits().Lease,
 		Version5:    c.Traits().Version5,
+	}
+	if !config.operates() {
+		// A pull consumer's application decides where it starts and what a reset means.
+		env.Streams = append(env.Streams, history.Pull)
 	}
 	if env.Version5 {
 		env.Streams = append(env.Streams, history.Pop, history.OrderedPop)
 	}
-	return &run{Config: config, cluster: c, env: env}
+	return &run{Config: config, cluster: c, env: env, queues: queuesPerBroker, widest: queuesPerBroker}
+}
+
+// startNetwork starts one process's proxies. An operator's run has none, since its servers come and go.
+func (r *run) startNetwork() (proxy.Set, error) {
+	if r.operates() {
+		return nil, nil
+	}
+	return proxy.StartSet(cluster.Addrs(r.cluster.Nodes()))
 }
 
 // withClients leaves nothing running but client.
@@ -131,23 +158,30 @@ func (r *run) withClients(ctx context.Context, client *rocketmq.Client) (err err
 	if err := r.awaitConfirmedWrites(ctx); err != nil {
 		return err
 	}
-	stopSending := inBackground(ctx, func(ctx context.Context) { r.producers.Send(ctx, r.Seed, r.Rate) })
+	r.startSending(ctx)
 	err = r.disturb(ctx)
-	stopSending()
+	r.stopSending()
 	if errors.Is(err, ErrUnhealed) {
 		return err
 	}
 	return errors.Join(err, r.drain(ctx))
 }
 
+func (r *run) startSending(ctx context.Context) {
+	seed := r.Seed + r.starts<<32
+	r.starts++
+	r.stopSending = inBackground(ctx, func(ctx context.Context) { r.producers.Send(ctx, seed, r.Rate) })
+}
+
+// createStreams creates the groups and topics on each master that lacks them.
 func (r *run) createStreams(ctx context.Context) error {
 	for _, stream := range r.env.Streams {
 		topic := workload.Topic(stream)
 		err := await(ctx, "topic "+topic, func() error {
-			if err := r.admin.CreateGroup(ctx, workload.Group(stream), admin.GroupConfig{}); err != nil && !errors.Is(err, admin.ErrExists) {
+			if err := r.admin.CreateGroup(ctx, workload.Group(stream), admin.GroupConfig{MaxRetries: workload.MaxRetries}); err != nil && !errors.Is(err, admin.ErrExists) {
 				return err
 			}
-			if err := r.admin.CreateTopic(ctx, topic, admin.TopicConfig{WriteQueues: queuesPerBroker}); err != nil && !errors.Is(err, admin.ErrExists) {
+			if err := r.admin.CreateTopic(ctx, topic, admin.TopicConfig{WriteQueues: r.queues}); err != nil && !errors.Is(err, admin.ErrExists) {
 				return err
 			}
 			_, _, err := r.routed(ctx, stream)

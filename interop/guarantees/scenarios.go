@@ -3,6 +3,8 @@ package guarantees
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go/interop/apache"
@@ -25,9 +27,11 @@ func Scenarios() map[string]Scenario {
 		"bundled-sync":       onBundled(cluster.Bundled{SyncFlush: true}, CommonFaults()),
 		"bundled-failover":   onBundled(cluster.Bundled{Replicas: true}, failovers),
 		"bundled-replicated": onBundled(cluster.Bundled{Replicas: true}, append(CommonFaults(), failovers...)),
+		"bundled-operator":   operated(onBundled(cluster.Bundled{}, history.Actions())),
 	}
 	for _, v := range apache.Versions() {
 		all["apache-"+string(v)] = onApache(v, apache.Alone, CommonFaults()...)
+		all["apache-"+string(v)+"-operator"] = operated(onApache(v, apache.Alone, history.Actions()...))
 		slave := onApache(v, apache.SyncSlave, history.DrainSlave, history.DrainSlaveAfterStart)
 		slave.Steady = 25 * time.Second // so that commits are old enough for a rewind past them to count
 		all["apache-"+string(v)+"-slave"] = slave
@@ -42,6 +46,12 @@ func shortRound(rate int, kinds []history.FaultKind) Config {
 	return Config{Seed: 1, Kinds: kinds, Faults: len(kinds), Rate: rate, Steady: 4 * time.Second}
 }
 
+// operated has each action find the groups once stopped and once running. It waits for much, so its load is light.
+func operated(s Scenario) Scenario {
+	s.Faults, s.Rate, s.Steady = 2*s.Faults, s.Rate/2, time.Second
+	return s
+}
+
 func onBundled(config cluster.Bundled, kinds []history.FaultKind) Scenario {
 	return Scenario{shortRound(2000, kinds), func(ctx context.Context, dir string) (cluster.Cluster, error) {
 		config.Dir = dir
@@ -53,6 +63,19 @@ func onApache(v apache.Version, replication apache.Replication, kinds ...history
 	return Scenario{shortRound(300, kinds), func(ctx context.Context, _ string) (cluster.Cluster, error) {
 		return cluster.StartApache(ctx, v, replication)
 	}}
+}
+
+// Only returns the scenario with just the named ones of its faults, each as often as before.
+func (s Scenario) Only(names ...string) (Scenario, error) {
+	var kinds []history.FaultKind
+	for _, name := range names {
+		if !slices.Contains(s.Kinds, history.FaultKind(name)) {
+			return s, fmt.Errorf("fault %q is not one of %v", name, s.Kinds)
+		}
+		kinds = append(kinds, history.FaultKind(name))
+	}
+	s.Kinds, s.Faults = kinds, s.Faults/len(s.Kinds)*len(kinds)
+	return s, nil
 }
 
 // Check starts the cluster, runs the scenario and judges it. A report may come with an error, as Run's history does.

@@ -33,13 +33,19 @@ func run() (err error) {
 	names := strings.Join(slices.Sorted(maps.Keys(scenarios)), ", ")
 	name := flag.String("scenario", "bundled", "one of "+names)
 	seed := flag.Uint64("seed", 1, "fixes the faults and the messages")
-	faults := flag.Uint("faults", 0, "the least number of faults (default: each kind once)")
+	faults := flag.Uint("faults", 0, "the least number of faults (default: each kind once, and an operator's actions twice)")
 	messages := flag.Uint("messages", 0, "the least number of acknowledged messages")
-	rate := flag.Uint("rate", 0, "messages offered per second (default: 2000, or 300 on Apache)")
+	rate := flag.Uint("rate", 0, "messages offered per second (default: 2000, or 300 on Apache; half that for an operator's actions)")
+	only := flag.String("only", "", "the scenario's kinds of fault to keep, separated by commas (default: all)")
 	flag.Parse()
 	s, ok := scenarios[*name]
 	if !ok {
 		return fmt.Errorf("scenario %q is not one of %s", *name, names)
+	}
+	if *only != "" {
+		if s, err = s.Only(strings.Split(*only, ",")...); err != nil {
+			return err
+		}
 	}
 	s.Seed, s.Messages, s.Faults, s.Rate = *seed, int(*messages), cmp.Or(int(*faults), s.Faults), cmp.Or(int(*rate), s.Rate)
 	s.Log = os.Stderr

@@ -19,12 +19,15 @@ const (
 	Unwanted      Anomaly = "delivered though refused, rolled back or never sent"
 	SharedOffset  Anomaly = "two messages at one offset"
 	OutOfOrder    Anomaly = "key out of order"
+	KeyMoved      Anomaly = "key moved to another queue"
 	TwoOwners     Anomaly = "two live owners of an ordered queue"
 	EarlyCommit   Anomaly = "commit past unfinished work"
 	Rewind        Anomaly = "rewind that nobody asked for"
 	EarlyTimer    Anomaly = "timer fired early"
 	Unsettled     Anomaly = "transaction never settled"
 	DroppedRetry  Anomaly = "failure reached neither retry nor dead letter"
+	ExtraRetry    Anomaly = "retried beyond the group's limit"
+	NotReplayed   Anomaly = "not delivered again after a redrive or a reset"
 	Duplicate     Anomaly = "duplicate without a fault"
 	SlowResume    Anomaly = "queue slow to resume"
 	LeakedHandles Anomaly = "leaked goroutines or sockets"
@@ -49,6 +52,8 @@ type Report struct {
 	Failures    int // handler calls that failed
 	Repeats     int // successful calls beyond a message's first
 	DeadLetters int
+	Replays     int // deliveries that a redrive or a reset asked for
+	Discarded   int // acknowledged messages that an operator deleted or reset past before they were finished
 	// LostInReleaseGap counts the losses that history.Rules.ReleaseGap allows.
 	LostInReleaseGap int
 	// Resumes has, for each calm and in ascending order, the time that its slowest queue took, as judged.
@@ -61,10 +66,13 @@ type Report struct {
 func History(h *history.History) *Report {
 	c := newChecker(h)
 	c.checkMessages()
-	c.checkOffsets()
-	c.checkKeyOrder()
-	c.checkOwners()
-	c.checkRewinds()
+	c.checkReplays()
+	c.checkKeys()
+	for _, period := range c.periods() {
+		period.checkOffsets()
+		period.checkOwners()
+		period.checkRewinds()
+	}
 	c.checkDuplicates()
 	c.checkResumes()
 	for _, leak := range h.Leaks {
@@ -101,6 +109,9 @@ func (r *Report) String() string {
 		kinds = append(kinds, fmt.Sprint(r.Faults[kind], " ", kind))
 	}
 	fmt.Fprintf(&b, "faults: %d (%s)\n", total, strings.Join(kinds, ", "))
+	if r.Replays > 0 || r.Discarded > 0 {
+		fmt.Fprintf(&b, "operator: %d messages redriven or reset over, %d deleted or reset past\n", r.Replays, r.Discarded)
+	}
 	if n := len(r.Resumes); n > 0 {
 		fmt.Fprintf(&b, "slowest queue to resume, over %d calms: median %.2f s, worst %.2f s; starved for %.1f s of their %.1f s\n",
 			n, r.Resumes[n/2].Seconds(), r.Resumes[n-1].Seconds(), r.Starved.Seconds(), r.Calm.Seconds())

@@ -26,7 +26,7 @@ func span(began, length time.Duration) history.Span {
 }
 
 func newSample() *sample {
-	h := &sample{history.History{Rules: history.Rules{Lease: 3 * s, OffsetLag: 5 * s, AttemptTimeout: s}}}
+	h := &sample{history.History{Rules: history.Rules{Lease: 3 * s, OffsetLag: 5 * s, AttemptTimeout: s, MaxRetries: 2}}}
 	for stream := history.Push; stream <= history.OrderedPop; stream++ {
 		for n := range int64(perStream) {
 			at, q := time.Duration(n)*s, queue(stream)

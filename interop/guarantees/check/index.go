@@ -14,17 +14,20 @@ const never = history.Time(math.MaxInt64)
 
 // fate sums up the deliveries of one message.
 type fate struct {
-	delivered  history.Time // when the first call began
-	handled    history.Time // when the first success ended
-	failed     history.Time // when the first failure ended
-	lastFailed history.Time
-	dead       bool
+	delivered     history.Time // when the first call began
+	lastDelivered history.Time
+	handled       history.Time // when the first success ended
+	failed        history.Time // when the first failure ended
+	lastFailed    history.Time
+	lastAttempt   uint8 // the highest that failed
+	dead          bool
 }
 
 // checker is a history with the indexes that the checks share.
 type checker struct {
 	*history.History
 	report  *Report
+	period  history.Span                          // of the sends, deliveries and commits whose offsets are compared
 	fates   []fate                                // by value
 	byQueue map[history.Queue][]*history.Delivery // without retries, by their beginning
 	commits map[history.Queue][]history.Commit    // by their end
@@ -76,7 +79,7 @@ func (c *checker) index(d *history.Delivery) {
 		c.byQueue[d.Queue] = append(c.byQueue[d.Queue], d)
 	}
 	f := &c.fates[d.Value]
-	f.delivered = min(f.delivered, d.Began)
+	f.delivered, f.lastDelivered = min(f.delivered, d.Began), max(f.lastDelivered, d.Began)
 	switch d.Result {
 	case history.Handled:
 		if f.handled != never {
@@ -86,6 +89,7 @@ func (c *checker) index(d *history.Delivery) {
 	case history.Failed:
 		c.report.Failures++
 		f.failed, f.lastFailed = min(f.failed, d.Ended), max(f.lastFailed, d.Ended)
+		f.lastAttempt = max(f.lastAttempt, d.Attempt)
 	}
 }
 
@@ -99,6 +103,11 @@ func (c *checker) finished(v history.Value) history.Time {
 		return min(f.handled, f.failed)
 	}
 	return f.handled
+}
+
+// during reports whether a fault of a matching kind overlaps span.
+func (c *checker) during(span history.Span, match func(history.FaultKind) bool) bool {
+	return slices.ContainsFunc(c.Faults, func(f history.Fault) bool { return f.Overlaps(span) && match(f.Kind) })
 }
 
 // starvedIn returns how much of span some process spent waiting for a CPU.

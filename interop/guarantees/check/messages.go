@@ -24,6 +24,8 @@ func (c *checker) checkMessages() {
 				c.found(Unsettled, "%d, left open at %v on %v, was never checked", v, s.Span, s.Queue)
 			}
 		case !arrived && s.Outcome == history.Unknown:
+		case f.handled == never && !f.dead && c.discarded(s):
+			c.report.Discarded++
 		case !arrived && (s.Kind == history.Transaction || s.Kind == history.OpenTransaction):
 			c.found(Unsettled, "%d, committed at %v on %v, was never delivered (checked: %t)", v, s.Span, s.Queue, s.Checked)
 		case !arrived && s.Kind == history.Timer && c.inReleaseGap(s.Due),
@@ -35,6 +37,8 @@ func (c *checker) checkMessages() {
 			c.found(DroppedRetry, "%d of %v, first delivered at %v", v, s.Queue, f.delivered)
 		case s.Kind == history.Timer && f.delivered < s.Due:
 			c.found(EarlyTimer, "%d of %v, due at %v, came %v early", v, s.Queue, s.Due, s.Due-f.delivered)
+		case c.overRetried(s, f):
+			c.found(ExtraRetry, "%d of %v, sent at %v, failed its attempt %d", v, s.Queue, s.Span, f.lastAttempt)
 		}
 	}
 }
@@ -45,9 +49,29 @@ func (c *checker) inReleaseGap(due history.Time) bool {
 	})
 }
 
-// checkKeyOrder demands that no acknowledged message is begun before its key's previous one is
-// finished. Repeats may come later, and a send with an unknown outcome may land anywhere.
-func (c *checker) checkKeyOrder() {
+func (c *checker) discarded(s history.Send) bool {
+	return slices.ContainsFunc(c.Faults, func(f history.Fault) bool { return f.Discards(s) })
+}
+
+// overRetried reports whether a message failed more often than any limit allows. Where a fault keeps
+// it from the dead-letter queue or an operator brings it back, it rightly gets further attempts.
+func (c *checker) overRetried(s history.Send, f fate) bool {
+	addsAttempts := func(k history.FaultKind) bool { return !k.IsAction() || k == history.Redrive || k == history.Redeploy }
+	return int(f.lastAttempt) > 1+c.Rules.MaxRetries && !c.during(history.Span{Began: s.Began, Ended: f.lastFailed}, addsAttempts)
+}
+
+func (c *checker) checkReplays() {
+	c.report.Replays = len(c.Replays)
+	for _, r := range c.Replays {
+		if c.fates[r.Value].lastDelivered < r.Asked {
+			c.found(NotReplayed, "%d of %v, asked for at %v (dead letter: %t)", r.Value, c.Sends[r.Value].Queue, r.Asked, c.fates[r.Value].dead)
+		}
+	}
+}
+
+// checkKeys demands that a key stays in its queue, and that no acknowledged message is begun before its key's
+// previous one is finished. Repeats may come later, and a send with an unknown outcome may land anywhere.
+func (c *checker) checkKeys() {
 	type key struct {
 		stream history.Stream
 		id     uint8
@@ -58,11 +82,27 @@ func (c *checker) checkKeyOrder() {
 			continue
 		}
 		k := key{s.Queue.Stream, s.Key}
-		if p, ok := previous[k]; ok && c.fates[v].delivered < c.finished(p) && c.finished(p) != never {
-			c.found(OutOfOrder, "key %d: %d (%v offset %d) was begun at %v, but %d (%v offset %d) was not finished until %v",
-				s.Key, v, s.Queue, s.Offset, c.fates[v].delivered, p, c.Sends[p].Queue, c.Sends[p].Offset, c.finished(p))
+		if p, ok := previous[k]; ok {
+			c.checkSuccessor(p, history.Value(v))
 		}
 		previous[k] = history.Value(v)
+	}
+}
+
+// checkSuccessor compares v with p, its key's previous message.
+func (c *checker) checkSuccessor(p, v history.Value) {
+	before, s := c.Sends[p], c.Sends[v]
+	begun, finished := c.fates[v].delivered, c.finished(p)
+	switch {
+	case before.Queue != s.Queue:
+		if !c.during(history.Span{Began: before.Began, Ended: s.Ended}, history.FaultKind.MovesKeys) {
+			c.found(KeyMoved, "key %d: %d went to %v at %v, and %d to %v at %v", s.Key, p, before.Queue, before.Span, v, s.Queue, s.Span)
+		}
+	case begun < finished && finished != never:
+		if !c.during(history.Span{Began: before.Began, Ended: finished}, func(k history.FaultKind) bool { return k == history.Redeploy }) {
+			c.found(OutOfOrder, "key %d: %d (%v offset %d) was begun at %v, but %d (offset %d) was not finished until %v",
+				s.Key, v, s.Queue, s.Offset, begun, p, before.Offset, finished)
+		}
 	}
 }
 

@@ -47,7 +47,7 @@ func (c *checker) resumed(q history.Queue, t history.Time) history.Time {
 func (c *checker) ownerless(q history.Queue, t history.Time) history.Time {
 	free := t
 	for _, f := range c.Faults {
-		gone := f.Kind == history.KillMember || f.Kind == history.StopMember
+		gone := f.Kind == history.KillMember || f.Kind == history.StopMember || f.Kind == history.Redeploy || f.Stopped
 		if q.Stream.IsOrdered() && gone && f.Began < t {
 			free = max(free, f.Ended+c.Rules.Lease)
 		}

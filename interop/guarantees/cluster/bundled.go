@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -25,6 +26,7 @@ type Bundled struct {
 type bundledCluster struct {
 	Bundled
 	nodes   []Node
+	masters int // ever started
 	ports   []*process.Port
 	proxies []*proxy.Proxy
 }
@@ -48,6 +50,31 @@ func (c *bundledCluster) Replicated(ctx context.Context, topic string) error {
 	return allRouted(ctx, c, topic)
 }
 
+func (c *bundledCluster) AddMaster(ctx context.Context) (string, error) {
+	if c.masters == 26 {
+		return "", errors.New("all 26 letters have been given to masters")
+	}
+	name := c.nextName()
+	if err := c.addBroker(name, ""); err != nil {
+		return "", err
+	}
+	return name, c.nodes[len(c.nodes)-1].Restart(ctx)
+}
+
+func (c *bundledCluster) nextName() string {
+	c.masters++
+	return "broker-" + string(rune('a'+c.masters-1))
+}
+
+func (c *bundledCluster) Remove(broker string) {
+	c.nodes = slices.DeleteFunc(slices.Clone(c.nodes), func(n Node) bool {
+		if n.Broker == broker {
+			n.Kill()
+		}
+		return n.Broker == broker
+	})
+}
+
 func (c *bundledCluster) Close() error {
 	for _, n := range c.nodes {
 		n.Kill()
@@ -67,9 +94,9 @@ func (c *bundledCluster) start(ctx context.Context) error {
 	}
 	err := errors.Join(c.add("namesrv", "", ""), c.add("namesrv", "", ""))
 	if c.Replicas {
-		err = errors.Join(err, c.addGroup("broker-a"))
+		err = errors.Join(err, c.addGroup(c.nextName()))
 	} else {
-		err = errors.Join(err, c.addBroker("broker-a", ""), c.addBroker("broker-b", ""))
+		err = errors.Join(err, c.addBroker(c.nextName(), ""), c.addBroker(c.nextName(), ""))
 	}
 	for _, n := range c.nodes {
 		if err == nil {

@@ -21,6 +21,10 @@ type Cluster interface {
 	Traits() Traits
 	// Replicated returns nil once a master could fail without taking topic or its messages along.
 	Replicated(ctx context.Context, topic string) error
+	// AddMaster starts a master under the next letter of the alphabet, and returns its name.
+	AddMaster(ctx context.Context) (string, error)
+	// Remove kills the broker of that name for good.
+	Remove(broker string)
 	Close() error
 }
 

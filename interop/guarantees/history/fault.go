@@ -1,6 +1,9 @@
 package history
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
 
 // FaultKind is a way to disturb a run.
 type FaultKind string
@@ -26,7 +29,34 @@ const (
 	// These kill a master while consumers are behind, and last until its slave has served the backlog.
 	DrainSlave           FaultKind = "drain-slave"
 	DrainSlaveAfterStart FaultKind = "drain-slave-new-members"
+
+	// These are an operator's actions. Each is an episode by itself, and applies to every stream.
+	Grow          FaultKind = "grow"
+	Shrink        FaultKind = "shrink"
+	Recreate      FaultKind = "recreate"       // the topic is deleted and created again
+	ReplaceMaster FaultKind = "replace-master" // one is added, and the oldest retired
+	WipeMaster    FaultKind = "wipe-master"    // it is read-only while a new producer sends every key
+	ChangeGroup   FaultKind = "change-group"   // consuming is denied for a while, and the limit on retries changes
+	Reset         FaultKind = "reset"
+	Redrive       FaultKind = "redrive"
+	Redeploy      FaultKind = "redeploy" // as another kind of consumer, and back
 )
+
+// Actions returns the kinds that are an operator's.
+func Actions() []FaultKind {
+	return []FaultKind{Grow, Shrink, Recreate, ReplaceMaster, WipeMaster, ChangeGroup, Reset, Redrive, Redeploy}
+}
+
+// IsAction reports whether k is one of Actions.
+func (k FaultKind) IsAction() bool { return slices.Contains(Actions(), k) }
+
+// MovesKeys reports whether the ordered topics get other write queues.
+func (k FaultKind) MovesKeys() bool {
+	return k == Grow || k == Shrink || k == Recreate || k == ReplaceMaster
+}
+
+// BreaksOffsets reports whether offsets and owners from before it cannot be compared with later ones.
+func (k FaultKind) BreaksOffsets() bool { return k == Recreate || k == Reset || k == Redeploy }
 
 // FailsOver reports whether another replica becomes the master.
 func (k FaultKind) FailsOver() bool {
@@ -46,7 +76,15 @@ type Fault struct {
 	Episode int    // the faults of an episode overlap, and a Calm follows them
 	Broker  byte   // as in Queue, if a broker is the victim
 	Member  Member // if a member is
-	Detail  string
+	Stopped bool   // the groups were stopped for an action
+	// Discarded is when the messages were stored that an action deleted, or reset the groups past.
+	Discarded Span
+	Detail    string
+}
+
+// Discards reports whether the action may have kept s from its handler.
+func (f Fault) Discards(s Send) bool {
+	return f.Discarded.Began <= s.Began && max(s.Began, s.Due) < f.Discarded.Ended
 }
 
 func (f Fault) String() string { return fmt.Sprintf("%v: %s %s", f.Span, f.Kind, f.Detail) }

@@ -21,7 +21,8 @@ func (s Span) String() string {
 	return fmt.Sprintf("%.3f-%.3f s", s.Began.Seconds(), s.Ended.Seconds())
 }
 
-// Stream is a topic with the one group that reads it, named after the kind of consumer.
+// Stream is a topic with the one group that reads it, named after the kind of consumer that it has
+// except during a Redeploy.
 type Stream uint8
 
 const (
@@ -41,7 +42,7 @@ func (s Stream) IsOrdered() bool { return s == Ordered || s == OrderedPop }
 
 func (s Stream) IsPopped() bool { return s == Pop || s == OrderedPop }
 
-// Retries reports whether the stream's consumer has retries and dead letters.
+// Retries reports whether the stream's own kind of consumer has retries and dead letters.
 func (s Stream) Retries() bool { return s != Poll && s != Pull }
 
 // Queue is one queue of a stream's topic.
@@ -106,12 +107,19 @@ type Member uint16
 // Delivery is one call of a handler. A call that its process did not survive is not recorded.
 type Delivery struct {
 	Span
-	Value  Value
-	Offset int64
-	Member Member
-	Queue  Queue
-	Retry  bool // from a retry topic, so Offset and Queue.ID are not the stream's
-	Result Result
+	Value   Value
+	Offset  int64
+	Member  Member
+	Queue   Queue
+	Retry   bool // from a retry topic, so Offset and Queue.ID are not the stream's
+	Result  Result
+	Attempt uint8
+}
+
+// Replay is a message that an operator asked to have delivered again, by a redrive or a reset.
+type Replay struct {
+	Value Value
+	Asked Time
 }
 
 // Commit is a look at the offset that a broker holds for a stream's group.
@@ -146,6 +154,8 @@ type Rules struct {
 	OffsetLag time.Duration
 	// AttemptTimeout is how long a send takes at least before it can be repeated on a healthy cluster.
 	AttemptTimeout time.Duration
+	// MaxRetries is the highest limit that a group is ever given.
+	MaxRetries int
 	// RepeatsCommits is set for brokers that deliver a transaction once for each commit that they get.
 	RepeatsCommits bool
 	// ReleaseGap is how long before a failover a timer or a retry may fall due and be lost with the master.
@@ -158,6 +168,7 @@ type History struct {
 	Sends       []Send
 	Deliveries  []Delivery
 	DeadLetters []Value
+	Replays     []Replay
 	Commits     []Commit
 	Faults      []Fault
 	Calms       []Calm

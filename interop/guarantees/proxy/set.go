@@ -38,8 +38,11 @@ func (s Set) Close() {
 	}
 }
 
-// Addrs returns each target's proxy address.
+// Addrs returns each target's proxy address, or nil for a nil Set.
 func (s Set) Addrs() map[string]string {
+	if s == nil {
+		return nil
+	}
 	addrs := map[string]string{}
 	for target, p := range s {
 		addrs[target] = p.Addr()
@@ -47,7 +50,7 @@ func (s Set) Addrs() map[string]string {
 	return addrs
 }
 
-// Dialer reaches targets through their proxies, and nothing else.
+// Dialer reaches targets through their proxies, and nothing else. With nil Addrs it dials directly.
 type Dialer struct {
 	Addrs map[string]string
 	open  atomic.Int64
@@ -55,7 +58,9 @@ type Dialer struct {
 
 func (d *Dialer) Dial(ctx context.Context, network, target string) (net.Conn, error) {
 	addr, ok := d.Addrs[target]
-	if !ok {
+	if d.Addrs == nil {
+		addr = target
+	} else if !ok {
 		return nil, fmt.Errorf("no proxy leads to %s", target)
 	}
 	conn, err := new(net.Dialer).DialContext(ctx, network, addr)

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"os/exec"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -21,13 +23,20 @@ const (
 	memberVariable = "RMQ_GUARANTEES_MEMBER"
 	commitInterval = 200 * time.Millisecond
 	dawdleTime     = 2 * commitInterval
-	maxRetries     = 2
 )
+
+// MaxRetries is the limit that groups are created with. Ordered consumers take none from their group, and name it themselves.
+const MaxRetries = 2
+
+// Ready is what a member prints once it has a position in each of its queues.
+const Ready = "every consumer is ready"
 
 // MemberConfig describes a process with one consumer for each of its streams.
 type MemberConfig struct {
 	Env
 	Journal string // an existing file
+	// Shift gives each stream the kind of consumer of the one that comes so many places later in Streams.
+	Shift int
 }
 
 // Command returns a command that runs this program as the member, until its standard input ends.
@@ -63,8 +72,9 @@ func exit(err error) {
 
 type member struct {
 	MemberConfig
-	client  *rocketmq.Client
-	journal journal
+	client   *rocketmq.Client
+	journal  journal
+	starting sync.WaitGroup // the consumers that are not ready
 }
 
 func (m *member) run() (err error) {
@@ -84,9 +94,15 @@ func (m *member) run() (err error) {
 	go WatchStarvation(ctx, m.Clock, func(s history.Span) { m.journal.write(starvedEntry, history.Delivery{Span: s}) })
 
 	consumers, running := errgroup.WithContext(ctx)
-	for _, stream := range m.Streams {
-		consumers.Go(func() error { return m.consume(running, stream) })
+	m.starting.Add(len(m.Streams))
+	for i, stream := range m.Streams {
+		kind := m.Streams[(i+m.Shift)%len(m.Streams)]
+		consumers.Go(func() error { return m.consume(running, stream, kind) })
 	}
+	go func() {
+		m.starting.Wait()
+		fmt.Fprintln(os.Stderr, Ready)
+	}()
 	err = consumers.Wait()
 	if ctx.Err() == nil {
 		return fmt.Errorf("a consumer stopped unasked: %w", err)
@@ -98,52 +114,68 @@ func (m *member) run() (err error) {
 	return nil
 }
 
-func (m *member) consume(ctx context.Context, stream history.Stream) error {
-	switch stream {
+// subscriber is a push or pop consumer.
+type subscriber interface {
+	consumer.Subscriber
+	WaitReady(ctx context.Context) error
+}
+
+// noteReady counts a consumer as ready once wait succeeds.
+func (m *member) noteReady(ctx context.Context, wait func(context.Context) error) {
+	if wait(ctx) == nil {
+		m.starting.Done()
+	}
+}
+
+// consume reads stream with the consumer that kind is named after.
+func (m *member) consume(ctx context.Context, stream, kind history.Stream) error {
+	switch kind {
 	case history.Poll:
-		return m.poll(ctx)
+		return m.poll(ctx, stream)
 	case history.Pull:
+		m.starting.Done() // it begins at the oldest message
 		return m.pull(ctx)
 	}
-	subscriber, err := m.subscriber(stream)
+	subscriber, err := m.subscriber(Group(stream), kind)
 	if err != nil {
 		return err
 	}
-	handler := func(ctx context.Context, d *rocketmq.Delivery) error { return m.handle(ctx, stream, d) }
+	handler := func(ctx context.Context, d *rocketmq.Delivery) error { return m.handle(ctx, stream, d, true) }
 	if err := subscriber.Subscribe(Topic(stream), rocketmq.All(), handler); err != nil {
 		return err
 	}
+	go m.noteReady(ctx, subscriber.WaitReady)
 	return subscriber.Run(ctx)
 }
 
-func (m *member) subscriber(stream history.Stream) (consumer.Subscriber, error) {
-	shared := []consumer.HandlerOption{
-		consumer.WithStart(consumer.FromFirst()), consumer.WithMaxRetries(maxRetries),
-		consumer.WithRetryDelay(func(int) time.Duration { return 50 * time.Millisecond }),
+// subscriber shortens the SDK's delays, and keeps its other defaults.
+func (m *member) subscriber(group string, kind history.Stream) (subscriber, error) {
+	var shared []consumer.HandlerOption
+	delay := history.RetryDelay
+	if kind.IsOrdered() {
+		shared, delay = append(shared, consumer.WithOrdered(), consumer.WithMaxRetries(MaxRetries)), 50*time.Millisecond
 	}
-	if stream.IsOrdered() {
-		shared = append(shared, consumer.WithOrdered())
-	}
+	shared = append(shared, consumer.WithRetryDelay(func(int) time.Duration { return delay }))
 	push := []consumer.PushOption{consumer.WithCommitInterval(commitInterval), consumer.WithLockLifetime(m.Lease)}
 	pop := []consumer.PopOption{consumer.WithInvisibleTime(m.Lease)}
 	for _, option := range shared {
 		push, pop = append(push, option), append(pop, option)
 	}
-	if stream.IsPopped() {
-		return consumer.NewPop(m.client, Group(stream), pop...)
+	if kind.IsPopped() {
+		return consumer.NewPop(m.client, group, pop...)
 	}
-	return consumer.NewPush(m.client, Group(stream), push...)
+	return consumer.NewPush(m.client, group, push...)
 }
 
-// handle does what the message asks, and writes that down.
-func (m *member) handle(ctx context.Context, stream history.Stream, d *rocketmq.Delivery) (err error) {
+// handle does what the message asks, and writes that down. Only a consumer with retries may fail.
+func (m *member) handle(ctx context.Context, stream history.Stream, d *rocketmq.Delivery, mayFail bool) (err error) {
 	value, task := decodeBody(d.Body)
 	call := history.Delivery{Value: value, Queue: QueueOf(stream, d.Queue), Offset: d.Offset, Retry: d.Queue.Topic != Topic(stream)}
-	call.Began = m.Clock.Now()
+	call.Began, call.Attempt = m.Clock.Now(), uint8(min(d.Attempt, math.MaxUint8))
 	switch {
 	case task == dawdle && !Sleep(ctx, dawdleTime):
 		call.Result, err = history.Cancelled, context.Cause(ctx)
-	case task == failAlways, task == failOnce && d.Attempt == 1:
+	case mayFail && (task == failAlways || task == failOnce && d.Attempt == 1):
 		call.Result, err = history.Failed, errors.New("failing as asked")
 	}
 	call.Ended = m.Clock.Now()

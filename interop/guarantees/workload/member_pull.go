@@ -15,20 +15,21 @@ const (
 	pullPause = 100 * time.Millisecond // after a failure, or a pull that brought nothing
 )
 
-func (m *member) poll(ctx context.Context) error {
-	poller, err := consumer.NewPoller(m.client, Group(history.Poll), consumer.WithStart(consumer.FromFirst()), consumer.WithCommitInterval(commitInterval))
+func (m *member) poll(ctx context.Context, stream history.Stream) error {
+	poller, err := consumer.NewPoller(m.client, Group(stream), consumer.WithCommitInterval(commitInterval))
 	if err != nil {
 		return err
 	}
-	if err := poller.Subscribe(Topic(history.Poll), rocketmq.All()); err != nil {
+	if err := poller.Subscribe(Topic(stream), rocketmq.All()); err != nil {
 		return err
 	}
+	go m.noteReady(ctx, poller.WaitReady)
 	for {
 		batch, err := poller.Poll(ctx, pullSize)
 		if err != nil {
 			return err
 		}
-		if err := m.handleAll(ctx, history.Poll, batch); err != nil {
+		if err := m.handleAll(ctx, stream, batch); err != nil {
 			return err
 		}
 	}
@@ -36,7 +37,7 @@ func (m *member) poll(ctx context.Context) error {
 
 func (m *member) handleAll(ctx context.Context, stream history.Stream, batch []*rocketmq.Delivery) error {
 	for _, d := range batch {
-		if err := m.handle(ctx, stream, d); err != nil {
+		if err := m.handle(ctx, stream, d, false); err != nil {
 			return err
 		}
 	}

@@ -3,7 +3,9 @@ package workload
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -32,12 +34,15 @@ type Producers struct {
 
 func NewProducers(env Env, client *rocketmq.Client) (p *Producers, err error) {
 	p = &Producers{Env: env, Ledger: &Ledger{clock: env.Clock}}
-	options := []producer.Option{producer.WithTimeout(2 * AttemptTimeout), producer.WithAttemptTimeout(AttemptTimeout)}
-	if p.plain, err = producer.New(client, options...); err != nil {
+	if p.plain, err = producer.New(client, timeouts()...); err != nil {
 		return nil, err
 	}
-	p.transactions, err = producer.NewTransactional(client, "checking-transactions", []string{Topic(history.Push)}, p.check, options...)
+	p.transactions, err = producer.NewTransactional(client, "checking-transactions", []string{Topic(history.Push)}, p.check, timeouts()...)
 	return p, err
+}
+
+func timeouts() []producer.Option {
+	return []producer.Option{producer.WithTimeout(2 * AttemptTimeout), producer.WithAttemptTimeout(AttemptTimeout)}
 }
 
 // AnswerChecks answers the brokers' questions about open transactions until ctx ends.
@@ -82,22 +87,57 @@ func share(stream history.Stream) float64 {
 	return 0.25
 }
 
+// SendKeysFrom has a new producer on client send nearly every key. Send must not be running.
+func (p *Producers) SendKeysFrom(client *rocketmq.Client, seed uint64) error {
+	plain, err := producer.New(client, timeouts()...)
+	if err != nil {
+		return err
+	}
+	newcomer := Producers{Env: p.Env, Ledger: p.Ledger, plain: plain}
+	var senders sync.WaitGroup
+	for _, stream := range p.Streams {
+		if stream.IsOrdered() {
+			senders.Go(func() { newcomer.sendBatch(rand.New(rand.NewPCG(seed, 0)), stream, 3*keys) })
+		}
+	}
+	senders.Wait()
+	return plain.Close(context.Background())
+}
+
+// SendsTo returns nil if the producers choose from just these queues of the stream.
+func (p *Producers) SendsTo(ctx context.Context, stream history.Stream, queues []history.Queue) error {
+	known, err := p.plain.Queues(ctx, Topic(stream))
+	if err == nil && !slices.EqualFunc(known, queues, func(a rocketmq.Queue, b history.Queue) bool { return a == SDKQueue(b) }) {
+		err = fmt.Errorf("they send to %v, not to %v", known, queues)
+	}
+	return err
+}
+
 // Probe sends one message to q.
 func (p *Producers) Probe(ctx context.Context, q history.Queue) error {
-	v, message := p.Ledger.begin(history.Send{Queue: q}, succeed)
+	return p.sendTo(ctx, q, succeed)
+}
+
+// Poison sends q a message that fails until it is a dead letter.
+func (p *Producers) Poison(ctx context.Context, q history.Queue) error {
+	return p.sendTo(ctx, q, failAlways)
+}
+
+func (p *Producers) sendTo(ctx context.Context, q history.Queue, t task) error {
+	v, message := p.Ledger.begin(history.Send{Queue: q}, t)
 	result, err := p.plain.Send(ctx, message, producer.ToQueue(SDKQueue(q)))
 	p.Ledger.end(v, result, err)
 	return err
 }
 
 // pickTask gives, for each beat of a stream, a failure or a slow call now and then.
-func pickTask(random *rand.Rand, stream history.Stream) task {
+func pickTask(random *rand.Rand) task {
 	switch n := random.IntN(20); {
 	case n < 2:
 		return dawdle
-	case n < 5 && stream.Retries():
+	case n < 5:
 		return failOnce
-	case n < 6 && stream.Retries():
+	case n < 6:
 		return failAlways
 	}
 	return succeed
@@ -109,7 +149,7 @@ func (p *Producers) sendBatch(random *rand.Rand, stream history.Stream, size int
 	for i := range size {
 		send, task := history.Send{Queue: history.Queue{Stream: stream}}, succeed
 		if i == special {
-			task = pickTask(random, stream)
+			task = pickTask(random)
 		}
 		if stream.IsOrdered() {
 			send.Key = uint8(1 + random.IntN(keys))

@@ -18,14 +18,14 @@ import (
 type Env struct {
 	Clock       Clock
 	NameServers string
-	Proxies     map[string]string // by target
+	Proxies     map[string]string // by target; nil for none
 	Streams     []history.Stream
 	Lease       time.Duration
 	Version5    bool
 }
 
-// Connect returns a client with the SDK's default settings, whose connections pass through the proxies.
-func (e Env) Connect(log io.Writer) (*rocketmq.Client, *proxy.Dialer, error) {
+// Connect returns a client with the SDK's default settings but for options, whose connections pass through the proxies.
+func (e Env) Connect(log io.Writer, options ...rocketmq.Option) (*rocketmq.Client, *proxy.Dialer, error) {
 	dialer := &proxy.Dialer{Addrs: e.Proxies}
 	handler := slog.NewTextHandler(log, &slog.HandlerOptions{ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
 		if a.Key == slog.TimeKey {
@@ -33,7 +33,7 @@ func (e Env) Connect(log io.Writer) (*rocketmq.Client, *proxy.Dialer, error) {
 		}
 		return a
 	}})
-	client, err := rocketmq.NewClient(e.NameServers, rocketmq.WithDialer(dialer.Dial), rocketmq.WithSlog(slog.New(handler)))
+	client, err := rocketmq.NewClient(e.NameServers, append(options, rocketmq.WithDialer(dialer.Dial), rocketmq.WithSlog(slog.New(handler)))...)
 	return client, dialer, err
 }
 
