@@ -130,11 +130,15 @@ func (r *redrive) checkMembers(wireTopic string) error {
 	subscribes := func(wireTopic string) bool {
 		return slices.ContainsFunc(r.members.Subscriptions, func(s Subscription) bool { return s.Topic == r.ns.Unwrap(wireTopic) })
 	}
+	// This SDK's poller reads retries without subscribing to them. rocketmq-client-go declares an older version.
+	isPoller := func(c Connection) bool {
+		return c.Language == "GO" && c.Version == protocol.VersionName(protocol.Version)
+	}
 	switch {
 	case r.members.Type == "":
 	case r.members.Broadcasting:
 		return errors.New("the group's members broadcast, and so read no retries; export the letters and send them again")
-	case r.members.Type == PullConsumer && !subscribes(protocol.RetryTopic(r.group)):
+	case r.members.Type == PullConsumer && !subscribes(protocol.RetryTopic(r.group)) && !slices.ContainsFunc(r.members.Connections, isPoller):
 		return errors.New("the group's members are pull consumers that read no retries; export the letters and send them again")
 	case !subscribes(wireTopic):
 		return fmt.Errorf("the group's members do not subscribe to its topic %q", r.ns.Unwrap(wireTopic))

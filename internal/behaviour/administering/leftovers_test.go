@@ -211,3 +211,18 @@ func TestRedriveToAStoppedGroupThatOnlyPops(t *testing.T) {
 	_, err = f.DescribeGroup(f.ctx, group+"_"+topic)
 	require.ErrorIs(t, err, admin.ErrNotFound, "the group that the send needed is gone again")
 }
+
+func TestRedriveToARunningPoller(t *testing.T) {
+	f := setUp(t)
+	topic, group := f.topic(1), f.group()
+	letter := f.deadLetter(group, topic)
+	poller, err := consumer.NewPoller(f.bed.Client(t), group)
+	require.NoError(t, err)
+	require.NoError(t, poller.Subscribe(topic, rocketmq.All()))
+	require.NoError(t, poller.WaitReady(f.bed.Context(t)))
+	_, err = f.Redrive(f.ctx, group, letter)
+	require.NoError(t, err)
+	got, err := poller.Poll(f.bed.Context(t), 1)
+	require.NoError(t, err)
+	assert.Equal(t, []string{"letter"}, bodies(got))
+}

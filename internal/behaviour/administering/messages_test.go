@@ -99,7 +99,7 @@ func TestFindMessages(t *testing.T) {
 
 func TestRedriveReachesOnlyTheFailingGroup(t *testing.T) {
 	t.Parallel()
-	for _, kind := range []string{"concurrent", "ordered", "pop", "offline concurrent", "offline pop"} {
+	for _, kind := range []string{"concurrent", "ordered", "pop", "ordered pop", "offline concurrent", "offline pop"} {
 		t.Run(kind, func(t *testing.T) {
 			f := setUp(t, rocketmq.WithNamespace("ns"))
 			topic, group, bystanders := f.topic(2), f.group(), f.group()
@@ -158,7 +158,11 @@ func (f *fixture) startOfKind(kind, group, topic string, handler consumer.Handle
 	}
 	f.bed.Require(f.t, testbed.Pop)
 	client := f.bed.Client(f.t, f.options...)
-	pop, err := consumer.NewPop(client, group, consumer.WithMaxRetries(0), consumer.WithStart(consumer.FromFirst()))
+	options := []consumer.PopOption{consumer.WithMaxRetries(0), consumer.WithStart(consumer.FromFirst())}
+	if kind == "ordered pop" {
+		options = append(options, consumer.WithOrdered())
+	}
+	pop, err := consumer.NewPop(client, group, options...)
 	require.NoError(f.t, err)
 	return f.run(client, pop, topic, rocketmq.All(), handler)
 }
