@@ -156,6 +156,8 @@ func (t *popTopic) usedUp(d *rocketmq.Delivery, leads bool) bool {
 	c := t.consumer.core
 	switch {
 	case d.Attempt == 1:
+	case d.Queue.Topic == protocol.RetryTopic(c.group):
+		// A redriven dead letter comes this way, and gets one more attempt.
 	case c.ordered && (t.sub.size > 0 || !leads):
 		// An ordered pop also counts attempts for messages that merely waited behind another.
 		// A handler's retries are counted as it makes them.

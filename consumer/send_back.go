@@ -76,6 +76,11 @@ func (c *core) handToMaster(ctx context.Context, d *rocketmq.Delivery, header *p
 	if retryTopic := protocol.RetryTopic(c.wireGroup); header.DelayLevel != levelDeadLetter && lacksReadQueues(c.in.CachedRoute(retryTopic), q.Broker) {
 		return fmt.Errorf("%s has no queue on %s that can be read; give it one", retryTopic, q.Broker)
 	}
+	if tooLong := protocol.CheckConsumerGroup(c.wireGroup); tooLong != nil {
+		if version, err := c.in.BrokerVersion(ctx, addr); err != nil || version < protocol.Version500 {
+			return cmp.Or(err, fmt.Errorf("a 4.9 broker would confirm the retry and lose it: %w", tooLong))
+		}
+	}
 	if c.settingsOn(ctx, q, settingsAge).RetryQueues <= 0 { // Apache would confirm a send-back and discard the message.
 		if err := c.resendStored(ctx, addr, wireTopic, header); err != nil {
 			return fmt.Errorf("the group has retryQueueNums=0 on %s: %w", q.Broker, err)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -202,4 +203,21 @@ func TestReaderOfDeadLettersGetsItsOwnRetries(t *testing.T) {
 	}, retryAtOnce())
 	s.expectOnce(&attempts, []int{2, 3, 4})
 	s.Until("the commit", func() bool { return reader.Stored() == 1 })
+}
+
+// Only 4.9 takes such a group, and it cannot store a message in the group's retry topic.
+func TestAGroupWithALongNameKeepsAFailedMessage(t *testing.T) {
+	s := newScene(t, 1)
+	s.RequireLack(t, testbed.Pop)
+	s.Group += strings.Repeat("g", 121)
+	var got stage.Log[int]
+	m := s.start(func(_ context.Context, d *rocketmq.Delivery) error {
+		if d.Attempt == 1 {
+			return consumer.RetryAfter(time.Millisecond, nil)
+		}
+		got.Add(numberOf(d))
+		return nil
+	})
+	s.expectOnce(&got, s.send(1))
+	require.ErrorContains(t, m.awaitEvent(consumer.EventHandBackFailed).Err, "the limit is 120")
 }
