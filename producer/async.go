@@ -12,6 +12,8 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/transport"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
 
 // asyncRequests bounds the asynchronous sends on the wire. Apache's brokers refuse
@@ -49,27 +51,23 @@ func (p *DefaultProducer) SendAsync(ctx context.Context, message *rocketmq.Messa
 	if p.showsMessages() {
 		message = cloneMessage(message)
 	}
-	s := p.newOutgoing(options, purpose{})
+	s := p.newOutgoing(options, transport.SendPurpose{})
 	if err := p.prepare(ctx, s, message); err != nil {
 		p.recycle(s)
 		return err
 	}
-	admission, err := p.async.admit(ctx, len(s.body)+len(s.properties))
+	admission, err := p.async.admit(ctx, len(s.Message.Body)+len(s.Header))
 	if err != nil {
 		_, err = p.finish(s, fmt.Errorf("rocketmq: wait for room in the asynchronous buffer: %w", err))
 		p.recycle(s)
 		return err
 	}
 	if !p.showsMessages() {
-		s.ownBody = append(s.ownBody, s.body...)
-		s.body = s.ownBody
-	}
-	var waiter *keyWaiter
-	if s.key != "" {
-		waiter = p.keys.join(s.topicKey(), true)
+		s.ownBody = append(s.ownBody, s.Message.Body...)
+		s.Message.Body = s.ownBody
 	}
 	p.busy.Inc()
-	go p.sendInBackground(s, waiter, admission, done)
+	go p.sendInBackground(s, p.keys.join(s.topicKey(), true), admission, done)
 	return nil
 }
 
@@ -97,13 +95,11 @@ func (p *DefaultProducer) dispatchInTurn(s *outgoing, waiter *keyWaiter) error {
 	if throttled {
 		<-p.async.requests
 	}
-	switch {
-	case s.key == "":
-	case isStored(err):
-		p.keys.release(s.topicKey())
-	default:
-		p.keys.releaseFailing(s.topicKey(), earlierFailed(s, err))
+	var failure error
+	if !isStored(err) {
+		failure = earlierFailed(s, err)
 	}
+	p.keys.release(s.topicKey(), failure)
 	return err
 }
 
@@ -111,9 +107,9 @@ func (p *DefaultProducer) dispatchInTurn(s *outgoing, waiter *keyWaiter) error {
 // are surely not stored and may well be valid.
 func earlierFailed(failed *outgoing, cause error) error {
 	if errors.Is(cause, rocketmq.ErrClosed) {
-		return fmt.Errorf("%w: message %s: %w", rocketmq.ErrEarlierSendFailed, string(failed.id[:]), rocketmq.ErrClosed)
+		return fmt.Errorf("%w: message %s: %w", rocketmq.ErrEarlierSendFailed, string(failed.ID[:]), rocketmq.ErrClosed)
 	}
-	return fmt.Errorf("%w: message %s: %s", rocketmq.ErrEarlierSendFailed, string(failed.id[:]), cause.Error())
+	return fmt.Errorf("%w: message %s: %s", rocketmq.ErrEarlierSendFailed, string(failed.ID[:]), cause.Error())
 }
 
 func cloneMessage(m *rocketmq.Message) *rocketmq.Message {
@@ -132,17 +128,7 @@ func (p *DefaultProducer) Flush(ctx context.Context) error {
 	if err := p.async.flush(ctx); err != nil {
 		return fmt.Errorf("rocketmq: flush: %w", err)
 	}
-	return p.flushOneways(ctx)
-}
-
-func (p *DefaultProducer) flushOneways(ctx context.Context) error {
-	var failures error
-	for addr := range p.oneways.Range {
-		if err := p.in.FlushWrites(ctx, addr.(string)); err != nil {
-			failures = errors.Join(failures, fmt.Errorf("rocketmq: flush one-way messages: %w", err))
-		}
-	}
-	return failures
+	return p.sender.Flush(ctx)
 }
 
 // asyncBuffer accounts for the asynchronous sends from admission to the end of their callbacks.
@@ -151,27 +137,22 @@ type asyncBuffer struct {
 	maxBytes        int64
 	requests        chan struct{}
 
-	mu       sync.Mutex
-	admitted uint64
-	pending  int
-	flushes  []*flushWait
+	mu sync.Mutex
+	// Each flush begins a generation and waits only for the earlier ones, or a busy producer would never be flushed.
+	generation uint64
+	pending    map[uint64]int  // sends by generation, without zeros
+	drained    syncx.Broadcast // raised when a generation has no sends left
 }
 
 type admission struct {
-	number uint64
-	bytes  int64
-}
-
-type flushWait struct {
-	upTo uint64 // Later sends do not count, or a busy producer would never be flushed.
-	left int
-	done chan struct{}
+	generation uint64
+	bytes      int64
 }
 
 func (b *asyncBuffer) init(messages, bytes int) {
 	b.maxBytes = int64(bytes)
 	b.messages, b.bytes = semaphore.NewWeighted(int64(messages)), semaphore.NewWeighted(b.maxBytes)
-	b.requests = make(chan struct{}, asyncRequests)
+	b.requests, b.pending = make(chan struct{}, asyncRequests), make(map[uint64]int)
 }
 
 func (b *asyncBuffer) admit(ctx context.Context, size int) (admission, error) {
@@ -185,9 +166,8 @@ func (b *asyncBuffer) admit(ctx context.Context, size int) (admission, error) {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.admitted++
-	b.pending++
-	t.number = b.admitted
+	t.generation = b.generation
+	b.pending[t.generation]++
 	return t, nil
 }
 
@@ -196,34 +176,23 @@ func (b *asyncBuffer) release(t admission) {
 	b.messages.Release(1)
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.pending--
-	for _, wait := range b.flushes {
-		if t.number <= wait.upTo {
-			if wait.left--; wait.left == 0 {
-				close(wait.done)
-			}
-		}
+	if b.pending[t.generation]--; b.pending[t.generation] == 0 {
+		delete(b.pending, t.generation)
+		b.drained.Raise()
 	}
 }
 
-func (b *asyncBuffer) flush(ctx context.Context) error {
+func (b *asyncBuffer) flush(ctx context.Context) (err error) {
 	b.mu.Lock()
-	if b.pending == 0 {
-		b.mu.Unlock()
-		return nil
+	defer b.mu.Unlock()
+	b.generation++
+	for _, earlier := range slices.Collect(maps.Keys(b.pending)) {
+		for b.pending[earlier] > 0 && err == nil {
+			drained := b.drained.Next()
+			b.mu.Unlock()
+			err = syncx.Await(ctx, drained)
+			b.mu.Lock()
+		}
 	}
-	wait := &flushWait{upTo: b.admitted, left: b.pending, done: make(chan struct{})}
-	b.flushes = append(b.flushes, wait)
-	b.mu.Unlock()
-	defer func() {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		b.flushes = slices.DeleteFunc(b.flushes, func(other *flushWait) bool { return other == wait })
-	}()
-	select {
-	case <-wait.done:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return err
 }

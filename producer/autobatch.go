@@ -8,6 +8,7 @@ import (
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/transport"
 )
 
 // maxBatchWait keeps a request that is stuck from holding up the sends behind it.
@@ -43,13 +44,13 @@ type joinedBatch struct {
 	deadline time.Time // the latest of its sends'
 
 	done   chan struct{}
-	stored batchReceipt
+	stored receipt
 	err    error
 }
 
 func (p *DefaultProducer) isJoinable(s *outgoing) bool {
-	return p.autoBatch && p.selector == nil && s.key == "" && !s.pinned && !s.unbatchable && !s.oneway && s.system == nil &&
-		!p.compresses(s) && s.topic.takesBatches() && 2*s.storedSize() <= p.batchLimit(s.topic)
+	return p.autoBatch && p.selector == nil && s.Message.ShardingKey == "" && s.placement == anyQueue && s.Batchable &&
+		s.Purpose.Kind == transport.SendPlain && !p.compresses(s) && 2*s.Size <= p.batchLimit(s.topic)
 }
 
 // deliverJoined sends at once if it may, and otherwise with whatever else arrives until the batch is due.
@@ -63,14 +64,14 @@ func (p *DefaultProducer) deliverJoined(ctx context.Context, s *outgoing, deadli
 		defer p.endRequest(b, 1)
 		return p.deliver(ctx, s, deadline)
 	}
-	if b.open != nil && b.open.batch.itemsSize+s.storedSize() > p.batchLimit(s.topic) {
+	if b.open != nil && b.open.batch.Size+s.Size > p.batchLimit(s.topic) {
 		p.sendOpenBatch(b)
 	}
 	if b.open == nil {
 		b.open = &joinedBatch{batch: p.newBatch(s), done: make(chan struct{})}
 		p.setTimer(b)
 	}
-	g, index := b.open, b.open.batch.items
+	g, index := b.open, b.open.batch.Items
 	g.batch.addItem(s)
 	if deadline.After(g.deadline) {
 		g.deadline = deadline
@@ -123,7 +124,7 @@ func (p *DefaultProducer) setTimer(b *batcher) {
 
 // sendIfDue needs b.mu.
 func (p *DefaultProducer) sendIfDue(b *batcher) {
-	if b.open != nil && b.isDue(b.open.batch.items) {
+	if b.open != nil && b.isDue(b.open.batch.Items) {
 		p.sendOpenBatch(b)
 	}
 }
@@ -137,7 +138,7 @@ func (p *DefaultProducer) sendOpenBatch(b *batcher) {
 	go func() {
 		defer p.leave()
 		g.stored, g.err = p.deliverBatch(p.ctx, g.batch, g.deadline)
-		b.answered(g.batch.items)
+		b.answered(g.batch.Items)
 		p.recycle(g.batch)
 		close(g.done)
 		runtime.Gosched() // lets the callers just answered join the next batch, rather than go alone after it

@@ -1,7 +1,6 @@
 package producer
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -12,13 +11,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/transport"
 )
 
 const (
 	maxBatchSize = 1 << 20
-	// recordAllowance is what a broker adds to each item, apart from the topic. Its size limit applies to the sum.
-	recordAllowance = 256
 	// parallelRuns bounds how many queues one SendBatch sends to at once.
 	parallelRuns = 16
 )
@@ -58,33 +55,26 @@ func (p *DefaultProducer) SendBatch(ctx context.Context, messages []*rocketmq.Me
 		return nil, rocketmq.ErrClosed
 	}
 	defer p.leave()
-	entries := make([]batchEntry, len(messages))
+	entries := make([]*outgoing, len(messages))
 	for i, message := range messages {
-		s := p.newOutgoing(options, purpose{inBatch: true})
-		defer p.recycle(s)
-		if err := p.encode(s, message); err != nil {
+		entries[i] = p.newOutgoing(options, transport.SendPurpose{Kind: transport.SendInBatch})
+		defer p.recycle(entries[i])
+		if err := p.encode(entries[i], message); err != nil {
 			return nil, fmt.Errorf("message %d of the batch: %w", i, err)
 		}
-		entries[i].outgoing = s
 	}
-	var ready []*batchEntry
-	var failed failedKeys
-	for i := range entries {
-		e := &entries[i]
-		e.err = p.observe(ctx, e.outgoing)
-		observed := e.err == nil
-		if failed.follow(e); observed {
-			ready = append(ready, e)
-		}
-	}
-	p.sendEntries(ctx, ready)
-	for _, e := range ready {
-		e.result, e.err = p.finish(e.outgoing, e.err)
-	}
-
 	results, failures := make([]Result, len(entries)), make([]error, len(entries))
-	for i := range entries {
-		results[i], failures[i] = entries[i].result, entries[i].err
+	failed := make(failedKeys)
+	for i, e := range entries {
+		failures[i] = p.observe(ctx, e)
+		e.err = failures[i]
+		failed.follow(e)
+	}
+	p.sendEntries(ctx, entries)
+	for i, e := range entries {
+		if failures[i] == nil { // Otherwise observe has finished it.
+			results[i], failures[i] = p.finish(e, e.err)
+		}
 	}
 	if cmp.Or(failures...) != nil {
 		return results, &BatchError{Errors: failures}
@@ -92,30 +82,23 @@ func (p *DefaultProducer) SendBatch(ctx context.Context, messages []*rocketmq.Me
 	return results, nil
 }
 
-type batchEntry struct {
-	*outgoing
-	result Result
-	err    error
-}
-
 // failedKeys holds, for each sharding key with a failed entry, the error for its later ones.
 type failedKeys map[topicKey]error
 
 // follow notes an entry's failure, or fails it after an earlier one of its key.
-func (f *failedKeys) follow(e *batchEntry) {
+func (f failedKeys) follow(e *outgoing) {
 	switch {
-	case e.key == "":
+	case e.Message.ShardingKey == "":
 	case e.err == nil:
-		e.err = (*f)[e.topicKey()]
-	case *f == nil:
-		*f = failedKeys{e.topicKey(): earlierFailed(e.outgoing, e.err)}
+		e.err = f[e.topicKey()]
 	default:
-		(*f)[e.topicKey()] = earlierFailed(e.outgoing, e.err)
+		f[e.topicKey()] = earlierFailed(e, e.err)
 	}
 }
 
 // sendEntries sets the receipt and the error of each entry that has not failed yet.
-func (p *DefaultProducer) sendEntries(ctx context.Context, entries []*batchEntry) {
+func (p *DefaultProducer) sendEntries(ctx context.Context, entries []*outgoing) {
+	entries = slices.DeleteFunc(slices.Clone(entries), func(e *outgoing) bool { return e.err != nil })
 	deadline := p.deadline(ctx, time.Now())
 	release, err := p.acquireKeys(ctx, entries, deadline)
 	defer release()
@@ -128,19 +111,16 @@ func (p *DefaultProducer) sendEntries(ctx context.Context, entries []*batchEntry
 		err  error
 	}
 	plans := make(map[*topic]planned)
-	runs := make(map[rocketmq.Queue][]*batchEntry) // A queue with only a topic stands for any.
-	var failed failedKeys
+	runs := make(map[rocketmq.Queue][]*outgoing) // A queue with only a topic stands for any.
+	failed := make(failedKeys)
 	for _, e := range entries {
-		if e.err != nil {
-			continue
-		}
 		known, ok := plans[e.topic]
 		if !ok {
 			known.plan, known.err = p.plan(ctx, e.topic, deadline)
 			plans[e.topic] = known
 		}
 		if e.err = known.err; e.err == nil {
-			e.err = p.place(e.outgoing, known.plan)
+			e.err = p.place(e, known.plan)
 		}
 		if failed.follow(e); e.err == nil {
 			e.queue.Topic = e.topic.name
@@ -156,13 +136,13 @@ func (p *DefaultProducer) sendEntries(ctx context.Context, entries []*batchEntry
 }
 
 // acquireKeys takes the entries' sharding keys in sorted order, so that two batches cannot deadlock.
-func (p *DefaultProducer) acquireKeys(ctx context.Context, entries []*batchEntry, deadline time.Time) (release func(), err error) {
-	byKey := func(a, b *batchEntry) int {
-		return cmp.Or(cmp.Compare(a.topic.name, b.topic.name), cmp.Compare(a.key, b.key))
+func (p *DefaultProducer) acquireKeys(ctx context.Context, entries []*outgoing, deadline time.Time) (release func(), err error) {
+	byKey := func(a, b *outgoing) int {
+		return cmp.Or(cmp.Compare(a.topic.name, b.topic.name), cmp.Compare(a.Message.ShardingKey, b.Message.ShardingKey))
 	}
-	keyed := slices.DeleteFunc(slices.Clone(entries), func(e *batchEntry) bool { return e.key == "" })
+	keyed := slices.DeleteFunc(slices.Clone(entries), func(e *outgoing) bool { return e.Message.ShardingKey == "" })
 	slices.SortFunc(keyed, byKey)
-	keyed = slices.CompactFunc(keyed, func(a, b *batchEntry) bool { return byKey(a, b) == 0 })
+	keyed = slices.CompactFunc(keyed, func(a, b *outgoing) bool { return byKey(a, b) == 0 })
 	for i, e := range keyed {
 		if err = p.keys.acquire(ctx, e.topicKey(), deadline); err != nil {
 			keyed = keyed[:i]
@@ -171,23 +151,23 @@ func (p *DefaultProducer) acquireKeys(ctx context.Context, entries []*batchEntry
 	}
 	return func() {
 		for _, e := range keyed {
-			p.keys.release(e.topicKey())
+			p.keys.release(e.topicKey(), nil)
 		}
 	}, err
 }
 
-func failAll(entries []*batchEntry, err error) {
+func failAll(entries []*outgoing, err error) {
 	for _, e := range entries {
 		e.err = err
 	}
 }
 
 // sendRun sends entries that share a destination, in order.
-func (p *DefaultProducer) sendRun(ctx context.Context, run []*batchEntry) {
+func (p *DefaultProducer) sendRun(ctx context.Context, run []*outgoing) {
 	for len(run) > 0 {
-		count, size, limit := 1, run[0].storedSize(), p.batchLimit(run[0].topic)
-		for ; count < len(run) && run[0].topic.takesBatches(); count++ {
-			if size += run[count].storedSize(); size > limit {
+		count, size, limit := 1, run[0].Size, p.batchLimit(run[0].topic)
+		for ; count < len(run) && run[0].Batchable; count++ {
+			if size += run[count].Size; size > limit {
 				break
 			}
 		}
@@ -195,24 +175,24 @@ func (p *DefaultProducer) sendRun(ctx context.Context, run []*batchEntry) {
 		if errors.Is(err, errBatchRefused) {
 			continue // with the lower limit
 		}
-		if rest := run[count:]; !isStored(err) && len(rest) > 0 && rest[0].pinned {
-			failAll(rest, earlierFailed(run[0].outgoing, err))
+		if rest := run[count:]; !isStored(err) && len(rest) > 0 && rest[0].placement != anyQueue {
+			failAll(rest, earlierFailed(run[0], err))
 			return
 		}
 		run = run[count:]
 	}
 }
 
-func (p *DefaultProducer) sendTogether(ctx context.Context, entries []*batchEntry) error {
+func (p *DefaultProducer) sendTogether(ctx context.Context, entries []*outgoing) error {
 	first, deadline := entries[0], p.deadline(ctx, time.Now())
 	if len(entries) == 1 {
-		first.err = p.deliver(ctx, first.outgoing, deadline)
+		first.err = p.deliver(ctx, first, deadline)
 		return first.err
 	}
-	batch := p.newBatch(first.outgoing)
+	batch := p.newBatch(first)
 	defer p.recycle(batch)
 	for _, e := range entries {
-		batch.addItem(e.outgoing)
+		batch.addItem(e)
 	}
 	stored, err := p.deliverBatch(ctx, batch, deadline)
 	for i, e := range entries {
@@ -221,7 +201,7 @@ func (p *DefaultProducer) sendTogether(ctx context.Context, entries []*batchEntr
 	return err
 }
 
-// batchLimit is the largest sum of storedSize for a batch. Brokers do not tell producers their maxMessageSize,
+// batchLimit is the largest sum of sizes for a batch. Brokers do not tell producers their maxMessageSize,
 // so after a refusal it is half of the batch that was refused.
 func (p *DefaultProducer) batchLimit(t *topic) int {
 	if refused := t.refusedBatch.Load(); refused > 0 {
@@ -239,45 +219,37 @@ func (t *topic) noteRefusedBatch(size int64) {
 	}
 }
 
-func (t *topic) takesBatches() bool { return !protocol.IsRetryTopic(t.wire) }
-
-func (s *outgoing) storedSize() int {
-	return len(s.body) + len(s.properties) + len(s.topic.wire) + recordAllowance
-}
-
-// newBatch returns an empty batch that goes where first would. Its header has no
-// properties, because a 4.9 broker would put them over those of every item.
+// newBatch returns an empty batch that goes where first would.
 func (p *DefaultProducer) newBatch(first *outgoing) *outgoing {
 	batch := p.batches.Get().(*outgoing)
-	batch.sendSettings, batch.topic, batch.born = first.sendSettings, first.topic, first.born
+	batch.topic, batch.BornAt, batch.ID = first.topic, first.BornAt, first.ID
+	if first.placement != anyQueue {
+		batch.queue, batch.placement = first.queue, fixedQueue
+	}
 	return batch
 }
 
 func (s *outgoing) addItem(item *outgoing) {
-	s.ownBody = (&protocol.BatchItem{Body: item.body, Properties: item.properties}).Append(s.ownBody)
-	s.body = s.ownBody
-	s.items++
-	s.itemsSize += item.storedSize()
+	s.ownBody = s.topic.sender.AppendItem(s.ownBody, &item.Outgoing)
+	s.Message.Body = s.ownBody
+	s.Items++
+	s.Size += item.Size
 }
 
-type batchReceipt struct {
-	receipt
-	offsetIDs [][]byte
-}
-
-func (p *DefaultProducer) deliverBatch(ctx context.Context, batch *outgoing, deadline time.Time) (batchReceipt, error) {
+func (p *DefaultProducer) deliverBatch(ctx context.Context, batch *outgoing, deadline time.Time) (receipt, error) {
 	err := p.deliver(ctx, batch, deadline)
-	if err != nil && isIllegal(err) && !errors.Is(err, rocketmq.ErrOutcomeUnknown) {
-		batch.topic.noteRefusedBatch(int64(batch.itemsSize))
+	if transport.FailureOf(err) == transport.Illegal && !errors.Is(err, rocketmq.ErrOutcomeUnknown) {
+		batch.topic.noteRefusedBatch(int64(batch.Size))
 		err = errBatchRefused
 	}
-	return batchReceipt{batch.receipt, bytes.Split(batch.receipt.OffsetIDs, []byte{','})}, err
+	return batch.receipt, err
 }
 
-func (b *batchReceipt) item(index int) receipt {
-	r := b.receipt
-	r.QueueOffset += int64(index)
-	// A topic that keeps a batch as one record gives it one id.
-	r.OffsetIDs = b.offsetIDs[min(index, len(b.offsetIDs)-1)]
+// item returns one message's part of a batch's receipt.
+func (r receipt) item(index int) receipt {
+	if ids := r.stored.ItemOffsetIDs; len(ids) > 0 {
+		r.stored.OffsetID = ids[min(index, len(ids)-1)]
+		r.stored.Offset += int64(index)
+	}
 	return r
 }

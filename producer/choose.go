@@ -2,6 +2,7 @@ package producer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -9,15 +10,15 @@ import (
 	"go.uber.org/atomic"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/transport"
 )
 
 // place pins a message that has a selector or a sharding key to its queue.
 func (p *DefaultProducer) place(s *outgoing, plan *plan) (err error) {
-	if s.pinned || s.items > 0 || s.key == "" && p.selector == nil {
+	if s.placement != anyQueue || s.Items > 0 || s.Message.ShardingKey == "" && p.selector == nil {
 		return nil
 	}
-	if err := plan.route.SendListErr; err != nil {
+	if err := plan.route.PinnedErr; err != nil {
 		return err
 	}
 	if len(plan.keyQueues) == 0 {
@@ -27,11 +28,11 @@ func (p *DefaultProducer) place(s *outgoing, plan *plan) (err error) {
 		s.topic.keyed.Store(true)
 	}
 	if p.selector == nil {
-		s.queue, s.pinned, s.hashed = plan.keyQueues[p.keyHash.index(s.key, len(plan.keyQueues))], true, true
+		s.queue, s.placement = plan.keyQueues[p.keyHash.index(s.Message.ShardingKey, len(plan.keyQueues))], hashedQueue
 		return nil
 	}
 	var queue rocketmq.Queue
-	if panicked := p.guard("the selector", s.topic.name, func() { queue, err = p.selector.Select(s.message, plan.keyQueues) }); panicked != nil {
+	if panicked := p.guard("the selector", s.topic.name, func() { queue, err = p.selector.Select(s.shown, plan.keyQueues) }); panicked != nil {
 		err = panicked
 	}
 	if err == nil && !slices.Contains(plan.keyQueues, queue) {
@@ -40,12 +41,12 @@ func (p *DefaultProducer) place(s *outgoing, plan *plan) (err error) {
 	if err != nil {
 		return fmt.Errorf("selector: %w", err)
 	}
-	s.queue, s.pinned = queue, true
+	s.queue, s.placement = queue, fixedQueue
 	return nil
 }
 
 func noQueues(t *topic) error {
-	return fmt.Errorf("%w: no master in the route of %s takes sends (are they up, and is the topic writable, with read and write queues?)", rocketmq.ErrQueueUnavailable, t.wire)
+	return fmt.Errorf("%w: no master in the route of %s takes sends (are they up, and is the topic writable, with read and write queues?)", rocketmq.ErrQueueUnavailable, t.name)
 }
 
 // choose returns where the next attempt goes. failed names the brokers that this send has already tried.
@@ -53,85 +54,83 @@ func (p *DefaultProducer) choose(ctx context.Context, s *outgoing, plan *plan, f
 	if err := p.place(s, plan); err != nil {
 		return target{}, err
 	}
-	if s.reply {
-		return p.replyTarget(s.queue.Broker, plan)
-	}
-	if s.pinned {
-		return p.locate(ctx, s.queue, plan)
+	if s.placement != anyQueue {
+		return p.locate(ctx, s, plan)
 	}
 	if len(plan.spread) == 0 {
 		return target{}, noQueues(s.topic)
 	}
 	next := plan.spread[s.topic.turn.Inc()%uint64(len(plan.spread))]
-	if !slices.Contains(failed, next.name) && p.isHealthy(next.topicBroker, now) {
+	if !slices.Contains(failed, next.broker.Name) && p.isHealthy(next.broker, now) {
 		return next, nil
 	}
-	brokers := slices.DeleteFunc(slices.Clone(plan.open), func(b *topicBroker) bool { return slices.Contains(failed, b.name) })
-	if healthy := slices.DeleteFunc(slices.Clone(brokers), func(b *topicBroker) bool { return !p.isHealthy(b, now) }); len(healthy) > 0 {
+	brokers := slices.DeleteFunc(slices.Clone(plan.open), func(b *openBroker) bool { return slices.Contains(failed, b.Name) })
+	if healthy := slices.DeleteFunc(slices.Clone(brokers), func(b *openBroker) bool { return !p.isHealthy(b, now) }); len(healthy) > 0 {
 		brokers = healthy
 	} else if len(brokers) == 0 || len(failed) == 0 {
 		brokers = p.reachable(plan.open)
 	}
 	turn, count := s.topic.fallbackTurn.Inc(), uint64(len(brokers))
 	chosen := brokers[turn%count]
-	return target{chosen, int32(turn / count % uint64(chosen.usable))}, nil
+	return target{chosen, int(turn / count % uint64(chosen.Writable))}, nil
 }
 
 // reachable narrows a choice among bad brokers to those that at least answer, if any does.
-func (p *DefaultProducer) reachable(brokers []*topicBroker) []*topicBroker {
-	if up := slices.DeleteFunc(slices.Clone(brokers), func(b *topicBroker) bool { return p.in.Unreachable(b.addr) }); len(up) > 0 {
+func (p *DefaultProducer) reachable(brokers []*openBroker) []*openBroker {
+	if up := slices.DeleteFunc(slices.Clone(brokers), func(b *openBroker) bool { return p.sender.Unreachable(b.Addr) }); len(up) > 0 {
 		return up
 	}
 	return brokers
 }
 
-// locate returns the target for a chosen queue, or says why it takes no sends.
-func (p *DefaultProducer) locate(ctx context.Context, queue rocketmq.Queue, plan *plan) (target, error) {
-	b := plan.broker(queue.Broker)
-	if b == nil || queue.ID < 0 || queue.ID >= int(b.queues) {
-		return target{}, fmt.Errorf("%w: %s is not among the topic's writable queues", rocketmq.ErrQueueUnavailable, queue)
+// locate returns the target for a message's queue, or says why it takes no sends.
+func (p *DefaultProducer) locate(ctx context.Context, s *outgoing, plan *plan) (target, error) {
+	if to, ok := plan.target(s.queue); ok {
+		return to, nil
 	}
-	if b.addr == "" && b.fromTemplate {
+	b := plan.route.Broker(s.queue.Broker)
+	if b == nil && slices.Contains(plan.uncreated, s.queue.Broker) {
 		// Keys were spread over this broker before the topic existed. The first send to it creates the topic there too.
-		creating := *b
-		creating.addr, _ = p.in.Master(ctx, protocol.TemplateTopic, b.name)
-		b = &creating
+		if template, err := s.topic.sender.TemplateRoute(ctx); err == nil {
+			b = template.Broker(s.queue.Broker)
+		}
 	}
-	if b.addr != "" && queue.ID < int(b.usable) {
-		return target{b, int32(queue.ID)}, nil
-	}
+	isReply := s.Purpose.Kind == transport.SendReply // It needs only a master, since it is not written to the request's topic.
 	var reason string
-	switch routed := plan.route.Broker(b.name); {
-	case routed == nil:
+	switch {
+	case !isReply && !slices.Contains(plan.keyQueues, s.queue):
+		reason = "it is not among the topic's writable queues"
+	case b == nil:
 		reason = "its broker is missing from the topic's route"
-	case routed.ReadOnly:
-		reason = "the topic or its broker is read-only"
-	case b.addr == "":
-		reason = "its broker has no master"
+	case s.queue.ID < b.Writable, isReply && b.Addr != "":
+		return target{p.newOpenBroker(*b), s.queue.ID}, nil
 	default:
-		reason = fmt.Sprintf("no consumer would read it, since the topic has %d read queues there", routed.ReadQueues)
+		reason = b.Limit
 	}
-	return target{}, fmt.Errorf("%w: %s: %s", rocketmq.ErrQueueUnavailable, queue, reason)
-}
-
-// replyTarget returns a broker's master whatever the topic allows, since a reply is not written to the request's topic.
-func (p *DefaultProducer) replyTarget(broker string, plan *plan) (target, error) {
-	addr, err := plan.route.Master(broker)
-	return target{topicBroker: &topicBroker{name: broker, nameBytes: []byte(broker), addr: addr, penalty: p.penaltySlot(broker)}}, err
+	return target{}, fmt.Errorf("%w: %s: %s", rocketmq.ErrQueueUnavailable, s.queue, reason)
 }
 
 // hasAlternative reports whether a send could move from the broker named current to one that it has not tried.
 func (s *outgoing) hasAlternative(plan *plan, current string, failed []string) bool {
-	return !s.pinned && slices.ContainsFunc(plan.open, func(other *topicBroker) bool {
-		return other.name != current && !slices.Contains(failed, other.name)
+	return s.placement == anyQueue && slices.ContainsFunc(plan.open, func(other *openBroker) bool {
+		return other.Name != current && !slices.Contains(failed, other.Name)
 	})
 }
 
-// How long a broker is avoided after an attempt that timed out, and after one that it could not take.
-const (
-	timeoutPenalty = 10 * time.Second
-	failurePenalty = 2 * time.Second
-)
+// timeoutPenalty is the longest that a broker is avoided.
+const timeoutPenalty = 10 * time.Second
+
+// failurePenalty is how long a broker is avoided after an attempt that timed out, or that it could not take.
+func failurePenalty(e transport.Error) time.Duration {
+	switch {
+	case errors.Is(e.Err, context.DeadlineExceeded):
+		return timeoutPenalty
+	case e.Failure == transport.Busy && !e.MayHaveApplied:
+		return 2 * time.Second
+	default:
+		return 0
+	}
+}
 
 // latencyPenalty has the steps of Java's latency fault tolerance.
 func latencyPenalty(latency time.Duration) time.Duration {
@@ -155,27 +154,27 @@ type penalty struct {
 	until time.Time
 }
 
-func (p *DefaultProducer) penaltySlot(broker string) *penaltySlot {
-	slot, _ := p.penalties.LoadOrStore(broker, new(penaltySlot))
-	return slot.(*penaltySlot)
+func (p *DefaultProducer) newOpenBroker(b transport.SendBroker) *openBroker {
+	slot, _ := p.penalties.LoadOrStore(b.Name, new(penaltySlot))
+	return &openBroker{b, slot.(*penaltySlot)}
 }
 
-func (b *topicBroker) penalize(duration time.Duration) {
+func (b *openBroker) penalize(duration time.Duration) {
 	if duration == 0 {
 		return
 	}
 	if until := time.Now().Add(duration); !b.isPenalized(until) {
-		b.penalty.current.Store(&penalty{b.addr, until})
+		b.penalty.current.Store(&penalty{b.Addr, until})
 	}
 }
 
-func (b *topicBroker) isPenalized(at time.Time) bool {
+func (b *openBroker) isPenalized(at time.Time) bool {
 	current := b.penalty.current.Load()
-	return current != nil && current.addr == b.addr && at.Before(current.until)
+	return current != nil && current.addr == b.Addr && at.Before(current.until)
 }
 
 // isHealthy is false during a penalty, and after it until the broker answers heartbeats,
 // so that no message is spent on finding out that it is still dead.
-func (p *DefaultProducer) isHealthy(b *topicBroker, now time.Time) bool {
-	return !p.faultTolerant || !b.isPenalized(now) && !p.in.Unreachable(b.addr)
+func (p *DefaultProducer) isHealthy(b *openBroker, now time.Time) bool {
+	return !p.faultTolerant || !b.isPenalized(now) && !p.sender.Unreachable(b.Addr)
 }

@@ -6,17 +6,15 @@ import (
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
 
 // topicKey is a sharding key within its topic.
 type topicKey struct{ topic, key string }
 
-func (s *outgoing) topicKey() topicKey { return topicKey{s.topic.name, s.key} }
+func (s *outgoing) topicKey() topicKey { return topicKey{s.topic.name, s.Message.ShardingKey} }
 
 // keyQueues lets one send per sharding key be in flight, first come first served.
-// Brokers work on a connection's requests in parallel, so two in flight could swap.
+// Brokers work on a connection's requests in parallel, so two in flight could swap. An empty key is always free.
 type keyQueues struct {
 	mu sync.Mutex
 	// waiting has an entry for each key that is in flight, with the sends that are next.
@@ -33,6 +31,9 @@ type keyWaiter struct {
 
 // join returns nil if the key is now the caller's, or else its place in the key's queue.
 func (q *keyQueues) join(key topicKey, async bool) *keyWaiter {
+	if key.key == "" {
+		return nil
+	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.waiting == nil {
@@ -54,7 +55,7 @@ func (q *keyQueues) acquire(ctx context.Context, key topicKey, deadline time.Tim
 	if waiter == nil {
 		return nil
 	}
-	err := remoting.ErrTimeout
+	err := context.DeadlineExceeded
 	select {
 	case <-waiter.ready:
 		return nil
@@ -63,7 +64,7 @@ func (q *keyQueues) acquire(ctx context.Context, key topicKey, deadline time.Tim
 	case <-time.After(time.Until(deadline)):
 	}
 	if !q.giveUp(key, waiter) {
-		q.release(key)
+		q.release(key, nil)
 	}
 	return fmt.Errorf("rocketmq: wait for earlier sends with the sharding key %.60q: %w", key.key, err)
 }
@@ -79,31 +80,23 @@ func (q *keyQueues) giveUp(key topicKey, waiter *keyWaiter) bool {
 	return at >= 0
 }
 
-// release passes the key to the next waiter.
-func (q *keyQueues) release(key topicKey) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.passOn(key, q.waiting[key])
-}
-
-// releaseFailing is release, but first it fails the key's asynchronous waiters with err.
-func (q *keyQueues) releaseFailing(key topicKey, err error) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	var left []*keyWaiter
-	for _, waiter := range q.waiting[key] {
-		if waiter.async {
-			waiter.err = err
-			close(waiter.ready)
-		} else {
-			left = append(left, waiter)
-		}
+// release passes the key to the next waiter. If failure is not nil, it first fails the key's asynchronous waiters with it.
+func (q *keyQueues) release(key topicKey, failure error) {
+	if key.key == "" {
+		return
 	}
-	q.passOn(key, left)
-}
-
-// passOn needs q.mu.
-func (q *keyQueues) passOn(key topicKey, waiters []*keyWaiter) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	waiters := q.waiting[key]
+	if failure != nil {
+		waiters = slices.DeleteFunc(waiters, func(waiter *keyWaiter) bool {
+			if waiter.async {
+				waiter.err = failure
+				close(waiter.ready)
+			}
+			return waiter.async
+		})
+	}
 	if len(waiters) == 0 {
 		delete(q.waiting, key)
 		return

@@ -15,12 +15,12 @@ func TestAFailurePassesTheKeyToTheNextSynchronousSend(t *testing.T) {
 	require.Nil(t, q.join(other, true))
 	before, synchronous, behind, unrelated := q.join(key, true), q.join(key, false), q.join(key, true), q.join(other, true)
 
-	q.releaseFailing(key, rocketmq.ErrEarlierSendFailed)
+	q.release(key, rocketmq.ErrEarlierSendFailed)
 	for _, waiter := range []*keyWaiter{before, synchronous, behind} {
 		<-waiter.ready
 		require.Equal(t, waiter.async, waiter.err != nil)
 	}
 	require.NoError(t, unrelated.err)
-	q.release(key)
+	q.release(key, nil)
 	require.NotContains(t, q.waiting, key)
 }

@@ -6,9 +6,6 @@ import (
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/wire/compress"
-	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
-	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
 
 // Option changes how [New] or [NewTransactional] sets up a producer.
@@ -33,16 +30,19 @@ type settings struct {
 	idempotent              bool
 }
 
-// largestBodySize leaves room in a frame for the header.
-const largestBodySize = remoting.MaxFrameSize - 128<<10
+const (
+	defaultGroup = "DEFAULT_PRODUCER"
+	// largestBodySize leaves room for the header in the largest request that brokers read.
+	largestBodySize = 16<<20 - 128<<10
+)
 
 func newSettings(options []Option) (settings, error) {
 	s := settings{
-		group:          protocol.DefaultProducerGroup,
+		group:          defaultGroup,
 		retries:        2,
 		timeout:        10 * time.Second,
 		attemptTimeout: 4 * time.Second,
-		maxBodySize:    protocol.DefaultMaxBodySize,
+		maxBodySize:    4 << 20,
 		compression:    Zlib,
 		compressFrom:   4 << 10,
 		asyncCount:     4096,
@@ -115,10 +115,6 @@ const (
 	Zstd
 )
 
-func (c Compression) codec() compress.Codec {
-	return [...]compress.Codec{compress.None, compress.Zlib, compress.LZ4, compress.Zstd}[c]
-}
-
 // WithCompression compresses bodies of at least fromBytes, if that makes them
 // smaller. Batches are never compressed. The default is [Zlib] from 4 KiB.
 func WithCompression(codec Compression, fromBytes int) Option {
@@ -159,17 +155,10 @@ func WithAutoBatching() Option { return option(func(s *settings) { s.autoBatch =
 func WithIdempotence() Option { return option(func(s *settings) { s.idempotent = true }) }
 
 // SendOption changes one send.
-type SendOption interface{ applyToSend(*sendSettings) }
+type SendOption interface{ applyToSend(*outgoing) }
 
 // TransactionOption changes one transaction.
-type TransactionOption interface{ applyToTransaction(*sendSettings) }
-
-type sendSettings struct {
-	queue      rocketmq.Queue
-	pinned     bool // the message goes to queue or nowhere
-	checkAfter time.Duration
-	nilOption  bool
-}
+type TransactionOption interface{ applyToTransaction(*outgoing) }
 
 var errNilOption = errors.New("rocketmq: an option is nil")
 
@@ -181,15 +170,15 @@ type QueueOption interface {
 
 type toQueue rocketmq.Queue
 
-func (q toQueue) applyToSend(s *sendSettings)        { s.queue, s.pinned = rocketmq.Queue(q), true }
-func (q toQueue) applyToTransaction(s *sendSettings) { q.applyToSend(s) }
+func (q toQueue) applyToSend(s *outgoing)        { s.queue, s.placement = rocketmq.Queue(q), fixedQueue }
+func (q toQueue) applyToTransaction(s *outgoing) { q.applyToSend(s) }
 
 // ToQueue sends to one of [DefaultProducer.Queues], retries included.
 func ToQueue(queue rocketmq.Queue) QueueOption { return toQueue(queue) }
 
 type checkAfter time.Duration
 
-func (d checkAfter) applyToTransaction(s *sendSettings) { s.checkAfter = time.Duration(d) }
+func (d checkAfter) applyToTransaction(s *outgoing) { s.Purpose.CheckAfter = time.Duration(d) }
 
 // CheckAfter asks the broker not to check on the transaction for that long,
 // in whole seconds. The default is the broker's transactionTimeOut.

@@ -1,7 +1,6 @@
 package producer
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,86 +9,81 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/convert"
-	"github.com/rocketmqgo/rocketmq-go/internal/sdk/instance"
-	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/transport"
 )
 
 const (
-	// createdQueues is how many queues a broker gives a topic that a send creates.
-	createdQueues = 4
 	// useTemplateFor is how long sends go by the template's route before they ask for the topic's own again.
 	useTemplateFor = time.Second
-	// retirementPoll is how often, and for how long at most, a topic asks the NameServer about a missing broker.
+	// retirementPoll is how often, and for how long at most, a topic asks about a missing broker.
 	retirementPoll = time.Second
 )
 
-// plan is a route as a sender sees it. It never changes.
+// plan is a route together with what the producer remembers of earlier ones. It never changes.
 type plan struct {
-	route *instance.Route
-	// templateAt is set if the topic does not exist yet, and route is that of the template from which brokers create it.
+	route *transport.SendRoute
+	// templateAt is set if the topic does not exist yet, and route is the one that sends would give it.
 	templateAt time.Time
 
-	brokers []*topicBroker // all that keyQueues names
-	open    []*topicBroker // those that take sends
-	spread  []target       // the queues that take sends
-	// keyQueues is what keys and selectors choose from. It lists queues that take no sends too, so that no key moves.
+	open   []*openBroker
+	spread []target // the queues that take sends
+	// keyQueues is what keys and selectors choose from. It keeps the queues of brokers that left the route, so that no key moves.
 	keyQueues []rocketmq.Queue
+	// uncreated names the brokers in keyQueues that are known only from the template.
+	uncreated []string
 }
 
-// topicBroker is one replica group's part of a topic.
-type topicBroker struct {
-	name      string
-	nameBytes []byte
-	addr      string // empty while it takes no sends
-	queues    int32  // how many of its queues keys hash over
-	usable    int32  // how many of those are read by consumers
-	// fromTemplate is set until the topic has been seen on this broker.
-	fromTemplate bool
-	penalty      *penaltySlot
+// openBroker is a broker that takes sends.
+type openBroker struct {
+	transport.SendBroker
+	penalty *penaltySlot
 }
 
 type target struct {
-	*topicBroker
-	queueID int32
+	broker  *openBroker
+	queueID int
 }
 
 // plan returns the plan for the topic's latest route. It does I/O only while there is none.
 func (p *DefaultProducer) plan(ctx context.Context, t *topic, deadline time.Time) (*plan, error) {
-	current, route := t.current.Load(), p.in.CachedRoute(t.wire)
+	current, route := t.current.Load(), t.sender.CachedRoute()
 	switch {
 	case current != nil && current.route == route:
 		return current, nil
 	case route != nil:
-		return p.replan(t, route, ""), nil
+		return p.replan(t, &plan{route: route}, ""), nil
 	case current != nil && time.Since(current.templateAt) < useTemplateFor:
 		return current, nil
 	}
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	route, err := p.in.RefreshRoute(ctx, t.wire)
+	route, err := t.sender.RefreshRoute(ctx)
 	if errors.Is(err, rocketmq.ErrTopicNotFound) {
-		if template, none := p.in.Route(ctx, protocol.TemplateTopic); none == nil {
-			route, err = template, nil
-			p.in.Suspect(t.wire)
+		if template, none := t.sender.TemplateRoute(ctx); none == nil {
+			t.sender.SuspectRoute()
+			return p.replan(t, &plan{route: template, templateAt: time.Now()}, ""), nil
 		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	return p.replan(t, route, ""), nil
+	return p.replan(t, &plan{route: route}, ""), nil
 }
 
-// replan makes the topic's plan follow a route. retired names a missing broker that loses its place, or is empty.
-func (p *DefaultProducer) replan(t *topic, route *instance.Route, retired string) *plan {
+// replan completes fresh and makes it the topic's plan. retired names a missing broker that loses its place, or is empty.
+func (p *DefaultProducer) replan(t *topic, fresh *plan, retired string) *plan {
 	t.planning.Lock()
 	// Another sender may have been here with a newer route, and a plan must never go back.
-	route = cmp.Or(p.in.CachedRoute(t.wire), route)
+	if latest := t.sender.CachedRoute(); latest != nil {
+		*fresh = plan{route: latest}
+	}
 	old := t.current.Load()
-	if old != nil && old.route == route && old.templateAt.IsZero() && retired == "" {
+	if old != nil && old.route == fresh.route && retired == "" {
 		t.planning.Unlock()
 		return old
 	}
-	fresh := p.newPlan(t, route, old.missingFrom(route, t.keyed.Load(), retired))
+	p.listQueues(fresh)
+	fresh.keepMissing(old, t.keyed.Load(), retired)
 	t.current.Store(fresh)
 	t.planning.Unlock()
 
@@ -102,107 +96,64 @@ func (p *DefaultProducer) replan(t *topic, route *instance.Route, retired string
 	return fresh
 }
 
-// missingFrom returns the brokers that a newer route lacks and that keep their place. A pinned list needs no such memory.
+func (p *DefaultProducer) listQueues(n *plan) {
+	for _, b := range n.route.Brokers {
+		if b.Writable > 0 {
+			n.open = append(n.open, p.newOpenBroker(b))
+		}
+		if !n.templateAt.IsZero() {
+			n.uncreated = append(n.uncreated, b.Name)
+		}
+	}
+	n.keyQueues = slices.Clone(n.route.KeyQueues)
+	for _, queue := range n.keyQueues {
+		if to, ok := n.target(queue); ok {
+			n.spread = append(n.spread, to)
+		}
+	}
+}
+
+// keepMissing keeps the places of the brokers that the route has lost. A pinned list needs no such memory.
 // A broker known only from the template keeps its place just if keys count on it.
-func (n *plan) missingFrom(route *instance.Route, keyed bool, retired string) (missing []*topicBroker) {
-	if n == nil || n.route.IsPinned() || route.IsPinned() {
-		return nil
+func (n *plan) keepMissing(old *plan, keyed bool, retired string) {
+	if old == nil || old.route.Pinned || n.route.Pinned {
+		return
 	}
-	for _, b := range n.brokers {
-		if route.Broker(b.name) == nil && b.name != retired && (keyed || !b.fromTemplate) {
-			missing = append(missing, b)
+	for _, queue := range old.keyQueues {
+		uncreated := slices.Contains(old.uncreated, queue.Broker)
+		if n.route.Broker(queue.Broker) != nil || queue.Broker == retired || uncreated && !keyed {
+			continue
+		}
+		n.keyQueues = append(n.keyQueues, queue)
+		if uncreated && queue.ID == 0 {
+			n.uncreated = append(n.uncreated, queue.Broker)
 		}
 	}
-	return missing
+	slices.SortFunc(n.keyQueues, rocketmq.Queue.Compare)
+	n.keyQueues = slices.Compact(n.keyQueues) // A route can list queues of a broker that it lacks.
 }
 
-func (p *DefaultProducer) newPlan(t *topic, route *instance.Route, missing []*topicBroker) *plan {
-	n := &plan{route: route}
-	list, isTemplate := slices.Clone(route.SendList), route.Topic != t.wire
-	if isTemplate {
-		n.templateAt, list = time.Now(), queuesToCreate(route)
-	}
-	for _, queues := range list {
-		b := n.broker(queues.Broker)
-		if b == nil {
-			b = &topicBroker{name: queues.Broker, nameBytes: []byte(queues.Broker), fromTemplate: isTemplate, penalty: p.penaltySlot(queues.Broker)}
-			n.brokers = append(n.brokers, b)
-		}
-		b.queues = max(b.queues, queues.Count)
-		if routed := route.Broker(b.name); routed != nil && !routed.ReadOnly {
-			b.addr, b.usable = routed.Master, min(b.queues, routed.ReadQueues)
+// target finds a queue among those that take sends.
+func (n *plan) target(queue rocketmq.Queue) (target, bool) {
+	for _, b := range n.open {
+		if b.Name == queue.Broker {
+			return target{b, queue.ID}, queue.ID >= 0 && queue.ID < b.Writable
 		}
 	}
-	for _, b := range missing {
-		if n.broker(b.name) == nil {
-			away := *b
-			away.addr = ""
-			n.brokers, list = append(n.brokers, &away), append(list, instance.QueueRange{Broker: b.name, Count: b.queues})
-		}
-	}
-	if len(missing) > 0 {
-		slices.SortFunc(list, func(a, b instance.QueueRange) int { return cmp.Compare(a.Broker, b.Broker) })
-	}
-	n.listQueues(t.name, list)
-	return n
-}
-
-// queuesToCreate returns the queues that sends would give a new topic.
-func queuesToCreate(template *instance.Route) (list []instance.QueueRange) {
-	for _, b := range template.Brokers {
-		if b.WriteQueues > 0 {
-			list = append(list, instance.QueueRange{Broker: b.Name, Count: min(b.WriteQueues, createdQueues)})
-		}
-	}
-	return list
-}
-
-func (n *plan) listQueues(topic string, list []instance.QueueRange) {
-	for _, queues := range list {
-		b := n.broker(queues.Broker)
-		for id := range queues.Count {
-			n.keyQueues = append(n.keyQueues, rocketmq.Queue{Topic: topic, Broker: b.name, ID: int(id)})
-			if b.addr != "" && id < b.usable {
-				n.spread = append(n.spread, target{b, id})
-			}
-		}
-	}
-	for _, b := range n.brokers {
-		if b.addr != "" && b.usable > 0 {
-			n.open = append(n.open, b)
-		}
-	}
-}
-
-func (n *plan) broker(name string) *topicBroker {
-	for _, b := range n.brokers {
-		if b.name == name {
-			return b
-		}
-	}
-	return nil
+	return target{}, false
 }
 
 // dropIfRetired takes a missing broker's place away if the broker is up and the topic was deleted from it.
 // The route alone cannot tell that from a broker that is down.
-func (p *DefaultProducer) dropIfRetired(ctx context.Context, t *topic, n *plan, broker string, deadline time.Time) {
-	b := n.broker(broker)
-	if b == nil || b.fromTemplate || n.route.IsPinned() || n.route.Broker(broker) != nil || time.Since(t.askedAt.Load()) < retirementPoll {
+func (p *DefaultProducer) dropIfRetired(ctx context.Context, t *topic, n *plan, queue rocketmq.Queue, deadline time.Time) {
+	missing := n.route.Broker(queue.Broker) == nil && slices.Contains(n.keyQueues, queue)
+	if !missing || n.route.Pinned || slices.Contains(n.uncreated, queue.Broker) || time.Since(t.askedAt.Load()) < retirementPoll {
 		return
 	}
 	t.askedAt.Store(time.Now())
 	ctx, cancel := context.WithTimeout(ctx, min(retirementPoll, time.Until(deadline)/2))
 	defer cancel()
-	if up, _ := p.in.HasMaster(ctx, broker); !up {
-		return
-	}
-	// The broker may have only just returned, and the first refresh can share a request from before that.
-	_, _ = p.in.RefreshRoute(ctx, t.wire)
-	route, err := p.in.RefreshRoute(ctx, t.wire)
-	if err != nil || route.Broker(broker) != nil {
-		return
-	}
-	if stillUp, _ := p.in.HasMaster(ctx, broker); stillUp {
-		p.replan(t, route, broker)
+	if t.sender.IsRetired(ctx, queue.Broker) {
+		p.replan(t, &plan{route: n.route}, queue.Broker)
 	}
 }

@@ -12,9 +12,10 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/convert"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/direct"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/transport"
 	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
-	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 // Sender is what code that only sends needs of a [DefaultProducer].
@@ -44,26 +45,22 @@ type Result struct {
 type DefaultProducer struct {
 	settings
 	client     *rocketmq.Client
-	in         *instance.MQClientInstance
+	sender     transport.Sender
 	hooks      *rocketmq.Hooks
-	wireGroup  []byte
-	membership *instance.Membership
 	unregister func() // from the client's Close
 
-	ids       *protocol.KeyGenerator
 	singles   sync.Pool // of *outgoing
 	batches   sync.Pool // of *outgoing too, with far larger buffers
-	topics    topicTable
+	topics    sync.Map  // name → *topic
 	keys      keyQueues
 	penalties sync.Map // broker name → *penaltySlot
-	oneways   sync.Map // the addresses that one-way messages went to
 	async     asyncBuffer
 
 	ctx     context.Context // of the sends that no caller waits for; ends with Close
 	abort   context.CancelCauseFunc
 	busy    atomic.Int64 // calls and background sends under way
 	closing atomic.Bool
-	idle    chan struct{} // gets a value when busy falls to 0 while closing
+	idle    syncx.Signal // raised when busy falls to 0 while closing
 	closed  chan struct{}
 }
 
@@ -71,37 +68,33 @@ type DefaultProducer struct {
 // Closing the client closes it too.
 func New(client *rocketmq.Client, options ...Option) (*DefaultProducer, error) {
 	p := new(DefaultProducer)
-	if err := p.open(client, options, nil); err != nil {
+	if err := p.open(client, options, transport.SenderConfig{}); err != nil {
 		return nil, err
 	}
 	return p, nil
 }
 
-func (p *DefaultProducer) open(client *rocketmq.Client, options []Option, checker instance.TransactionChecker) (err error) {
+// open adds what the options say to config.
+func (p *DefaultProducer) open(client *rocketmq.Client, options []Option, config transport.SenderConfig) (err error) {
 	if client == nil {
 		return errors.New("rocketmq: a producer needs a Client")
 	}
 	if p.settings, err = newSettings(options); err != nil {
 		return err
 	}
-	p.client, p.in, p.hooks = client, convert.Instance(client), convert.Hooks(client)
-	group := p.in.Namespace().Wrap(p.group)
-	if err := protocol.CheckGroup(group); err != nil {
-		return fmt.Errorf("rocketmq: %w", err)
-	}
-	p.wireGroup = []byte(group)
-	p.ids = protocol.NewKeyGenerator()
+	p.client, p.hooks = client, convert.Hooks(client)
 	p.singles.New = func() any { return new(outgoing) }
 	p.batches.New = p.singles.New
 	p.async.init(p.asyncCount, p.asyncBytes)
-	p.idle, p.closed = make(chan struct{}, 1), make(chan struct{})
+	p.idle, p.closed = syncx.NewSignal(), make(chan struct{})
 	p.ctx, p.abort = context.WithCancelCause(context.Background())
 
-	if p.membership, err = p.in.RegisterProducer(group, checker); err != nil {
+	config.Group, config.Idempotent, config.ClientGoKeys = p.group, p.idempotent, p.keyHash == ClientGoHash
+	if p.sender, err = direct.Of(client).NewSender(config); err != nil {
 		return err
 	}
-	if p.unregister, err = p.in.OnClose(instance.StageProducers, p.closeWithClient); err != nil {
-		p.membership.Leave(p.ctx)
+	if p.unregister, err = convert.Instance(client).OnClose(instance.StageProducers, p.closeWithClient); err != nil {
+		p.sender.Leave(p.ctx)
 	}
 	return err
 }
@@ -109,17 +102,17 @@ func (p *DefaultProducer) open(client *rocketmq.Client, options []Option, checke
 // Send sends a message and waits until a broker has stored it. See the package
 // documentation for what an error says about the message.
 func (p *DefaultProducer) Send(ctx context.Context, message *rocketmq.Message, options ...SendOption) (Result, error) {
-	return p.send(ctx, message, options, purpose{})
+	return p.send(ctx, message, options, transport.SendPurpose{})
 }
 
 // SendOneway queues a message for the socket and returns. No answer comes, so
 // a nil error does not mean that it was stored, and no order is promised.
 func (p *DefaultProducer) SendOneway(ctx context.Context, message *rocketmq.Message, options ...SendOption) error {
-	_, err := p.send(ctx, message, options, purpose{oneway: true})
+	_, err := p.send(ctx, message, options, transport.SendPurpose{Kind: transport.SendOneway})
 	return err
 }
 
-func (p *DefaultProducer) send(ctx context.Context, message *rocketmq.Message, options []SendOption, why purpose) (Result, error) {
+func (p *DefaultProducer) send(ctx context.Context, message *rocketmq.Message, options []SendOption, why transport.SendPurpose) (Result, error) {
 	if !p.enter() {
 		return Result{}, rocketmq.ErrClosed
 	}
@@ -129,21 +122,17 @@ func (p *DefaultProducer) send(ctx context.Context, message *rocketmq.Message, o
 	if err := p.prepare(ctx, s, message); err != nil {
 		return Result{}, err
 	}
-	deadline := p.deadline(ctx, s.born)
-	if s.awaitsReply {
+	deadline := p.deadline(ctx, s.BornAt)
+	if why.Kind == transport.SendRequest {
 		if err := p.announce(ctx, s.topic, deadline); err != nil {
 			return p.finish(s, err)
 		}
 	}
-	if s.key != "" {
-		if err := p.keys.acquire(ctx, s.topicKey(), deadline); err != nil {
-			return p.finish(s, err)
-		}
+	if err := p.keys.acquire(ctx, s.topicKey(), deadline); err != nil {
+		return p.finish(s, err)
 	}
 	err := p.dispatch(ctx, s, deadline)
-	if s.key != "" {
-		p.keys.release(s.topicKey())
-	}
+	p.keys.release(s.topicKey(), nil)
 	return p.finish(s, err)
 }
 
@@ -181,10 +170,26 @@ func (p *DefaultProducer) Queues(ctx context.Context, topic string) ([]rocketmq.
 	if err != nil {
 		return nil, err
 	}
-	if err := plan.route.SendListErr; err != nil {
+	if err := plan.route.PinnedErr; err != nil {
 		return nil, fmt.Errorf("rocketmq: %w", err)
 	}
 	return slices.Clone(plan.keyQueues), nil
+}
+
+// Recall cancels a message with a Delay or DeliverAt that is not due yet,
+// given its [Result.RecallHandle]. Any producer of the cluster can do that.
+// Apache's brokers need release 5.3.2 and recallMessageEnable=true.
+func (p *DefaultProducer) Recall(ctx context.Context, handle string) error {
+	if !p.enter() {
+		return rocketmq.ErrClosed
+	}
+	defer p.leave()
+	ctx, cancel := context.WithTimeout(ctx, p.timeout)
+	defer cancel()
+	if err := p.sender.Recall(ctx, handle); err != nil {
+		return fmt.Errorf("rocketmq: recall: %w", err)
+	}
+	return nil
 }
 
 func (p *DefaultProducer) enter() bool {
@@ -198,10 +203,7 @@ func (p *DefaultProducer) enter() bool {
 
 func (p *DefaultProducer) leave() {
 	if p.busy.Dec() == 0 && p.closing.Load() {
-		select {
-		case p.idle <- struct{}{}:
-		default:
-		}
+		p.idle.Raise()
 	}
 }
 
@@ -218,14 +220,11 @@ func (p *DefaultProducer) Close(ctx context.Context) error {
 
 func (p *DefaultProducer) closeWithClient(ctx context.Context) error {
 	if p.closing.Swap(true) {
-		select {
-		case <-p.closed:
-		case <-ctx.Done():
-		}
+		_ = syncx.Await(ctx, p.closed)
 		return nil
 	}
 	defer close(p.closed)
-	p.topics.stop()
+	defer p.stopSweeps()
 	err := p.awaitIdle(ctx)
 	p.abort(rocketmq.ErrClosed)
 	if err != nil {
@@ -234,9 +233,9 @@ func (p *DefaultProducer) closeWithClient(ctx context.Context) error {
 		_ = p.awaitIdle(grace)
 		err = fmt.Errorf("rocketmq: the producer closed with sends under way: %w", err)
 	} else {
-		err = p.flushOneways(ctx)
+		err = p.sender.Flush(ctx)
 	}
-	p.membership.Leave(ctx)
+	p.sender.Leave(ctx)
 	return err
 }
 

@@ -2,9 +2,9 @@ package producer
 
 import (
 	"hash/fnv"
+	"unicode/utf16"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 // Selector picks a message's queue. It is asked once per message, from many
@@ -40,6 +40,12 @@ func (h KeyHash) index(key string, queues int) int {
 		hash.Write([]byte(key))
 		return int(hash.Sum32() % uint32(queues))
 	}
-	index := int(protocol.JavaHash(key)) % queues
+	var hash int32
+	for _, r := range key {
+		for _, unit := range utf16.AppendRune(make([]uint16, 0, 2), r) {
+			hash = 31*hash + int32(unit)
+		}
+	}
+	index := int(hash) % queues
 	return max(index, -index)
 }

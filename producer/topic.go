@@ -1,7 +1,6 @@
 package producer
 
 import (
-	"fmt"
 	"math/rand/v2"
 	"strings"
 	"sync"
@@ -9,102 +8,68 @@ import (
 
 	"go.uber.org/atomic"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/transport"
 )
 
-// sweepInterval is how often idle topics are dropped. A topic goes when a whole interval has passed without a use.
+// sweepInterval is how often a topic is looked at. It is dropped when a whole interval has passed without a use.
 const sweepInterval = 10 * time.Minute
 
 // topic is what a producer keeps about a topic while it sends to it.
-// A send may outlive its topic's place in the table, so nothing here may be needed for the order of a key.
+// A send may outlive its topic's place in the producer, so nothing here may be needed for the order of a key.
 type topic struct {
-	name, wire string
-	wireBytes  []byte
-	used       atomic.Bool // since the last sweep
+	name    string
+	sender  transport.TopicSender
+	used    atomic.Bool // since the last sweep
+	sweeper atomic.Pointer[time.Timer]
 
 	turn         atomic.Uint64 // of the round robin
 	fallbackTurn atomic.Uint64 // of the round robin that leaves out failed brokers
 	keyed        atomic.Bool   // a message has been placed by its key or by a selector
 	batcher      batcher
-	refusedBatch atomic.Int64         // the size of the smallest batch that a broker refused since the last sweep, or 0
-	announced    atomic.Pointer[plan] // the plan whose brokers know where to push replies
+	refusedBatch atomic.Int64 // the size of the smallest batch that a broker refused since the last sweep, or 0
 
 	planning sync.Mutex
 	current  atomic.Pointer[plan]
-	askedAt  atomic.Time // when dropIfRetired last asked the NameServer
-}
-
-// topicTable holds the topics in use.
-type topicTable struct {
-	byName sync.Map // name → *topic
-
-	mu      sync.Mutex
-	sweeper *time.Timer // nil while the table is empty
-	stopped bool
+	askedAt  atomic.Time // when dropIfRetired last asked
 }
 
 func (p *DefaultProducer) topic(name string) (*topic, error) {
-	if t := p.topics.lookup(name); t != nil {
-		return t, nil
-	}
-	wire := p.in.Namespace().Wrap(name)
-	if err := protocol.CheckTopic(wire); err != nil {
-		return nil, err
-	}
-	if protocol.RefusesSends(wire) {
-		return nil, fmt.Errorf("only brokers write to %s", wire)
-	}
-	fresh := &topic{name: strings.Clone(name), wire: strings.Clone(wire), wireBytes: []byte(wire)}
-	fresh.turn.Store(uint64(rand.Uint32())) // Short-lived producers must not all start on one queue.
-	return p.topics.add(fresh), nil
-}
-
-func (table *topicTable) lookup(name string) *topic {
-	value, _ := table.byName.Load(name)
-	t, _ := value.(*topic)
-	if t != nil && !t.used.Load() {
-		t.used.Store(true)
-	}
-	return t
-}
-
-// add returns fresh, or the topic of that name that another sender added first.
-func (table *topicTable) add(fresh *topic) *topic {
-	table.mu.Lock()
-	defer table.mu.Unlock()
-	fresh.used.Store(true)
-	t, _ := table.byName.LoadOrStore(fresh.name, fresh)
-	if table.sweeper == nil && !table.stopped {
-		table.sweeper = time.AfterFunc(sweepInterval, table.sweep)
-	}
-	return t.(*topic)
-}
-
-// sweep drops idle topics. The others try full-sized batches again, since maxMessageSize may have been raised.
-func (table *topicTable) sweep() {
-	table.mu.Lock()
-	defer table.mu.Unlock()
-	kept := false
-	for name, value := range table.byName.Range {
-		if t := value.(*topic); t.used.Swap(false) {
-			t.refusedBatch.Store(0)
-			kept = true
-		} else {
-			table.byName.Delete(name)
+	value, known := p.topics.Load(name)
+	if !known {
+		sender, err := p.sender.Topic(name)
+		if err != nil {
+			return nil, err
+		}
+		fresh := &topic{name: strings.Clone(name), sender: sender}
+		fresh.turn.Store(uint64(rand.Uint32())) // Short-lived producers must not all start on one queue.
+		if value, known = p.topics.LoadOrStore(fresh.name, fresh); !known {
+			p.sweepLater(fresh)
 		}
 	}
-	if kept && !table.stopped {
-		table.sweeper.Reset(sweepInterval)
-	} else {
-		table.sweeper = nil
+	t := value.(*topic)
+	if !t.used.Load() {
+		t.used.Store(true)
 	}
+	return t, nil
 }
 
-func (table *topicTable) stop() {
-	table.mu.Lock()
-	defer table.mu.Unlock()
-	table.stopped = true
-	if table.sweeper != nil {
-		table.sweeper.Stop()
+// sweepLater drops the topic if it is idle by then. Otherwise it tries full-sized batches again, since maxMessageSize may have been raised.
+func (p *DefaultProducer) sweepLater(t *topic) {
+	t.sweeper.Store(time.AfterFunc(sweepInterval, func() {
+		if !t.used.Swap(false) {
+			p.topics.Delete(t.name)
+			return
+		}
+		t.refusedBatch.Store(0)
+		p.sweepLater(t)
+	}))
+}
+
+// stopSweeps lets a closed producer be collected at once. A timer that it misses ends with its idle topic.
+func (p *DefaultProducer) stopSweeps() {
+	for _, t := range p.topics.Range {
+		if sweeper := t.(*topic).sweeper.Load(); sweeper != nil {
+			sweeper.Stop()
+		}
 	}
 }

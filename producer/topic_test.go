@@ -23,7 +23,7 @@ func TestIdleTopicsAreForgotten(t *testing.T) {
 			return kept
 		}
 		names := func() (names []string) {
-			for name := range p.topics.byName.Range {
+			for name := range p.topics.Range {
 				names = append(names, name.(string))
 			}
 			return names

@@ -6,13 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/convert"
-	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/transport"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
 
 // State is how a local transaction stands.
@@ -77,14 +77,7 @@ type TransactionalProducer struct {
 	mu sync.Mutex
 	// running holds the transactions from before their send until their local function has returned,
 	// by message id, each with the copies of its half message that brokers have asked about, by address.
-	running map[string]map[string]*halfMessage
-}
-
-// halfMessage is what it takes to end a transaction.
-type halfMessage struct {
-	addr    string
-	message *rocketmq.Message
-	header  protocol.EndTransactionRequest
+	running map[string]map[string]*transport.HalfMessage
 }
 
 // NewTransactional returns a producer for the topics. All producers of the
@@ -94,16 +87,12 @@ func NewTransactional(client *rocketmq.Client, group string, topics []string, ch
 	if check == nil || len(topics) == 0 {
 		return nil, errors.New("rocketmq: a transactional producer needs its topics and a check function")
 	}
-	if group == protocol.DefaultProducerGroup {
+	if group == defaultGroup {
 		return nil, errors.New("rocketmq: a transactional producer needs a group of its own, or its checks go to producers that cannot answer")
 	}
-	for _, topic := range topics {
-		if err := protocol.CheckTopic(topic); err != nil {
-			return nil, fmt.Errorf("rocketmq: %w", err)
-		}
-	}
-	t := &TransactionalProducer{topics: slices.Clone(topics), check: check, running: make(map[string]map[string]*halfMessage)}
-	if err := t.producer.open(client, append(slices.Clip(options), WithGroup(group)), t.answerCheck); err != nil {
+	t := &TransactionalProducer{topics: slices.Clone(topics), check: check, running: make(map[string]map[string]*transport.HalfMessage)}
+	config := transport.SenderConfig{Check: t.answerCheck, CheckTopics: t.topics}
+	if err := t.producer.open(client, append(slices.Clip(options), WithGroup(group)), config); err != nil {
 		return nil, err
 	}
 	return t, nil
@@ -115,13 +104,8 @@ func NewTransactional(client *rocketmq.Client, group string, topics []string, ch
 // It then closes the producer, giving sends under way the producer's timeout.
 func (t *TransactionalProducer) Run(ctx context.Context) error {
 	p := &t.producer
-	for _, topic := range t.topics {
-		defer p.in.Watch(p.in.Namespace().Wrap(topic), func() {})()
-	}
-	select {
-	case <-ctx.Done():
-	case <-p.closed:
-	}
+	p.sender.InviteChecks(p.ctx)
+	_ = syncx.Await(ctx, p.closed)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), p.timeout)
 	defer cancel()
 	return p.Close(ctx)
@@ -153,74 +137,49 @@ func (t *TransactionalProducer) Send(ctx context.Context, message *rocketmq.Mess
 		return TransactionResult{}, rocketmq.ErrClosed
 	}
 	defer p.leave()
-	s := t.newHalf(options)
+	s := p.newOutgoing(nil, transport.SendPurpose{Kind: transport.SendHalf})
 	defer p.recycle(s)
+	applyOptions(s, options, TransactionOption.applyToTransaction)
 	if err := p.prepare(ctx, s, message); err != nil {
 		return TransactionResult{}, err
 	}
-	id := string(s.id[:])
+	id := string(s.ID[:])
 	t.begin(id)
 	defer t.conclude(id)
-	var err error
-	deadline := p.deadline(ctx, s.born)
-	if s.key != "" {
-		// A message takes its place in the queue on commit, so the key is held until then.
-		if err = p.keys.acquire(ctx, s.topicKey(), deadline); err == nil {
-			defer p.keys.release(s.topicKey())
-		}
-	}
+	deadline := p.deadline(ctx, s.BornAt)
+	err := p.keys.acquire(ctx, s.topicKey(), deadline)
 	if err == nil {
+		defer p.keys.release(s.topicKey(), nil) // A message takes its place in the queue on commit, so the key is held until then.
 		err = p.deliver(ctx, s, deadline)
 	}
 	result, err := p.finish(s, err)
 	if !isStored(err) {
 		return TransactionResult{Result: result}, err
 	}
-	return t.transact(ctx, message, result, &s.receipt, err, local)
-}
-
-func (t *TransactionalProducer) newHalf(options []TransactionOption) *outgoing {
-	s := t.producer.newOutgoing(nil, purpose{transactional: true})
-	applyOptions(&s.sendSettings, options, TransactionOption.applyToTransaction)
-	s.sysFlag = protocol.SysFlagPrepared
-	s.system = protocol.AppendProperty(nil, protocol.PropHalfMessage, "true")
-	s.system = protocol.AppendProperty(s.system, protocol.PropProducerGroup, t.producer.wireGroup)
-	if s.checkAfter > 0 {
-		s.system = protocol.AppendProperty(s.system, protocol.PropCheckImmunitySec, strconv.FormatInt(int64((s.checkAfter-1)/time.Second)+1, 10))
-	}
-	return s
+	return t.transact(ctx, message, result, s.receipt.stored.Half, err, local)
 }
 
 // transact follows a half message that was stored; notDurable is nil if that was done safely.
-func (t *TransactionalProducer) transact(ctx context.Context, message *rocketmq.Message, result Result, stored *receipt, notDurable error, local LocalFunc) (TransactionResult, error) {
-	p, topic := &t.producer, result.Queue.Topic
-	_, logOffset, err := protocol.ParseOffsetID(result.OffsetID)
-	if err != nil {
-		return TransactionResult{Result: result}, fmt.Errorf("rocketmq: the local transaction did not run: answer of %s: %w", stored.addr, err)
-	}
-	half := &halfMessage{addr: stored.addr, message: message, header: protocol.EndTransactionRequest{
-		ProducerGroup: string(p.wireGroup), Topic: p.in.Namespace().Wrap(topic), BrokerName: stored.broker,
-		QueueOffset: stored.QueueOffset, LogOffset: logOffset, MessageID: result.ID, TransactionID: string(stored.TransactionID),
-	}}
+func (t *TransactionalProducer) transact(ctx context.Context, message *rocketmq.Message, result Result, half *transport.HalfMessage, notDurable error, local LocalFunc) (TransactionResult, error) {
 	// The broker is told even if the caller has stopped waiting, since the local transaction has happened.
 	ending := context.WithoutCancel(ctx)
 	if notDurable != nil {
 		var refusal *rocketmq.ResponseError
 		errors.As(notDurable, &refusal)
-		return TransactionResult{result, Rollback, t.end(ending, half, Rollback) == nil},
+		return TransactionResult{result, Rollback, t.end(ending, half, message, Rollback) == nil},
 			fmt.Errorf("rocketmq: rolled back without running the local transaction, as the half message was not flushed or replicated in time: %w", refusal)
 	}
 
 	began := time.Now()
-	state, err := t.decide("a local transaction", topic, func() (State, error) { return local(ctx, result) })
+	state, err := t.decide("a local transaction", result.Queue.Topic, func() (State, error) { return local(ctx, result) })
 	checked := t.conclude(result.ID)
 	checksBegan := len(checked) > 0 || time.Since(began) > firstCheckAfter
 
-	unconfirmed := t.end(ending, cmp.Or(checked[half.addr], half), state)
+	unconfirmed := t.end(ending, cmp.Or(checked[half.Addr], half), message, state)
 	if err != nil {
 		return TransactionResult{Result: result}, fmt.Errorf("%w: local transaction: %w", rocketmq.ErrOutcomeUnknown, err)
 	}
-	if state == Commit && unconfirmed != nil && (checksBegan || isFinalRefusal(unconfirmed)) {
+	if state == Commit && unconfirmed != nil && (checksBegan || transport.FailureOf(unconfirmed) == transport.Refused) {
 		err = fmt.Errorf("%w: the local transaction committed, but the broker did not confirm it and may have no check left: %s",
 			rocketmq.ErrOutcomeUnknown, unconfirmed.Error())
 	}
@@ -230,13 +189,6 @@ func (t *TransactionalProducer) transact(ctx context.Context, message *rocketmq.
 // firstCheckAfter is the brokers' default transactionTimeOut. A transaction that is older may have been checked
 // through another producer of the group.
 const firstCheckAfter = 6 * time.Second
-
-// isFinalRefusal reports whether a broker looked at an end and refused it, rather than being unable to take it just now.
-func isFinalRefusal(err error) bool {
-	var refusal *rocketmq.ResponseError
-	return errors.As(err, &refusal) &&
-		!slices.Contains([]int32{protocol.SystemBusy, protocol.ServiceNotAvailable, protocol.SlaveNotAvailable, protocol.GoAway}, refusal.Code)
-}
 
 func (t *TransactionalProducer) decide(what, topic string, callback func() (State, error)) (state State, err error) {
 	if panicked := t.producer.guard(what, topic, func() { state, err = callback() }); panicked != nil {
@@ -249,60 +201,42 @@ func (t *TransactionalProducer) decide(what, topic string, callback func() (Stat
 }
 
 // end tells the broker a commit or a rollback. It never retries, because Apache's brokers deliver once per commit.
-func (t *TransactionalProducer) end(ctx context.Context, half *halfMessage, state State) (err error) {
-	p, header := &t.producer, half.header
-	if p.hooks.AfterTransaction != nil {
-		defer func(began time.Time) { t.observeEnd(ctx, half, state, time.Since(began), err) }(time.Now())
+func (t *TransactionalProducer) end(ctx context.Context, half *transport.HalfMessage, message *rocketmq.Message, state State) (err error) {
+	p, began := &t.producer, time.Now()
+	if state != Unknown { // Brokers do nothing with that, and do not even answer.
+		err = half.End(ctx, state == Commit)
 	}
-	switch state {
-	case Commit:
-		header.Outcome = protocol.SysFlagCommit
-	case Rollback:
-		header.Outcome = protocol.SysFlagRollback
-	default:
-		return nil // Brokers do nothing with it, and do not even answer.
-	}
-	_, err = p.in.Do(ctx, half.addr, protocol.NewRequest(protocol.ReqEndTransaction, &header, nil))
+	elapsed := time.Since(began)
 	if err != nil {
-		t.unsettled(half, "the broker did not confirm the "+state.String()+" of a transaction", err)
+		t.unsettled(half, message.Topic, "the broker did not confirm the "+state.String()+" of a transaction", err)
+	}
+	if p.hooks.AfterTransaction != nil {
+		info := &rocketmq.TransactionInfo{
+			Group: p.group, ID: half.ID, Message: message, Address: half.Addr,
+			Commit: state == Commit, Rollback: state == Rollback, FromCheck: half.FromCheck, Elapsed: elapsed, Err: err,
+		}
+		_ = p.guard("an AfterTransaction hook", message.Topic, func() { p.hooks.AfterTransaction(ctx, info) })
 	}
 	return err
 }
 
-func (t *TransactionalProducer) observeEnd(ctx context.Context, half *halfMessage, state State, elapsed time.Duration, err error) {
-	p := &t.producer
-	info := &rocketmq.TransactionInfo{
-		Group: p.group, ID: half.header.MessageID, Message: half.message, Address: half.addr,
-		Commit: state == Commit, Rollback: state == Rollback, FromCheck: half.header.FromCheck, Elapsed: elapsed, Err: err,
-	}
-	_ = p.guard("an AfterTransaction hook", half.message.Topic, func() { p.hooks.AfterTransaction(ctx, info) })
-}
-
-func (t *TransactionalProducer) unsettled(half *halfMessage, detail string, err error) {
-	p := &t.producer
-	convert.Emit(p.client, rocketmq.Event{
-		Kind: rocketmq.EventTransactionUnsettled, Group: p.group, Topic: p.in.Namespace().Unwrap(half.header.Topic),
-		MessageID: half.header.MessageID, Address: half.addr, Detail: detail, Err: err,
+func (t *TransactionalProducer) unsettled(half *transport.HalfMessage, topic, detail string, err error) {
+	convert.Emit(t.producer.client, rocketmq.Event{
+		Kind: rocketmq.EventTransactionUnsettled, Group: t.producer.group, Topic: topic,
+		MessageID: half.ID, Address: half.Addr, Detail: detail, Err: err,
 	})
 }
 
-func (t *TransactionalProducer) answerCheck(ctx context.Context, addr string, check *protocol.CheckTransactionRequest, record []byte) {
+func (t *TransactionalProducer) answerCheck(ctx context.Context, half *transport.HalfMessage, d *rocketmq.Delivery, unreadable error) {
 	p := &t.producer
 	if !p.enter() {
 		return
 	}
 	defer p.leave()
-	half := &halfMessage{addr: addr, header: protocol.EndTransactionRequest{
-		ProducerGroup: string(p.wireGroup), BrokerName: check.BrokerName, FromCheck: true,
-		QueueOffset: check.QueueOffset, LogOffset: check.LogOffset, MessageID: check.MessageID, TransactionID: check.TransactionID,
-	}}
-	deliveries, err := convert.Deliveries(p.in.Namespace(), check.BrokerName, record)
-	if err != nil || len(deliveries) == 0 {
-		t.unsettled(half, "the message of a transaction check cannot be read", err)
+	if d == nil {
+		t.unsettled(half, "", "the message of a transaction check cannot be read", unreadable)
 		return
 	}
-	d := &deliveries[0]
-	half.message, half.header.Topic, half.header.MessageID = &d.Message, p.in.Namespace().Wrap(d.Topic), d.ID
 	if t.deferToLocal(half) {
 		return
 	}
@@ -311,9 +245,9 @@ func (t *TransactionalProducer) answerCheck(ctx context.Context, addr string, ch
 	defer context.AfterFunc(p.ctx, cancel)()
 	state, err := t.decide("a transaction check", d.Topic, func() (State, error) { return t.check(ctx, d) })
 	if err != nil {
-		t.unsettled(half, "the check function failed", err)
+		t.unsettled(half, d.Topic, "the check function failed", err)
 	}
-	_ = t.end(ctx, half, state) // A failure is reported as an event.
+	_ = t.end(ctx, half, &d.Message, state) // A failure is reported as an event.
 }
 
 func (t *TransactionalProducer) begin(id string) {
@@ -323,7 +257,7 @@ func (t *TransactionalProducer) begin(id string) {
 }
 
 // conclude leaves later checks to the check function, and returns the copies that were asked about before.
-func (t *TransactionalProducer) conclude(id string) map[string]*halfMessage {
+func (t *TransactionalProducer) conclude(id string) map[string]*transport.HalfMessage {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	defer delete(t.running, id)
@@ -332,18 +266,17 @@ func (t *TransactionalProducer) conclude(id string) map[string]*halfMessage {
 
 // deferToLocal leaves a check to the local function if that has yet to return, or even to begin. Apache's brokers store
 // the half message anew for each check, so the outcome must go to that copy, or it would be checked and committed again.
-func (t *TransactionalProducer) deferToLocal(half *halfMessage) bool {
+func (t *TransactionalProducer) deferToLocal(half *transport.HalfMessage) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	id := half.header.MessageID
-	copies, running := t.running[id]
+	copies, running := t.running[half.ID]
 	if !running {
 		return false
 	}
 	if copies == nil {
-		copies = make(map[string]*halfMessage)
-		t.running[id] = copies
+		copies = make(map[string]*transport.HalfMessage)
+		t.running[half.ID] = copies
 	}
-	copies[half.addr] = half
+	copies[half.Addr] = half
 	return true
 }

@@ -12,6 +12,15 @@ const (
 	Busy
 	// Unreachable means that no answer came.
 	Unreachable
+
+	// Only sends fail in the ways below.
+
+	// RefusedHere is Refused for this broker alone.
+	RefusedHere
+	// Misrouted means that the broker lacks the topic or the queue, so a newer route can help.
+	Misrouted
+	// Illegal is Refused for what the request holds, such as its size.
+	Illegal
 )
 
 // Error is a request that failed. It reads as its cause, which errors.Is and errors.As still find.
@@ -25,10 +34,16 @@ type Error struct {
 func (e *Error) Error() string { return e.Err.Error() }
 func (e *Error) Unwrap() error { return e.Err }
 
-// FailureOf returns the kind of a failure. An error that is not the cluster's, such as an offset store's, counts as Refused.
-func FailureOf(err error) Failure {
-	if e := (*Error)(nil); errors.As(err, &e) {
-		return e.Failure
+// ErrorOf describes err, which may be nil. An error that is not the cluster's, such as an offset store's, counts as Refused.
+func ErrorOf(err error) Error {
+	if err == nil {
+		return Error{}
 	}
-	return Refused
+	if e := (*Error)(nil); errors.As(err, &e) {
+		return Error{Err: err, Failure: e.Failure, MayHaveApplied: e.MayHaveApplied}
+	}
+	return Error{Err: err}
 }
+
+// FailureOf returns the kind of a failure, as [ErrorOf] does.
+func FailureOf(err error) Failure { return ErrorOf(err).Failure }
