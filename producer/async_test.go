@@ -50,6 +50,32 @@ func TestAnAcceptedSendOutlivesItsContext(t *testing.T) {
 	require.Len(t, cluster.Messages(topic), 1)
 }
 
+func TestFlushWaitsForSendsThatAnEarlierFlushGaveUpOn(t *testing.T) {
+	cluster := start(t, 1)
+	p := newProducer(t, cluster.Client(), producer.WithAttemptTimeout(patience))
+	held := cluster.On(rmqtest.Send).Times(1).Hang()
+	stuck := sendAsync(t, p, message())
+	held.Wait(1)
+	require.ErrorIs(t, p.Flush(briefly(t)), context.DeadlineExceeded)
+	require.NoError(t, <-sendAsync(t, p, message()))
+	require.ErrorIs(t, p.Flush(briefly(t)), context.DeadlineExceeded)
+	held.Clear()
+	require.NoError(t, p.Flush(t.Context()))
+	require.Len(t, stuck, 1)
+}
+
+func TestFlushEndsWhileLaterSendsGoOn(t *testing.T) {
+	p := newProducer(t, start(t, 1).Client())
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	// Each callback starts the next send before it returns, so the buffer is never empty.
+	var next func(producer.Result, error)
+	next = func(producer.Result, error) { _ = p.SendAsync(ctx, message(), next) }
+	require.NoError(t, p.SendAsync(ctx, message(), next))
+	require.NoError(t, p.Flush(ctx))
+	require.NoError(t, ctx.Err())
+}
+
 func TestACallbackMaySendOrPanic(t *testing.T) {
 	cluster := start(t, 1)
 	var log eventLog
@@ -158,4 +184,21 @@ func TestBatchesShrinkToWhatTheBrokerTakes(t *testing.T) {
 	_, err := newProducer(t, cluster.Client(), producer.WithCompression(producer.NoCompression, 0)).SendBatch(t.Context(), batch)
 	require.ErrorContains(t, err, "1 of 200")
 	require.Len(t, cluster.Messages(topic), 1199)
+}
+
+// A batch's token is the id of its first message, which its smaller successor has too.
+func TestAnIdempotentBatchThatIsSplitIsStoredWhole(t *testing.T) {
+	cluster := start(t, 1, rmqtest.WithSetting("maxMessageSize", "65536"))
+	p := newProducer(t, cluster.Client(), producer.WithIdempotence(), producer.WithAttemptTimeout(time.Second))
+	cluster.On(rmqtest.Send).After(2).Times(1).DropReply()
+	results, err := p.SendBatch(t.Context(), slices.Repeat([]*rocketmq.Message{{Topic: topic, Body: make([]byte, 2<<10)}}, 100))
+	require.NoError(t, err)
+	var sent, stored []string
+	for _, result := range results {
+		sent = append(sent, result.ID+" "+result.OffsetID)
+	}
+	for _, d := range cluster.Messages(topic) {
+		stored = append(stored, d.ID+" "+d.OffsetID())
+	}
+	require.ElementsMatch(t, sent, stored)
 }

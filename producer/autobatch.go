@@ -50,7 +50,7 @@ type joinedBatch struct {
 
 func (p *DefaultProducer) isJoinable(s *outgoing) bool {
 	return p.autoBatch && p.selector == nil && s.Message.ShardingKey == "" && s.placement == anyQueue && s.Batchable &&
-		s.Purpose.Kind == transport.SendPlain && !p.compresses(s) && 2*s.Size <= p.batchLimit(s.topic)
+		s.Purpose.Kind == transport.SendPlain && !p.compresses(s) && 2*s.Size <= int(s.topic.batchLimit.Load())
 }
 
 // deliverJoined sends at once if it may, and otherwise with whatever else arrives until the batch is due.
@@ -64,7 +64,7 @@ func (p *DefaultProducer) deliverJoined(ctx context.Context, s *outgoing, deadli
 		defer p.endRequest(b, 1)
 		return p.deliver(ctx, s, deadline)
 	}
-	if b.open != nil && b.open.batch.Size+s.Size > p.batchLimit(s.topic) {
+	if b.open != nil && b.open.batch.Size+s.Size > int(s.topic.batchLimit.Load()) {
 		p.sendOpenBatch(b)
 	}
 	if b.open == nil {

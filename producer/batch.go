@@ -63,18 +63,13 @@ func (p *DefaultProducer) SendBatch(ctx context.Context, messages []*rocketmq.Me
 			return nil, fmt.Errorf("message %d of the batch: %w", i, err)
 		}
 	}
-	results, failures := make([]Result, len(entries)), make([]error, len(entries))
-	failed := make(failedKeys)
-	for i, e := range entries {
-		failures[i] = p.observe(ctx, e)
-		e.err = failures[i]
-		failed.follow(e)
+	for _, e := range entries {
+		e.err = p.observe(ctx, e)
 	}
 	p.sendEntries(ctx, entries)
+	results, failures := make([]Result, len(entries)), make([]error, len(entries))
 	for i, e := range entries {
-		if failures[i] == nil { // Otherwise observe has finished it.
-			results[i], failures[i] = p.finish(e, e.err)
-		}
+		results[i], failures[i] = p.finish(e, e.err)
 	}
 	if cmp.Or(failures...) != nil {
 		return results, &BatchError{Errors: failures}
@@ -82,90 +77,69 @@ func (p *DefaultProducer) SendBatch(ctx context.Context, messages []*rocketmq.Me
 	return results, nil
 }
 
-// failedKeys holds, for each sharding key with a failed entry, the error for its later ones.
-type failedKeys map[topicKey]error
-
-// follow notes an entry's failure, or fails it after an earlier one of its key.
-func (f failedKeys) follow(e *outgoing) {
-	switch {
-	case e.Message.ShardingKey == "":
-	case e.err == nil:
-		e.err = f[e.topicKey()]
-	default:
-		f[e.topicKey()] = earlierFailed(e, e.err)
-	}
-}
-
 // sendEntries sets the receipt and the error of each entry that has not failed yet.
 func (p *DefaultProducer) sendEntries(ctx context.Context, entries []*outgoing) {
-	entries = slices.DeleteFunc(slices.Clone(entries), func(e *outgoing) bool { return e.err != nil })
 	deadline := p.deadline(ctx, time.Now())
-	release, err := p.acquireKeys(ctx, entries, deadline)
-	defer release()
-	if err != nil {
-		failAll(entries, err)
-		return
-	}
-	type planned struct {
-		plan *plan
-		err  error
-	}
-	plans := make(map[*topic]planned)
-	runs := make(map[rocketmq.Queue][]*outgoing) // A queue with only a topic stands for any.
-	failed := make(failedKeys)
-	for _, e := range entries {
-		known, ok := plans[e.topic]
-		if !ok {
-			known.plan, known.err = p.plan(ctx, e.topic, deadline)
-			plans[e.topic] = known
+	for _, key := range sortedKeys(entries) { // In one order, two batches cannot deadlock.
+		if err := p.keys.acquire(ctx, key, deadline); err != nil {
+			failAll(entries, err)
+			return
 		}
-		if e.err = known.err; e.err == nil {
-			e.err = p.place(e, known.plan)
-		}
-		if failed.follow(e); e.err == nil {
-			e.queue.Topic = e.topic.name
-			runs[e.queue] = append(runs[e.queue], e)
-		}
+		defer p.keys.release(key, nil)
 	}
 	var senders errgroup.Group
 	senders.SetLimit(parallelRuns)
-	for _, run := range runs {
+	for _, run := range p.placeEntries(ctx, entries, deadline) {
 		senders.Go(func() error { p.sendRun(ctx, run); return nil })
 	}
 	_ = senders.Wait() // The entries have the errors.
 }
 
-// acquireKeys takes the entries' sharding keys in sorted order, so that two batches cannot deadlock.
-func (p *DefaultProducer) acquireKeys(ctx context.Context, entries []*outgoing, deadline time.Time) (release func(), err error) {
-	byKey := func(a, b *outgoing) int {
-		return cmp.Or(cmp.Compare(a.topic.name, b.topic.name), cmp.Compare(a.Message.ShardingKey, b.Message.ShardingKey))
-	}
-	keyed := slices.DeleteFunc(slices.Clone(entries), func(e *outgoing) bool { return e.Message.ShardingKey == "" })
-	slices.SortFunc(keyed, byKey)
-	keyed = slices.CompactFunc(keyed, func(a, b *outgoing) bool { return byKey(a, b) == 0 })
-	for i, e := range keyed {
-		if err = p.keys.acquire(ctx, e.topicKey(), deadline); err != nil {
-			keyed = keyed[:i]
-			break
+func sortedKeys(entries []*outgoing) []topicKey {
+	keys := make([]topicKey, 0, len(entries))
+	for _, e := range entries {
+		if e.Message.ShardingKey != "" {
+			keys = append(keys, e.topicKey())
 		}
 	}
-	return func() {
-		for _, e := range keyed {
-			p.keys.release(e.topicKey(), nil)
-		}
-	}, err
+	slices.SortFunc(keys, func(a, b topicKey) int { return cmp.Or(cmp.Compare(a.topic, b.topic), cmp.Compare(a.key, b.key)) })
+	return slices.Compact(keys)
 }
 
+// placeEntries groups the entries that can be sent by queue. A queue with only a topic stands for any.
+func (p *DefaultProducer) placeEntries(ctx context.Context, entries []*outgoing, deadline time.Time) map[rocketmq.Queue][]*outgoing {
+	runs := make(map[rocketmq.Queue][]*outgoing)
+	plans, unrouted := make(map[*topic]*plan), make(map[*topic]error)
+	stopped := make(map[topicKey]error) // for the later entries of a key that has failed
+	for _, e := range entries {
+		if plans[e.topic] == nil && unrouted[e.topic] == nil && e.err == nil {
+			plans[e.topic], unrouted[e.topic] = p.plan(ctx, e.topic, deadline)
+		}
+		e.err = cmp.Or(e.err, unrouted[e.topic], stopped[e.topicKey()])
+		if e.err == nil {
+			e.err = p.place(e, plans[e.topic])
+		}
+		if e.err == nil {
+			e.queue.Topic = e.topic.name
+			runs[e.queue] = append(runs[e.queue], e)
+		} else if key := e.topicKey(); key.key != "" && stopped[key] == nil {
+			stopped[key] = earlierFailed(e, e.err)
+		}
+	}
+	return runs
+}
+
+// failAll fails the entries that have not failed yet.
 func failAll(entries []*outgoing, err error) {
 	for _, e := range entries {
-		e.err = err
+		e.err = cmp.Or(e.err, err)
 	}
 }
 
 // sendRun sends entries that share a destination, in order.
 func (p *DefaultProducer) sendRun(ctx context.Context, run []*outgoing) {
 	for len(run) > 0 {
-		count, size, limit := 1, run[0].Size, p.batchLimit(run[0].topic)
+		count, size, limit := 1, run[0].Size, int(run[0].topic.batchLimit.Load())
 		for ; count < len(run) && run[0].Batchable; count++ {
 			if size += run[count].Size; size > limit {
 				break
@@ -195,28 +169,13 @@ func (p *DefaultProducer) sendTogether(ctx context.Context, entries []*outgoing)
 		batch.addItem(e)
 	}
 	stored, err := p.deliverBatch(ctx, batch, deadline)
+	if errors.Is(err, errBatchRefused) {
+		return err
+	}
 	for i, e := range entries {
 		e.receipt, e.err = stored.item(i), err
 	}
 	return err
-}
-
-// batchLimit is the largest sum of sizes for a batch. Brokers do not tell producers their maxMessageSize,
-// so after a refusal it is half of the batch that was refused.
-func (p *DefaultProducer) batchLimit(t *topic) int {
-	if refused := t.refusedBatch.Load(); refused > 0 {
-		return int(refused / 2)
-	}
-	return min(p.maxBodySize, maxBatchSize)
-}
-
-func (t *topic) noteRefusedBatch(size int64) {
-	for {
-		smallest := t.refusedBatch.Load()
-		if smallest > 0 && smallest <= size || t.refusedBatch.CompareAndSwap(smallest, size) {
-			return
-		}
-	}
 }
 
 // newBatch returns an empty batch that goes where first would.
@@ -239,7 +198,8 @@ func (s *outgoing) addItem(item *outgoing) {
 func (p *DefaultProducer) deliverBatch(ctx context.Context, batch *outgoing, deadline time.Time) (receipt, error) {
 	err := p.deliver(ctx, batch, deadline)
 	if transport.FailureOf(err) == transport.Illegal && !errors.Is(err, rocketmq.ErrOutcomeUnknown) {
-		batch.topic.noteRefusedBatch(int64(batch.Size))
+		limit := &batch.topic.batchLimit
+		limit.Store(min(limit.Load(), int64(batch.Size/2))) // A race with another refusal costs one more at worst.
 		err = errBatchRefused
 	}
 	return batch.receipt, err

@@ -127,20 +127,17 @@ func (p *DefaultProducer) attempt(ctx context.Context, s *outgoing, j *retryStat
 	if timeout <= 0 {
 		return transport.Error{Err: context.DeadlineExceeded}
 	}
-	if j.left > 0 && (p.idempotent || s.hasAlternative(j.plan, to.broker.Name, j.failed)) {
+	if j.left > 0 && (p.idempotent || s.hasAlternative(j.plan, to.Broker, j.failed)) {
 		timeout /= 2
 	}
-	r := &s.receipt
-	r.attempts++
-	r.last, r.stored.QueueID = transport.SendTarget{Broker: to.broker.Name, Addr: to.broker.Addr, QueueID: to.queueID}, to.queueID
-
-	result := transport.ErrorOf(s.topic.sender.Send(ctx, &s.Outgoing, r.last, max(min(timeout, p.attemptTimeout), 1), &r.stored))
-	to.broker.penalize(latencyPenalty(time.Since(start)))
-	if result.Err == nil || ctx.Err() != nil || errors.Is(result.Err, rocketmq.ErrClosed) {
+	s.receipt = receipt{attempts: s.receipt.attempts + 1, last: to, stored: transport.SendReceipt{QueueID: to.QueueID}}
+	result := transport.ErrorOf(s.topic.sender.Send(ctx, &s.Outgoing, to, max(min(timeout, p.attemptTimeout), 1), &s.receipt.stored))
+	if result.Err == nil || ctx.Err() != nil || errors.Is(result.Err, rocketmq.ErrClosed) { // The broker is not to blame.
+		p.penalize(to.Addr, penalty(transport.Error{}, time.Since(start)))
 		return result
 	}
-	to.broker.penalize(failurePenalty(result))
-	j.failed = append(j.failed, to.broker.Name)
+	p.penalize(to.Addr, penalty(result, time.Since(start)))
+	j.failed = append(j.failed, to.Broker)
 	if result.Failure == transport.Unreachable && !result.MayHaveApplied && s.placement != anyQueue {
 		result.Err = fmt.Errorf("%w: %s: %w", rocketmq.ErrQueueUnavailable, s.queue, result.Err)
 	}

@@ -3,14 +3,17 @@ package producer_test
 import (
 	"context"
 	"errors"
+	"net"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"go.uber.org/atomic"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/producer"
+	"github.com/rocketmqgo/rocketmq-go/remoting"
 	"github.com/rocketmqgo/rocketmq-go/rmqtest"
 )
 
@@ -118,6 +121,25 @@ func TestOneUnknownAttemptMakesTheFailureUnknown(t *testing.T) {
 	require.ErrorIs(t, err, &rocketmq.ResponseError{Code: rmqtest.CodeIllegal})
 	require.Equal(t, producer.Result{ID: result.ID}, result)
 	require.Len(t, result.ID, 32)
+}
+
+func TestAnUnknownOutcomeNeverSaysThatNothingWasSent(t *testing.T) {
+	cluster := start(t, 1)
+	var refusing atomic.Bool
+	dial := func(ctx context.Context, network, addr string) (net.Conn, error) {
+		if refusing.Load() {
+			return nil, errors.New("refused")
+		}
+		return new(net.Dialer).DialContext(ctx, network, addr)
+	}
+	p := newProducer(t, cluster.Client(rocketmq.WithDialer(dial)))
+	send(t, p, message())
+	refusing.Store(true)
+	cluster.On(rmqtest.Send).Disconnect()
+	_, err := p.Send(t.Context(), message())
+	require.ErrorIs(t, err, rocketmq.ErrOutcomeUnknown)
+	require.ErrorContains(t, err, remoting.ErrNotSent.Error())
+	require.NotErrorIs(t, err, remoting.ErrNotSent)
 }
 
 func TestALostAnswerDuplicatesUnlessIdempotent(t *testing.T) {

@@ -24,6 +24,7 @@ func TestKeyHashes(t *testing.T) {
 	for key, want := range map[string]int{"TagA": 2598919 % 7, "order-created": 392709271 % 7, "中": 20013 % 7, "polygenelubricants": (1 << 31) % 7} {
 		require.Equal(t, want, send(t, java, keyed(key)).Queue.ID, key)
 	}
+	require.Equal(t, (31*0xD83D+0xDE00)%7, send(t, java, keyed("😀")).Queue.ID, "Java hashes the two halves of a surrogate pair")
 	// FNV's own test vectors.
 	for key, want := range map[string]int{"a": 0xe40c292c % 7, "foobar": 0xbf9cf968 % 7} {
 		require.Equal(t, want, send(t, clientGo, keyed(key)).Queue.ID, key)

@@ -84,8 +84,8 @@ func WithGroup(group string) Option { return option(func(s *settings) { s.group 
 // WithRetries sets how many more attempts follow one that failed. The default is 2.
 func WithRetries(retries int) Option { return option(func(s *settings) { s.retries = retries }) }
 
-// WithTimeout bounds a send with all its attempts; a context's deadline can
-// shorten it. The default is 10 s.
+// WithTimeout bounds a send with all its attempts, or a recall; a context's
+// deadline can shorten it. The default is 10 s.
 func WithTimeout(timeout time.Duration) Option {
 	return option(func(s *settings) { s.timeout = timeout })
 }

@@ -86,7 +86,11 @@ func (p *DefaultProducer) prepare(ctx context.Context, s *outgoing, m *rocketmq.
 	if err := p.encode(s, m); err != nil {
 		return err
 	}
-	return p.observe(ctx, s)
+	err := p.observe(ctx, s)
+	if err != nil {
+		_, _ = p.finish(s, err)
+	}
+	return err
 }
 
 // encode checks a message and has the transport give it an id and encode it. It does no I/O.
@@ -118,11 +122,10 @@ func (p *DefaultProducer) observe(ctx context.Context, s *outgoing) error {
 	}
 	s.hookInfo = &rocketmq.SendInfo{Group: p.group, ID: string(s.ID[:]), Message: s.shown, Transactional: s.Purpose.Kind == transport.SendHalf}
 	s.hookCtx = p.hooks.BeforeSend(ctx, s.hookInfo)
-	err := s.topic.sender.SetProperties(&s.Outgoing, s.hookInfo.Properties)
-	if err != nil {
-		_, err = p.finish(s, fmt.Errorf("%w (after a BeforeSend hook added to them)", err))
+	if err := s.topic.sender.SetProperties(&s.Outgoing, s.hookInfo.Properties); err != nil {
+		return fmt.Errorf("%w (after a BeforeSend hook added to them)", err)
 	}
-	return err
+	return nil
 }
 
 // finish makes the caller's result and calls the AfterSend hook.

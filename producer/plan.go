@@ -25,23 +25,12 @@ type plan struct {
 	// templateAt is set if the topic does not exist yet, and route is the one that sends would give it.
 	templateAt time.Time
 
-	open   []*openBroker
-	spread []target // the queues that take sends
+	open   []*transport.SendBroker // those that take sends
+	spread []transport.SendTarget  // the queues that take sends
 	// keyQueues is what keys and selectors choose from. It keeps the queues of brokers that left the route, so that no key moves.
 	keyQueues []rocketmq.Queue
 	// uncreated names the brokers in keyQueues that are known only from the template.
 	uncreated []string
-}
-
-// openBroker is a broker that takes sends.
-type openBroker struct {
-	transport.SendBroker
-	penalty *penaltySlot
-}
-
-type target struct {
-	broker  *openBroker
-	queueID int
 }
 
 // plan returns the plan for the topic's latest route. It does I/O only while there is none.
@@ -82,7 +71,7 @@ func (p *DefaultProducer) replan(t *topic, fresh *plan, retired string) *plan {
 		t.planning.Unlock()
 		return old
 	}
-	p.listQueues(fresh)
+	fresh.listQueues()
 	fresh.keepMissing(old, t.keyed.Load(), retired)
 	t.current.Store(fresh)
 	t.planning.Unlock()
@@ -96,10 +85,10 @@ func (p *DefaultProducer) replan(t *topic, fresh *plan, retired string) *plan {
 	return fresh
 }
 
-func (p *DefaultProducer) listQueues(n *plan) {
+func (n *plan) listQueues() {
 	for _, b := range n.route.Brokers {
 		if b.Writable > 0 {
-			n.open = append(n.open, p.newOpenBroker(b))
+			n.open = append(n.open, b)
 		}
 		if !n.templateAt.IsZero() {
 			n.uncreated = append(n.uncreated, b.Name)
@@ -107,8 +96,8 @@ func (p *DefaultProducer) listQueues(n *plan) {
 	}
 	n.keyQueues = slices.Clone(n.route.KeyQueues)
 	for _, queue := range n.keyQueues {
-		if to, ok := n.target(queue); ok {
-			n.spread = append(n.spread, to)
+		if b := n.route.Broker(queue.Broker); b != nil && queue.ID < b.Writable {
+			n.spread = append(n.spread, b.Target(queue.ID))
 		}
 	}
 }
@@ -131,16 +120,6 @@ func (n *plan) keepMissing(old *plan, keyed bool, retired string) {
 	}
 	slices.SortFunc(n.keyQueues, rocketmq.Queue.Compare)
 	n.keyQueues = slices.Compact(n.keyQueues) // A route can list queues of a broker that it lacks.
-}
-
-// target finds a queue among those that take sends.
-func (n *plan) target(queue rocketmq.Queue) (target, bool) {
-	for _, b := range n.open {
-		if b.Name == queue.Broker {
-			return target{b, queue.ID}, queue.ID >= 0 && queue.ID < b.Writable
-		}
-	}
-	return target{}, false
 }
 
 // dropIfRetired takes a missing broker's place away if the broker is up and the topic was deleted from it.

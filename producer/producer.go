@@ -52,8 +52,9 @@ type DefaultProducer struct {
 	singles   sync.Pool // of *outgoing
 	batches   sync.Pool // of *outgoing too, with far larger buffers
 	topics    sync.Map  // name → *topic
+	sweeping  sync.Once // starts sweepTopics
 	keys      keyQueues
-	penalties sync.Map // broker name → *penaltySlot
+	penalties sync.Map // a master's address → the time.Time until which it is avoided
 	async     asyncBuffer
 
 	ctx     context.Context // of the sends that no caller waits for; ends with Close
@@ -224,7 +225,6 @@ func (p *DefaultProducer) closeWithClient(ctx context.Context) error {
 		return nil
 	}
 	defer close(p.closed)
-	defer p.stopSweeps()
 	err := p.awaitIdle(ctx)
 	p.abort(rocketmq.ErrClosed)
 	if err != nil {

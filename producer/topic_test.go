@@ -31,13 +31,13 @@ func TestIdleTopicsAreForgotten(t *testing.T) {
 		for range 2 { // The second round starts from an empty table.
 			use("idle")
 			busy := use("busy")
-			busy.noteRefusedBatch(1000)
+			busy.batchLimit.Store(500)
 			for range 21 {
 				time.Sleep(time.Minute)
 				require.Same(t, busy, use("busy"))
 			}
 			require.Equal(t, []string{"busy"}, names())
-			require.Equal(t, maxBatchSize, p.batchLimit(busy), "maxMessageSize may have been raised")
+			require.EqualValues(t, maxBatchSize, busy.batchLimit.Load(), "maxMessageSize may have been raised")
 			time.Sleep(21 * time.Minute)
 			require.Empty(t, names())
 		}

@@ -253,7 +253,7 @@ func (t *TransactionalProducer) answerCheck(ctx context.Context, half *transport
 func (t *TransactionalProducer) begin(id string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.running[id] = nil
+	t.running[id] = make(map[string]*transport.HalfMessage)
 }
 
 // conclude leaves later checks to the check function, and returns the copies that were asked about before.
@@ -270,13 +270,8 @@ func (t *TransactionalProducer) deferToLocal(half *transport.HalfMessage) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	copies, running := t.running[half.ID]
-	if !running {
-		return false
+	if running {
+		copies[half.Addr] = half
 	}
-	if copies == nil {
-		copies = make(map[string]*transport.HalfMessage)
-		t.running[half.ID] = copies
-	}
-	copies[half.Addr] = half
-	return true
+	return running
 }

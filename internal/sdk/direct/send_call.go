@@ -54,7 +54,8 @@ func (t *topicSender) Send(ctx context.Context, m *transport.Outgoing, to transp
 
 // checkVersion refuses a broker that would take the message and ignore its timer or priority. It returns what is left of timeout.
 func (t *topicSender) checkVersion(ctx context.Context, m *rocketmq.Message, addr string, timeout time.Duration) (time.Duration, error) {
-	feature, needed := "", int16(protocol.Version500)
+	var feature string
+	needed := protocol.Version500
 	switch {
 	case m.Delay != 0:
 		feature = "Delay"
@@ -128,7 +129,7 @@ func (t *topicSender) readReceipt(call *sendCall, m *transport.Outgoing, to tran
 	ids := string(m.ID[:]) + string(answer.OffsetIDs) // One allocation holds both.
 	r.ID, r.OffsetID = ids[:len(m.ID)], ids[len(m.ID):]
 	if m.Purpose.Kind == transport.SendHalf {
-		header := protocol.EndTransactionRequest{
+		header := &protocol.EndTransactionRequest{
 			Topic: t.wire, BrokerName: to.Broker, QueueOffset: r.Offset, MessageID: r.ID, TransactionID: string(answer.TransactionID),
 		}
 		_, header.LogOffset, err = protocol.ParseOffsetID(r.OffsetID)

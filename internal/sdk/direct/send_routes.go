@@ -71,7 +71,7 @@ func (t *topicSender) newRoute(from *instance.Route, list []instance.QueueRange)
 		}
 	}
 	for _, b := range from.Brokers {
-		broker := transport.SendBroker{Name: b.Name, Cluster: b.Cluster, Addr: b.Master}
+		broker := &transport.SendBroker{Name: b.Name, Cluster: b.Cluster, Addr: b.Master}
 		switch {
 		case b.ReadOnly:
 			broker.Limit = "the topic or its broker is read-only"

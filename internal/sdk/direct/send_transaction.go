@@ -17,7 +17,7 @@ func (s *sender) InviteChecks(ctx context.Context) {
 }
 
 func (s *sender) serveCheck(ctx context.Context, addr string, check *protocol.CheckTransactionRequest, record []byte) {
-	header := protocol.EndTransactionRequest{
+	header := &protocol.EndTransactionRequest{
 		BrokerName: check.BrokerName, FromCheck: true,
 		QueueOffset: check.QueueOffset, LogOffset: check.LogOffset, MessageID: check.MessageID, TransactionID: check.TransactionID,
 	}
@@ -30,17 +30,17 @@ func (s *sender) serveCheck(ctx context.Context, addr string, check *protocol.Ch
 	s.config.Check(ctx, s.newHalf(addr, header), stored, err)
 }
 
-func (s *sender) newHalf(addr string, header protocol.EndTransactionRequest) *transport.HalfMessage {
+func (s *sender) newHalf(addr string, header *protocol.EndTransactionRequest) *transport.HalfMessage {
 	end := func(ctx context.Context, commit bool) error { return s.endTransaction(ctx, addr, header, commit) }
 	return &transport.HalfMessage{ID: header.MessageID, Addr: addr, FromCheck: header.FromCheck, End: end}
 }
 
-func (s *sender) endTransaction(ctx context.Context, addr string, header protocol.EndTransactionRequest, commit bool) error {
+func (s *sender) endTransaction(ctx context.Context, addr string, header *protocol.EndTransactionRequest, commit bool) error {
 	header.ProducerGroup, header.Outcome = s.group, protocol.SysFlagRollback
 	if commit {
 		header.Outcome = protocol.SysFlagCommit
 	}
-	_, err := s.in.Do(ctx, addr, protocol.NewRequest(protocol.ReqEndTransaction, &header, nil))
+	_, err := s.in.Do(ctx, addr, protocol.NewRequest(protocol.ReqEndTransaction, header, nil))
 	if err == nil {
 		return nil
 	}

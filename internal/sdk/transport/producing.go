@@ -44,7 +44,7 @@ type Sender interface {
 	Leave(ctx context.Context)
 }
 
-// TopicSender sends to one topic. Only Send and Announce do I/O of their own.
+// TopicSender sends to one topic. Its methods that take no context do no I/O.
 type TopicSender interface {
 	Routes
 	// Encode fills in the transport's part of m, or returns a [*rocketmq.MessageError].
@@ -77,7 +77,7 @@ type Routes interface {
 
 // SendRoute is a topic's route as a producer sees it. It never changes.
 type SendRoute struct {
-	Brokers []SendBroker
+	Brokers []*SendBroker
 	// KeyQueues is what sharding keys hash over, with the queues that take no sends for now.
 	KeyQueues []rocketmq.Queue
 	// Pinned is set if the cluster fixes KeyQueues. PinnedErr is set if that list cannot be read, so that keys have no queue.
@@ -87,9 +87,9 @@ type SendRoute struct {
 
 // Broker returns the broker of that name, or nil.
 func (r *SendRoute) Broker(name string) *SendBroker {
-	for i := range r.Brokers {
-		if r.Brokers[i].Name == name {
-			return &r.Brokers[i]
+	for _, b := range r.Brokers {
+		if b.Name == name {
+			return b
 		}
 	}
 	return nil
@@ -103,6 +103,8 @@ type SendBroker struct {
 	Writable int
 	Limit    string
 }
+
+func (b *SendBroker) Target(queueID int) SendTarget { return SendTarget{b.Name, b.Addr, queueID} }
 
 // SendTarget is where one attempt goes.
 type SendTarget struct {
@@ -146,6 +148,7 @@ type Outgoing struct {
 	Flags  int32
 }
 
+// Codec has the values of producer.Compression.
 type Codec int
 
 const (
@@ -171,6 +174,7 @@ type SendReceipt struct {
 type HalfMessage struct {
 	ID, Addr  string
 	FromCheck bool
-	// End commits or rolls back, in one attempt. A failure is Refused only if the broker looked at the request.
+	// End commits or rolls back. It may be called once, and makes one attempt.
+	// A failure is Refused only if the broker looked at the request.
 	End func(ctx context.Context, commit bool) error
 }
