@@ -5,13 +5,21 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
+
+// clientAdmin lists the connected clients, and relays an administrator's requests to them.
+type clientAdmin struct {
+	catalog *catalog
+	store   *store.Store
+	clients *clientRegistry
+}
 
 // relayTimeout bounds the wait for a client's answer.
 const relayTimeout = 10 * time.Second
@@ -30,30 +38,30 @@ func connections(members []*member) []protocol.Connection {
 	return list
 }
 
-func (b *Broker) consumerConnections(_ context.Context, h *protocol.GroupRequest) (*remoting.Command, error) {
-	members := b.clients.Consumers(h.Group)
+func (a *clientAdmin) consumerConnections(_ context.Context, h *protocol.GroupRequest) (*remoting.Command, error) {
+	members := a.clients.Consumers(h.Group)
 	if len(members) == 0 {
 		return nil, notOnline(h.Group)
 	}
 	latest := slices.MaxFunc(members, func(x, y *member) int { return x.LastSeen.Compare(y.LastSeen) }).Consumer
 	return bodyResponse(protocol.Connections{
-		Connections: connections(members), Subscriptions: b.clients.Subscriptions(h.Group),
+		Connections: connections(members), Subscriptions: a.clients.Subscriptions(h.Group),
 		ConsumeType: latest.ConsumeType, Model: latest.Model, From: latest.From,
 	}), nil
 }
 
-func (b *Broker) producerConnections(_ context.Context, h *protocol.ProducerGroupRequest) (*remoting.Command, error) {
-	members := b.clients.Producers(h.Group)
+func (a *clientAdmin) producerConnections(_ context.Context, h *protocol.ProducerGroupRequest) (*remoting.Command, error) {
+	members := a.clients.Producers(h.Group)
 	if len(members) == 0 {
 		return nil, refuse(protocol.SystemError, "the producer group[%s] not exist", h.Group) // Apache's words: no code says it
 	}
 	return bodyResponse(protocol.Connections{Connections: connections(members)}), nil
 }
 
-func (b *Broker) allProducers(context.Context, *listener.Request) (*remoting.Command, error) {
+func (a *clientAdmin) allProducers(context.Context, *listener.Request) (*remoting.Command, error) {
 	body := protocol.AllProducers{Groups: make(map[string][]protocol.ProducerInfo)}
-	for _, group := range b.clients.ProducerGroups() {
-		for _, m := range b.clients.Producers(group) {
+	for _, group := range a.clients.ProducerGroups() {
+		for _, m := range a.clients.Producers(group) {
 			body.Groups[group] = append(body.Groups[group], protocol.ProducerInfo{
 				ClientID: m.ClientID, Addr: "/" + hostText(m.Conn.RemoteAddr()), Language: m.Language.String(),
 				Version: int32(m.Version), LastTime: m.LastSeen.UnixMilli(),
@@ -64,7 +72,7 @@ func (b *Broker) allProducers(context.Context, *listener.Request) (*remoting.Com
 }
 
 // ask sends a client a request and returns its response, whatever the code.
-func (b *Broker) ask(ctx context.Context, client *member, request *remoting.Command) (*remoting.Command, error) {
+func ask(ctx context.Context, client *member, request *remoting.Command) (*remoting.Command, error) {
 	ctx, cancel := context.WithTimeout(ctx, relayTimeout)
 	defer cancel()
 	response, err := client.Conn.Call(ctx, request)
@@ -74,46 +82,44 @@ func (b *Broker) ask(ctx context.Context, client *member, request *remoting.Comm
 	return response, err
 }
 
-func (b *Broker) relay(ctx context.Context, group, clientID string, request *remoting.Command) (*remoting.Command, error) {
-	members := b.clients.Consumers(group)
+func (a *clientAdmin) relay(ctx context.Context, group, clientID string, request *remoting.Command) (*remoting.Command, error) {
+	members := a.clients.Consumers(group)
 	i := slices.IndexFunc(members, func(m *member) bool { return m.ClientID == clientID })
 	if i < 0 {
 		return nil, refuse(protocol.SystemError, "the consumer %q of the group %q is not online", clientID, group)
 	}
-	return b.ask(ctx, members[i], request)
+	return ask(ctx, members[i], request)
 }
 
-func (b *Broker) runningInfo(ctx context.Context, h *protocol.RunningInfoRequest) (*remoting.Command, error) {
-	return b.relay(ctx, h.Group, h.ClientID, protocol.NewRequest(protocol.ReqRunningInfo, h, nil))
+func (a *clientAdmin) runningInfo(ctx context.Context, h *protocol.RunningInfoRequest) (*remoting.Command, error) {
+	return a.relay(ctx, h.Group, h.ClientID, protocol.NewRequest(protocol.ReqRunningInfo, h, nil))
 }
 
-func (b *Broker) consumeDirectly(ctx context.Context, h *protocol.ConsumeDirectlyRequest) (*remoting.Command, error) {
+func (a *clientAdmin) consumeDirectly(ctx context.Context, h *protocol.ConsumeDirectlyRequest) (*remoting.Command, error) {
 	_, logOffset, err := protocol.ParseOffsetID(h.OffsetID)
 	if err != nil {
 		return nil, invalid(err)
 	}
-	_, record, err := b.lookup(logOffset)
+	_, record, err := lookup(a.store, logOffset)
 	if err != nil {
 		return nil, err
 	}
-	h.BrokerName = b.config().BrokerName
-	return b.relay(ctx, h.Group, h.ClientID, protocol.NewRequest(protocol.ReqConsumeDirectly, h, record))
+	h.BrokerName = a.catalog.config().BrokerName
+	return a.relay(ctx, h.Group, h.ClientID, protocol.NewRequest(protocol.ReqConsumeDirectly, h, record))
 }
 
 // clientOffsets asks every member, or the one named, for the offsets in its memory. It fails if any does not answer,
 // since the reply has no way to say who is missing.
-func (b *Broker) clientOffsets(ctx context.Context, h *protocol.TopicGroupRequest) (*remoting.Command, error) {
-	members := slices.DeleteFunc(b.clients.Consumers(h.Group), func(m *member) bool { return h.ClientID != "" && m.ClientID != h.ClientID })
+func (a *clientAdmin) clientOffsets(ctx context.Context, h *protocol.TopicGroupRequest) (*remoting.Command, error) {
+	members := slices.DeleteFunc(a.clients.Consumers(h.Group), func(m *member) bool { return h.ClientID != "" && m.ClientID != h.ClientID })
 	if len(members) == 0 {
 		return nil, refuse(protocol.SystemError, "no such consumer of the group %q is online", h.Group)
 	}
 	request := protocol.NewRequest(protocol.ReqReportOffsets, &protocol.TopicGroupRequest{Topic: h.Topic, Group: h.Group}, nil)
-	reports, failures := make([]protocol.ReportedOffsets, len(members)), make([]error, len(members))
-	var asking sync.WaitGroup
-	for i, m := range members {
-		asking.Go(func() { failures[i] = b.askOffsets(ctx, m, request, &reports[i]) })
-	}
-	asking.Wait()
+	reports, failures := syncx.Map(len(members), members, func(m *member) (report protocol.ReportedOffsets, err error) {
+		err = askOffsets(ctx, m, request, &report)
+		return report, err
+	})
 	body := protocol.ClientOffsets{Clients: make(map[string]protocol.QueueMap[int64])}
 	for i, m := range members {
 		body.Clients[m.ClientID] = reports[i].Offsets
@@ -121,8 +127,8 @@ func (b *Broker) clientOffsets(ctx context.Context, h *protocol.TopicGroupReques
 	return bodyResponse(body), errors.Join(failures...)
 }
 
-func (b *Broker) askOffsets(ctx context.Context, m *member, request *remoting.Command, report *protocol.ReportedOffsets) error {
-	response, err := b.ask(ctx, m, request)
+func askOffsets(ctx context.Context, m *member, request *remoting.Command, report *protocol.ReportedOffsets) error {
+	response, err := ask(ctx, m, request)
 	if err != nil {
 		return err
 	}

@@ -7,28 +7,48 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/pop"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/stats"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/timer"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/transaction"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
 
+// monitor gathers the broker's figures, for administrators and for metrics.
+type monitor struct {
+	catalog      *catalog
+	role         *role
+	store        *store.Store
+	stats        *stats.Stats
+	progress     *progressService
+	clients      *clientRegistry
+	parked       *parkingLot
+	readers      *readers
+	timers       *timer.Schedule
+	transactions *transaction.Coordinator
+	pops         *pop.Service
+	started      time.Time
+}
+
 // runtimeFigures gives, under Apache's names, the figures that this broker has. Counts start from 0 at each start.
-func (b *Broker) runtimeFigures(context.Context, *listener.Request) (*remoting.Command, error) {
-	now, disk, in, out := time.Now(), b.store.Stats(), &b.stats.In, &b.stats.Out
-	up, latency := now.Sub(b.started), b.stats.PutLatency.Distribution()
+func (m *monitor) runtimeFigures(context.Context, *listener.Request) (*remoting.Command, error) {
+	now, disk, in, out := time.Now(), m.store.Stats(), &m.stats.In, &m.stats.Out
+	up, latency := now.Sub(m.started), m.stats.PutLatency.Distribution()
 	diskRatio := decimal(ratio(disk.DiskTotal-disk.DiskFree, disk.DiskTotal))
 	table := map[string]string{
 		"brokerVersionDesc": protocol.VersionName(protocol.Version),
-		"brokerActive":      strconv.FormatBool(b.isLeader()),
+		"brokerActive":      strconv.FormatBool(m.role.isLeader()),
 		"runtime": fmt.Sprintf("[ %d days, %d hours, %d minutes, %d seconds ]",
 			up/(24*time.Hour), up/time.Hour%24, up/time.Minute%60, up/time.Second%60),
 		"putTps":                rates(now, &in.Messages),
 		"getTransferredTps":     rates(now, &out.Messages),
 		"getTransferedTps":      rates(now, &out.Messages), // as 4.9's tools spell it
 		"getFoundTps":           rates(now, &out.Requests),
-		"getMissTps":            rates(now, &b.stats.EmptyPulls),
-		"getTotalTps":           rates(now, &out.Requests, &b.stats.EmptyPulls),
+		"getMissTps":            rates(now, &m.stats.EmptyPulls),
+		"getTotalTps":           rates(now, &out.Requests, &m.stats.EmptyPulls),
 		"putMessageAverageSize": decimal(ratio(in.Bytes.Total(), in.Messages.Total())),
 		"putLatency99":          decimal(latency.Quantile(0.99).Seconds() * 1000),
 		"putLatency999":         decimal(latency.Quantile(0.999).Seconds() * 1000),
@@ -39,12 +59,12 @@ func (b *Broker) runtimeFigures(context.Context, *listener.Request) (*remoting.C
 	if disk.Refusal != nil {
 		table["sendsRefusedBecause"] = disk.Refusal.Error()
 	}
-	b.addReplicaFigures(table)
+	m.addReplicaFigures(table)
 	today := time.Date(now.Year(), now.Month(), now.Day(), 0, 0, 0, 0, now.Location())
 	yesterday := today.AddDate(0, 0, -1)
 	for name, value := range map[string]int64{
 		"brokerVersion":               int64(protocol.Version),
-		"bootTimestamp":               b.started.UnixMilli(),
+		"bootTimestamp":               m.started.UnixMilli(),
 		"msgPutTotalYesterdayMorning": in.Messages.TotalAt(yesterday),
 		"msgPutTotalTodayMorning":     in.Messages.TotalAt(today),
 		"msgPutTotalTodayNow":         in.Messages.Total(),
@@ -53,21 +73,21 @@ func (b *Broker) runtimeFigures(context.Context, *listener.Request) (*remoting.C
 		"msgGetTotalTodayNow":         out.Messages.Total(),
 		"putMessageTimesTotal":        in.Messages.Total(),
 		"putMessageSizeTotal":         in.Bytes.Total(),
-		"putMessageFailedTimes":       b.stats.FailedSends.Total(),
+		"putMessageFailedTimes":       m.stats.FailedSends.Total(),
 		"commitLogMinOffset":          disk.LogStart,
 		"commitLogMaxOffset":          disk.Committed,
 		"earliestMessageTimeStamp":    disk.OldestTime,
-		"pullThreadPoolQueueSize":     int64(b.readers.queued()),
-		"timerCongestNum":             int64(b.features.timers.Len()),
-		"openTransactions":            int64(b.features.transactions.Len()),
-		"unacknowledgedPops":          int64(b.features.pops.Len()),
-		"parkedRequests":              int64(b.parked.Len()),
+		"pullThreadPoolQueueSize":     int64(m.readers.queued()),
+		"timerCongestNum":             int64(m.timers.Len()),
+		"openTransactions":            int64(m.transactions.Len()),
+		"unacknowledgedPops":          int64(m.pops.Len()),
+		"parkedRequests":              int64(m.parked.Len()),
 		// Sends are written as they are read and indexed as they commit, so these queues do not exist.
 		"sendThreadPoolQueueSize":              0,
 		"sendThreadPoolQueueHeadWaitTimeMills": 0,
 		"pageCacheLockTimeMills":               0,
 		"dispatchBehindBytes":                  0,
-		"pullThreadPoolQueueHeadWaitTimeMills": b.readers.longestWait(now).Milliseconds(),
+		"pullThreadPoolQueueHeadWaitTimeMills": m.readers.longestWait(now).Milliseconds(),
 	} {
 		table[name] = strconv.FormatInt(value, 10)
 	}
@@ -96,8 +116,8 @@ func ratio(part, whole int64) float64 {
 	return float64(part) / float64(whole)
 }
 
-func (b *Broker) statistics(_ context.Context, h *protocol.StatisticsRequest) (*remoting.Command, error) {
-	amount, requests := b.findCounters(h.Name, h.Key)
+func (m *monitor) statistics(_ context.Context, h *protocol.StatisticsRequest) (*remoting.Command, error) {
+	amount, requests := m.findCounters(h.Name, h.Key)
 	if amount == nil {
 		return nil, refuse(protocol.SystemError, "there are no statistics %.40q for %.400q", h.Name, h.Key)
 	}
@@ -110,17 +130,17 @@ func (b *Broker) statistics(_ context.Context, h *protocol.StatisticsRequest) (*
 }
 
 // findCounters returns what one of Apache's statistics counts, and the requests that it is averaged over, or nil.
-func (b *Broker) findCounters(name, key string) (amount, requests *stats.Counter) {
+func (m *monitor) findCounters(name, key string) (amount, requests *stats.Counter) {
 	var flow *stats.Flow
 	topic, group, _ := strings.Cut(key, "@")
-	read := b.stats.FindConsumption(group, topic)
+	read := m.stats.FindConsumption(group, topic)
 	switch {
 	case name == "TOPIC_PUT_NUMS" || name == "TOPIC_PUT_SIZE":
-		flow = b.stats.FindTopic(key)
+		flow = m.stats.FindTopic(key)
 	case name == "BROKER_PUT_NUMS":
-		flow = &b.stats.In
+		flow = &m.stats.In
 	case name == "BROKER_GET_NUMS":
-		flow = &b.stats.Out
+		flow = &m.stats.Out
 	case read != nil && (name == "GROUP_GET_NUMS" || name == "GROUP_GET_SIZE"):
 		flow = &read.Flow
 	case read != nil && name == "SNDBCK_PUT_NUMS":
@@ -133,4 +153,29 @@ func (b *Broker) findCounters(name, key string) (amount, requests *stats.Counter
 		return &flow.Bytes, &flow.Requests
 	}
 	return &flow.Messages, &flow.Requests
+}
+
+func (m *monitor) addReplicaFigures(table map[string]string) {
+	status, replicated := m.role.replication()
+	if !replicated {
+		return
+	}
+	role := "follower"
+	switch {
+	case status.Failure != nil:
+		role, table["replicaFailure"] = "failed", status.Failure.Error()
+	case m.role.isLeader():
+		role = "leader"
+	case !m.role.member.Load() || !m.store.Whole():
+		role = "joining"
+	}
+	table[protocol.FigureReplicaRole], table[protocol.FigureReplicaTerm] = role, strconv.FormatUint(status.Term, 10)
+	table["replicaLeader"] = status.Leader
+	for id, lag := range status.Lag {
+		name := protocol.FigureReplicaLag
+		if id != m.role.replica.ID() {
+			name = protocol.FigureLagOf(int(id))
+		}
+		table[name] = strconv.FormatInt(lag, 10)
+	}
 }

@@ -7,33 +7,34 @@ import (
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/offsets"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/parking"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/pop"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
 
-func (b *Broker) resetOffsets(ctx context.Context, h *protocol.ResetOffsetsRequest) (*remoting.Command, error) {
-	group, err := b.existingGroup(h.Group)
+func (a *groupAdmin) resetOffsets(ctx context.Context, h *protocol.ResetOffsetsRequest) (*remoting.Command, error) {
+	group, err := a.catalog.existingGroup(h.Group)
 	if err != nil {
 		return nil, err
 	}
-	targets, err := b.resetTargets(h)
+	targets, err := a.resetTargets(h)
 	if err != nil {
 		return nil, err
 	}
 	// Each broadcasting member keeps its own offsets, so each must be told.
-	members := b.clients.Consumers(h.Group)
+	members := a.clients.Consumers(h.Group)
 	broadcasts := slices.ContainsFunc(members, func(m *member) bool { return m.Consumer.Model == protocol.ModelBroadcasting })
-	if broadcasts || !b.config().ServerSideReset {
+	if broadcasts || !a.catalog.config().ServerSideReset {
 		err = resetMembers(members, h, targets)
 	} else {
-		err = b.resetHere(ctx, group.Name, targets)
+		err = a.resetHere(ctx, group.Name, targets)
 	}
 	return bodyResponse(protocol.OffsetTable{Offsets: targets}), err
 }
 
-func (b *Broker) resetTargets(h *protocol.ResetOffsetsRequest) (protocol.QueueMap[int64], error) {
-	topic, err := b.existingTopic(h.Topic)
+func (a *groupAdmin) resetTargets(h *protocol.ResetOffsetsRequest) (protocol.QueueMap[int64], error) {
+	topic, err := a.catalog.existingTopic(h.Topic)
 	if err != nil {
 		return nil, err
 	}
@@ -46,15 +47,15 @@ func (b *Broker) resetTargets(h *protocol.ResetOffsetsRequest) (protocol.QueueMa
 	}
 	targets := make(protocol.QueueMap[int64])
 	for _, q := range queues {
-		if targets[b.wireQueue(q)], err = b.resetTarget(h, q); err != nil {
+		if targets[a.catalog.wireQueue(q)], err = a.resetTarget(h, q); err != nil {
 			return nil, err
 		}
 	}
 	return targets, nil
 }
 
-func (b *Broker) resetTarget(h *protocol.ResetOffsetsRequest, q store.QueueID) (target int64, err error) {
-	bounds := b.store.Bounds(q)
+func (a *groupAdmin) resetTarget(h *protocol.ResetOffsetsRequest, q store.QueueID) (target int64, err error) {
+	bounds := a.store.Bounds(q)
 	switch oneQueue := h.QueueID >= 0; {
 	case oneQueue && h.Offset != protocol.Absent:
 		if h.Offset < bounds.Min || h.Offset > bounds.Max {
@@ -64,32 +65,33 @@ func (b *Broker) resetTarget(h *protocol.ResetOffsetsRequest, q store.QueueID) (
 	case h.Time < 0:
 		target = bounds.Max
 	default:
-		target, err = b.store.OffsetAt(q, h.Time)
+		target, err = a.store.OffsetAt(q, h.Time)
 	}
 	// mqadmin never forces the reset of one queue, though it means to.
-	if current, found := b.offsets.Get(offsets.Key{Group: h.Group, Topic: q.Topic, Queue: q.ID}); found && !h.Force && h.QueueID < 0 {
+	if current, found := a.offsets.Get(offsets.Key{Group: h.Group, Topic: q.Topic, Queue: q.ID}); found && !h.Force && h.QueueID < 0 {
 		target = min(target, current)
 	}
 	return target, err
 }
 
 // resetHere stores the offsets. Each queue's reader learns of its own from its present or next pull.
-func (b *Broker) resetHere(ctx context.Context, group string, targets protocol.QueueMap[int64]) error {
+func (a *groupAdmin) resetHere(ctx context.Context, group string, targets protocol.QueueMap[int64]) error {
 	var (
 		changes []store.Change
 		topic   string
 	)
 	for q, target := range targets {
-		b.offsets.Reset(offsets.Key{Group: group, Topic: q.Topic, Queue: q.ID}, target)
-		changes, topic = append(changes, b.features.offsetsReset(group, q.Topic, q.ID)...), q.Topic
+		key := offsets.Key{Group: group, Topic: q.Topic, Queue: q.ID}
+		a.offsets.Reset(key, target)
+		changes, topic = append(changes, pop.Unblock(key)), q.Topic
 	}
-	defer b.parked.Wake(topic, parking.AnyQueue)
+	defer a.parked.Wake(topic, parking.AnyQueue)
 	if len(changes) > 0 {
-		if _, err := b.store.Commit(ctx, store.Entry{Changes: changes}); err != nil {
+		if _, err := a.store.Commit(ctx, store.Entry{Changes: changes}); err != nil {
 			return err
 		}
 	}
-	return b.flushOffsets(ctx)
+	return a.commits.flush(ctx)
 }
 
 // resetMembers has the consumers move themselves, as 4.9 does. With none, the administrator's tool commits the offsets.

@@ -84,7 +84,7 @@ func TestPopRetriesGoWithTheirTopicOrGroup(t *testing.T) {
 	}
 	r.ok(protocol.ReqDeleteTopic, &protocol.TopicRequest{Topic: "gone"})
 	r.ok(protocol.ReqDeleteGroup, &protocol.DeleteGroupRequest{Group: "left", DeleteOffsets: true})
-	require.Equal(t, []string{"%RETRY%g_kept", "kept"}, slices.Sorted(maps.Keys(r.broker.metadata.Topics())))
+	require.Equal(t, []string{"%RETRY%g_kept", "kept"}, slices.Sorted(maps.Keys(r.broker.catalog.metadata.Topics())))
 }
 
 func TestShrinkingDeletesNothing(t *testing.T) {

@@ -11,15 +11,31 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/metadata"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/offsets"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/parking"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/pop"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/registrar"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/stats"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/timer"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/transaction"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
 
+// topicAdmin creates, describes and deletes topics.
+type topicAdmin struct {
+	catalog   *catalog
+	store     *store.Store
+	registrar *registrar.Registrar
+	parked    *parkingLot
+	stats     *stats.Stats
+	running   context.Context // ends when the broker begins to stop
+	sizer     store.Sizer
+}
+
 // updateTopic creates or replaces a topic, and answers once the NameServers have it.
 // Queues beyond a lowered count keep their messages and offsets, as on Apache's broker.
-func (b *Broker) updateTopic(ctx context.Context, h *protocol.CreateTopicRequest) (*remoting.Command, error) {
+func (a *topicAdmin) updateTopic(ctx context.Context, h *protocol.CreateTopicRequest) (*remoting.Command, error) {
 	topic := &protocol.TopicConfig{
 		Name: h.Topic, ReadQueues: h.ReadQueues, WriteQueues: h.WriteQueues, Perm: h.Perm,
 		FilterType: cmp.Or(h.FilterType, protocol.SingleTag), SysFlag: h.SysFlag, Order: h.Order,
@@ -28,22 +44,22 @@ func (b *Broker) updateTopic(ctx context.Context, h *protocol.CreateTopicRequest
 	if topic.Attributes, err = parseAttributeEdits(h.Attributes); err != nil {
 		return nil, err
 	}
-	if err := b.checkTopicConfig(topic); err != nil {
+	if err := a.checkTopicConfig(topic); err != nil {
 		return nil, err
 	}
-	if _, err := b.store.Commit(ctx, store.Entry{Changes: []store.Change{metadata.UpdateTopic(topic)}}); err != nil {
+	if _, err := a.store.Commit(ctx, store.Entry{Changes: []store.Change{metadata.UpdateTopic(topic)}}); err != nil {
 		return nil, err
 	}
-	b.parked.Wake(topic.Name, parking.AnyQueue)
-	return success(), b.announce(ctx, topic.Name)
+	a.parked.Wake(topic.Name, parking.AnyQueue)
+	return success(), announce(ctx, a.registrar, topic.Name)
 }
 
-func (b *Broker) checkTopicConfig(topic *protocol.TopicConfig) error {
-	if err := b.checkUserTopic(topic.Name); err != nil {
+func (a *topicAdmin) checkTopicConfig(topic *protocol.TopicConfig) error {
+	if err := a.checkUserTopic(topic.Name); err != nil {
 		return err
 	}
 	const allPerms = readWrite | protocol.PermInherit
-	switch limit := b.config().MaxQueuesPerTopic; {
+	switch limit := a.catalog.config().MaxQueuesPerTopic; {
 	case min(topic.ReadQueues, topic.WriteQueues) < 0 || int(queueCount(topic)) > limit:
 		return refuse(protocol.InvalidParameter, "a topic has 0 to %d queues (maxQueuesPerTopic), not %d to read and %d to write",
 			limit, topic.ReadQueues, topic.WriteQueues)
@@ -51,18 +67,18 @@ func (b *Broker) checkTopicConfig(topic *protocol.TopicConfig) error {
 		return refuse(protocol.InvalidParameter, "perm is %d; use 2 to write, 4 to read or 6 for both", topic.Perm)
 	case topic.FilterType != protocol.SingleTag && topic.FilterType != multiTag:
 		return refuse(protocol.InvalidParameter, "topicFilterType is %.40q; use %s", topic.FilterType, protocol.SingleTag)
-	case b.topic(topic.Name) == nil:
-		return b.checkRoomForTopic(0)
+	case a.catalog.topic(topic.Name) == nil:
+		return a.catalog.checkRoomForTopic(0)
 	}
 	return nil
 }
 
 // checkUserTopic refuses the names that an administrator may neither create nor delete.
-func (b *Broker) checkUserTopic(name string) error {
-	if b.metadata.Topic(name) != nil {
+func (a *topicAdmin) checkUserTopic(name string) error {
+	if a.catalog.metadata.Topic(name) != nil {
 		return nil
 	}
-	if protocol.IsSystemTopic(name) || b.topic(name) != nil {
+	if protocol.IsSystemTopic(name) || a.catalog.topic(name) != nil {
 		return refuse(protocol.InvalidParameter, "%.300q is a system topic", name)
 	}
 	if err := protocol.CheckTopic(name); err != nil {
@@ -94,43 +110,36 @@ func parseAttributeEdits(text string) (map[string]string, error) {
 	return edits, nil
 }
 
-// dropEntry deletes a topic's queues, with everything that refers to them.
-func (b *Broker) dropEntry(topic string) store.Entry {
-	return store.Entry{
-		Drop:    &store.Drop{Topic: topic},
-		Changes: append(b.features.topicDropped(topic), offsets.DeleteQueues(topic, 0)),
-	}
-}
-
 // deleteTopic takes the pop retry topics with it. Apache's NameServers keep the route until the administrator
 // deletes it there too.
-func (b *Broker) deleteTopic(ctx context.Context, h *protocol.TopicRequest) (*remoting.Command, error) {
-	if err := b.checkUserTopic(h.Topic); err != nil {
+func (a *topicAdmin) deleteTopic(ctx context.Context, h *protocol.TopicRequest) (*remoting.Command, error) {
+	if err := a.checkUserTopic(h.Topic); err != nil {
 		return nil, err
 	}
-	return success(), b.removeTopics(ctx, append(b.features.retryTopics("", h.Topic), h.Topic))
+	return success(), a.removeTopics(ctx, append(a.catalog.retryTopics("", h.Topic), h.Topic))
 }
 
 // removeTopics goes in order, so that a request that fails half way can be made again.
-func (b *Broker) removeTopics(ctx context.Context, names []string) error {
+func (a *topicAdmin) removeTopics(ctx context.Context, names []string) error {
 	if len(names) == 0 {
 		return nil
 	}
 	for _, name := range names {
-		entry := b.dropEntry(name)
-		entry.Changes = append(entry.Changes, metadata.DeleteTopic(name))
-		if _, err := b.store.Commit(ctx, entry); err != nil {
+		entry := store.Entry{Drop: &store.Drop{Topic: name}, Changes: []store.Change{
+			timer.DropTopic(name), transaction.DropTopic(name), pop.DropTopic(name), offsets.DeleteQueues(name, 0), metadata.DeleteTopic(name),
+		}}
+		if _, err := a.store.Commit(ctx, entry); err != nil {
 			return err
 		}
-		b.parked.Wake(name, parking.AnyQueue)
-		b.stats.ForgetTopic(name)
+		a.parked.Wake(name, parking.AnyQueue)
+		a.stats.ForgetTopic(name)
 	}
 	// A registration that still holds a topic must arrive before its route is deleted, or it would bring it back.
-	return b.announce(ctx, names...)
+	return announce(ctx, a.registrar, names...)
 }
 
-func (b *Broker) topicConfig(_ context.Context, h *protocol.TopicRequest) (*remoting.Command, error) {
-	topic, err := b.existingTopic(h.Topic)
+func (a *topicAdmin) topicConfig(_ context.Context, h *protocol.TopicRequest) (*remoting.Command, error) {
+	topic, err := a.catalog.existingTopic(h.Topic)
 	if err != nil {
 		return nil, err
 	}
@@ -138,8 +147,8 @@ func (b *Broker) topicConfig(_ context.Context, h *protocol.TopicRequest) (*remo
 }
 
 // allTopicConfigs gives no total, which tells a client that asked for one page that it has them all.
-func (b *Broker) allTopicConfigs(context.Context, *listener.Request) (*remoting.Command, error) {
-	return bodyResponse(protocol.TopicTable{Version: b.metadata.Version(), Topics: copies(b.allTopics())}), nil
+func (a *topicAdmin) allTopicConfigs(context.Context, *listener.Request) (*remoting.Command, error) {
+	return bodyResponse(protocol.TopicTable{Version: a.catalog.metadata.Version(), Topics: copies(a.catalog.allTopics())}), nil
 }
 
 func copies[T any](shared map[string]*T) map[string]T {
@@ -150,38 +159,39 @@ func copies[T any](shared map[string]*T) map[string]T {
 	return values
 }
 
-func (b *Broker) systemTopics(context.Context, *listener.Request) (*remoting.Command, error) {
-	return bodyResponse(protocol.TopicList{Topics: slices.Sorted(maps.Keys(b.current.Load().builtinTopics))}), nil
+func (a *topicAdmin) systemTopics(context.Context, *listener.Request) (*remoting.Command, error) {
+	return bodyResponse(protocol.TopicList{Topics: slices.Sorted(maps.Keys(a.catalog.current.Load().builtinTopics))}), nil
 }
 
-func (b *Broker) topicOffsets(_ context.Context, h *protocol.TopicRequest) (*remoting.Command, error) {
-	topic, err := b.existingTopic(h.Topic)
+func (a *topicAdmin) topicOffsets(_ context.Context, h *protocol.TopicRequest) (*remoting.Command, error) {
+	topic, err := a.catalog.existingTopic(h.Topic)
 	if err != nil {
 		return nil, err
 	}
 	body := protocol.TopicOffsets{Queues: make(protocol.QueueMap[protocol.QueueRange])}
 	for _, q := range queuesOf(topic.Name, queueCount(topic)) {
-		bounds := b.store.Bounds(q)
-		last, err := b.storeTime(q, bounds.Max-1, 0)
+		bounds := a.store.Bounds(q)
+		last, err := storeTime(a.store, q, bounds.Max-1, 0)
 		if err != nil {
 			return nil, err
 		}
-		body.Queues[b.wireQueue(q)] = protocol.QueueRange{MinOffset: bounds.Min, MaxOffset: bounds.Max, LastTime: last}
+		body.Queues[a.catalog.wireQueue(q)] = protocol.QueueRange{MinOffset: bounds.Min, MaxOffset: bounds.Max, LastTime: last}
 	}
-	if flow := b.stats.FindTopic(topic.Name); flow != nil {
+	if flow := a.stats.FindTopic(topic.Name); flow != nil {
 		body.PutTPS = flow.Messages.Rate(time.Now(), time.Minute)
 	}
 	return bodyResponse(body), nil
 }
 
-func queuesOf(topic string, count int32) []store.QueueID {
-	queues := make([]store.QueueID, count)
-	for id := range count {
-		queues[id] = store.QueueID{Topic: topic, ID: id}
+// topicUsage goes on if the asker leaves, so that on a large store the next one finds the counting done.
+func (a *topicAdmin) topicUsage(context.Context, *listener.Request) (*remoting.Command, error) {
+	sizes, err := a.sizer.Topics(a.running, a.store)
+	if err != nil {
+		return nil, err
 	}
-	return queues
-}
-
-func (b *Broker) wireQueue(q store.QueueID) protocol.Queue {
-	return protocol.Queue{Topic: q.Topic, BrokerName: b.config().BrokerName, ID: q.ID}
+	usage := make([]protocol.TopicUsage, 0, len(sizes))
+	for topic, size := range sizes {
+		usage = append(usage, protocol.TopicUsage{Topic: topic, Messages: size.Messages, Bytes: size.Bytes})
+	}
+	return bodyResponse(usage), nil
 }

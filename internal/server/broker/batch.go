@@ -2,20 +2,45 @@ package broker
 
 import (
 	"maps"
+	"net/netip"
 	"slices"
+	"sync"
 	"time"
 
+	"go.uber.org/atomic"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/idempotent"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/registrar"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/stats"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/timer"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/transaction"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
+
+// writer makes batches, and holds what they need to turn requests into entries of the store.
+type writer struct {
+	catalog      *catalog
+	role         *role
+	store        *store.Store
+	registrar    *registrar.Registrar
+	stats        *stats.Stats
+	timers       *timer.Schedule
+	transactions *transaction.Coordinator
+	tokens       *idempotent.Tokens
+	keyGenerator *protocol.KeyGenerator
+	storeHost    netip.AddrPort // the advertised address, as records and message ids hold it
+	batches      sync.Pool
+	nextQueue    atomic.Uint32
+}
 
 // maxPooledBatch keeps a rare large batch from holding its memory for good.
 const maxPooledBatch = 2 << 20
 
 // put is one message on its way into a batch.
 type put struct {
-	// record borrows its bytes, and is encoded after the features have seen it.
+	// record borrows its bytes, and is encoded after prepare has seen it.
 	record protocol.Record
 	// entry gets its Message from record.
 	entry store.Entry
@@ -38,7 +63,7 @@ type stored struct {
 // batch gathers what goes to the store in one write, and the answers that wait for it. It is reused with all its
 // buffers, so that a plain send allocates nothing.
 type batch struct {
-	broker   *Broker
+	*writer
 	settings *settings
 	opened   time.Time
 	entries  store.Batch
@@ -58,21 +83,21 @@ type batch struct {
 	committed       func()
 }
 
-func (b *Broker) newBatch() *batch {
-	w, reused := b.batches.Get().(*batch)
+func (w *writer) newBatch() *batch {
+	fresh, reused := w.batches.Get().(*batch)
 	if !reused {
-		w = &batch{broker: b, settlers: make(map[int]func(*stored))}
-		w.committed = w.announceThenAnswer
+		fresh = &batch{writer: w, settlers: make(map[int]func(*stored))}
+		fresh.committed = fresh.announceThenAnswer
 	}
-	w.settings, w.opened = b.current.Load(), time.Now()
-	return w
+	fresh.settings, fresh.opened = w.catalog.current.Load(), time.Now()
+	return fresh
 }
 
-// add appends w.put and returns its entry's number and size. The features see only a special message.
+// add appends w.put and returns its entry's number and size. A special message is one for prepare.
 func (w *batch) add(special bool) (entry, size int, err error) {
 	p := &w.put
 	if special {
-		if err := w.broker.features.prepare(p); err != nil {
+		if err := w.prepare(p); err != nil {
 			return 0, 0, err
 		}
 	}
@@ -116,9 +141,9 @@ func (w *batch) commit() {
 		return
 	}
 	if len(w.sends) > 0 {
-		w.broker.stats.StoreWait.Observe(time.Since(w.opened), len(w.sends))
+		w.stats.StoreWait.Observe(time.Since(w.opened), len(w.sends))
 	}
-	w.broker.store.Append(&w.entries, w.committed)
+	w.store.Append(&w.entries, w.committed)
 }
 
 func (w *batch) announceThenAnswer() {
@@ -126,12 +151,12 @@ func (w *batch) announceThenAnswer() {
 		w.answer()
 		return
 	}
-	w.broker.registrar.Announce(w.answer, slices.Collect(maps.Keys(w.newTopics))...)
+	w.registrar.Announce(w.answer, slices.Collect(maps.Keys(w.newTopics))...)
 }
 
 func (w *batch) answer() {
 	if len(w.sends) > 0 {
-		w.broker.stats.PutLatency.Observe(time.Since(w.opened), len(w.sends))
+		w.stats.PutLatency.Observe(time.Since(w.opened), len(w.sends))
 	}
 	w.countSends()
 	for i := range w.sends {
@@ -149,5 +174,5 @@ func (w *batch) answer() {
 	clear(w.settlers)
 	w.sends, w.callbacks, w.keys = w.sends[:0], w.callbacks[:0], w.keys[:0]
 	w.newTopics, w.newGroups, w.lastTopic, w.put = nil, nil, nil, put{}
-	w.broker.batches.Put(w)
+	w.batches.Put(w)
 }

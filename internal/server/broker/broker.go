@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"net"
 	"net/netip"
 	"strconv"
@@ -12,17 +11,20 @@ import (
 	"time"
 
 	"github.com/sirupsen/logrus"
-	"go.uber.org/atomic"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/acl"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/clients"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/idempotent"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/locks"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/machine"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/metadata"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/offsets"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/parking"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/pop"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/registrar"
-	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/replica"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/stats"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/timer"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/transaction"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/clock"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
@@ -52,53 +54,52 @@ type Environment struct {
 	SnapshotBytes   int64
 }
 
-type member = clients.Member[*listener.Conn]
+type (
+	member         = clients.Member[*listener.Conn]
+	clientRegistry = clients.Registry[*listener.Conn]
+	parkingLot     = parking.Lot[*listener.Conn]
+)
 
-// Broker is one running broker.
+// Broker is one running broker. It owns the shared state, and starts and stops it. Requests are served by the services
+// that newDispatcher builds, each from the parts that it uses.
 type Broker struct {
 	log       logrus.FieldLogger
-	clock     clock.Clock
-	acl       *acl.Policy
-	started   time.Time
 	addr      string         // as advertised
 	storeHost netip.AddrPort // addr as records and message ids hold it
-	handlers  map[int32]route
-
-	current     atomic.Pointer[settings]
-	configuring sync.Mutex
-	// leader says that this broker may append and run background work. A lone broker always may.
-	leader atomic.Bool
-	// member is false while a replica is outside its group.
-	member   atomic.Bool
-	replica  *replica.Group // nil on a lone broker
-	assuming sync.Mutex
-
-	store        *store.Store
-	sizer        store.Sizer
-	metadata     *metadata.Table
-	offsets      *offsets.Table
-	offsetWriter *offsets.Writer
-	features     *features
-
 	server    *listener.Server
 	registrar *registrar.Registrar
-	clients   clients.Registry[*listener.Conn]
-	locks     locks.Table
-	parked    parking.Lot[*listener.Conn]
-	readers   readers
-	filters   filterCache
-	stats     stats.Stats
-	keys      *protocol.KeyGenerator
-	batches   sync.Pool
-	buffers   bufferPool
-	nextQueue atomic.Uint32
+	role      role
+
+	// The store, and the state machines that it keeps.
+	store        *store.Store
+	catalog      catalog
+	offsets      *offsets.Table
+	timers       *timer.Schedule
+	transactions *transaction.Coordinator
+	tokens       *idempotent.Tokens
+	pops         *pop.Service
+
+	// State in memory alone.
+	clients clientRegistry
+	locks   locks.Table
+	parked  parkingLot
+	readers readers
+	filters filterCache
+	stats   stats.Stats
+
+	// The state machines call these two, so they have their addresses before newDispatcher fills them in.
+	popService         popService
+	transactionService transactionService
+	dispatcher         *dispatcher
+	monitor            *monitor
 
 	// ctx ends when the broker begins to stop.
-	ctx        context.Context
-	cancel     context.CancelFunc
-	background sync.WaitGroup
-	stopping   sync.Once
-	stopErr    error
+	ctx          context.Context
+	cancel       context.CancelFunc
+	background   sync.WaitGroup
+	changingRole sync.Mutex
+	stopping     sync.Once
+	stopErr      error
 }
 
 // Start opens the store, serves requests and registers with the NameServers. It returns once those that answer can
@@ -119,19 +120,22 @@ func Start(ctx context.Context, cfg Config, env Environment) (*Broker, error) {
 	b.registrar = registrar.Start(registrar.Options{
 		NameServers: cfg.NameServers,
 		Identity:    protocol.BrokerIdentity{Cluster: cfg.ClusterName, BrokerName: cfg.BrokerName, Addr: b.addr, BrokerID: cfg.BrokerID},
-		Topics:      b.advertisedTopics,
+		Topics:      b.catalog.advertisedTopics,
 		Interval:    cfg.RegisterInterval,
 		Timeout:     cfg.RegisterTimeout,
 		TLS:         env.NameServerTLS,
 		Log:         b.log,
 	})
-	b.features.start()
-	b.background.Go(b.keepHouse)
-	if b.server, err = listener.Start(env.Listener, b.newSession, cfg.ServerLimits(env.Server)); err == nil {
-		if b.replica != nil {
-			b.replica.Start()
+	b.dispatcher = b.newDispatcher(env.ACL)
+	if b.role.isLeader() {
+		b.startMachines()
+	}
+	b.background.Go(b.maintain)
+	if b.server, err = listener.Start(env.Listener, b.dispatcher.newSession, cfg.ServerLimits(env.Server)); err == nil {
+		if b.role.replica != nil {
+			b.role.replica.Start()
 		} else {
-			err = b.announce(ctx)
+			err = announce(ctx, b.registrar)
 		}
 	}
 	if err != nil {
@@ -155,34 +159,32 @@ func open(ctx context.Context, cfg *Config, env *Environment) (*Broker, error) {
 		return nil, err
 	}
 	b := &Broker{
-		log:      env.Server.Log,
-		clock:    env.Clock,
-		acl:      env.ACL,
-		started:  time.Now(),
-		metadata: metadata.NewTable(),
-		offsets:  offsets.NewTable(),
-		readers:  readers{log: env.Server.Log},
-		keys:     protocol.NewKeyGenerator(),
+		log:     env.Server.Log,
+		catalog: catalog{metadata: metadata.NewTable()},
+		offsets: offsets.NewTable(),
+		readers: readers{log: env.Server.Log},
 	}
+	b.filters.catalog = &b.catalog
 	var err error
 	if b.addr, b.storeHost, err = advertise(ctx, cfg, env.Listener.Addr()); err != nil {
 		return nil, err
 	}
 	cfg.ListenPort = env.Listener.Addr().(*net.TCPAddr).Port
-	b.current.Store(newSettings(cfg))
-	b.leader.Store(!cfg.Replicated)
-	b.member.Store(!cfg.Replicated)
-	b.features = newFeatures(b)
-	b.handlers = b.routes()
+	b.catalog.current.Store(newSettings(cfg))
+	b.role.leader.Store(!cfg.Replicated)
+	b.role.member.Store(!cfg.Replicated)
+	shared := &machine.Env{Clock: env.Clock, Logger: b.log, QueueFor: b.catalog.survivingQueue}
+	b.timers, b.tokens = timer.New(shared), idempotent.New(shared)
+	b.transactions, b.pops = transaction.New(shared, &b.transactionService), pop.New(shared, &b.popService, b.offsets)
 	if b.store, err = store.Open(b.storeOptions(cfg, env)); err != nil {
 		return nil, err
 	}
+	shared.Store = b.store
 	if cfg.Replicated {
-		if b.replica, err = b.openReplica(cfg, env); err != nil {
+		if b.role.replica, err = b.openReplica(cfg, env); err != nil {
 			return nil, errors.Join(err, b.store.Close())
 		}
 	}
-	b.offsetWriter = offsets.NewWriter(b.offsets, b.store)
 	b.ctx, b.cancel = context.WithCancel(context.Background())
 	return b, nil
 }
@@ -210,8 +212,10 @@ func (c *Config) ServerLimits(base listener.Config) listener.Config {
 }
 
 func (b *Broker) storeOptions(cfg *Config, env *Environment) store.Options {
-	machines := b.features.machines()
-	machines[store.MachineMetadata], machines[store.MachineOffsets] = b.metadata, b.offsets
+	machines := map[store.MachineID]store.Machine{
+		store.MachineMetadata: b.catalog.metadata, store.MachineOffsets: b.offsets, store.MachineTimers: b.timers,
+		store.MachineTransactions: b.transactions, store.MachineTokens: b.tokens, store.MachinePops: b.pops,
+	}
 	return store.Options{
 		Dir:           cfg.StoreDirs[0],
 		LogDirs:       cfg.logDirs(),
@@ -235,19 +239,12 @@ func (b *Broker) storeOptions(cfg *Config, env *Environment) store.Options {
 // Addr returns the address that routes give for this broker. As on Apache's, an IPv6 host has no brackets.
 func (b *Broker) Addr() string { return b.addr }
 
-func (b *Broker) isLeader() bool { return b.leader.Load() }
-
 // Announce registers every topic, and waits until the NameServers that answer have them.
-func (b *Broker) Announce(ctx context.Context) error { return b.announce(ctx) }
+func (b *Broker) Announce(ctx context.Context) error { return announce(ctx, b.registrar) }
 
 // announce registers topics, or with none all of them, and waits until the NameServers have them.
-func (b *Broker) announce(ctx context.Context, topics ...string) error {
-	return await(ctx, func(done func(error)) { b.registrar.Announce(func() { done(nil) }, topics...) })
-}
-
-// route returns the whole cluster's queues of a topic.
-func (b *Broker) route(ctx context.Context, topic string) (protocol.Route, error) {
-	return b.registrar.Route(ctx, topic)
+func announce(ctx context.Context, r *registrar.Registrar, topics ...string) error {
+	return await(ctx, func(done func(error)) { r.Announce(func() { done(nil) }, topics...) })
 }
 
 // await starts something that reports once to a callback, and waits for the report.
@@ -262,9 +259,23 @@ func await(ctx context.Context, start func(done func(error))) error {
 	}
 }
 
-// keepHouse does the periodic work. It runs on real time, whatever the broker's clock says.
-func (b *Broker) keepHouse() {
-	flush, sweep := time.NewTicker(b.config().OffsetFlushInterval), time.NewTicker(stats.SampleInterval)
+// startMachines begins the background work, which only a leader may do. It may follow stopMachines.
+func (b *Broker) startMachines() {
+	b.timers.Start()
+	b.transactions.Start()
+	b.pops.Start()
+}
+
+// stopMachines ends the background work and waits for it.
+func (b *Broker) stopMachines() {
+	b.timers.Stop()
+	b.transactions.Stop()
+	b.pops.Stop()
+}
+
+// maintain does the periodic work. It runs on real time, whatever the broker's clock says.
+func (b *Broker) maintain() {
+	flush, sweep := time.NewTicker(b.catalog.config().OffsetFlushInterval), time.NewTicker(stats.SampleInterval)
 	defer flush.Stop()
 	defer sweep.Stop()
 	var failing bool
@@ -273,12 +284,12 @@ func (b *Broker) keepHouse() {
 		case <-b.ctx.Done():
 			return
 		case now := <-sweep.C:
-			b.notifyMembers(b.clients.Expire(now.Add(-b.config().ClientTimeout)))
+			b.dispatcher.groups.notifyMembers(b.clients.Expire(now.Add(-b.catalog.config().ClientTimeout)))
 			b.locks.Expire(now)
 			b.filters.expire(now)
 			b.stats.Sample(now)
 		case <-flush.C:
-			err := b.flushOffsets(b.ctx)
+			err := b.dispatcher.offsets.flush(b.ctx)
 			if err != nil && !failing && b.ctx.Err() == nil {
 				b.log.WithError(err).Error("a restart would repeat messages")
 			}
@@ -287,24 +298,14 @@ func (b *Broker) keepHouse() {
 	}
 }
 
-func (b *Broker) flushOffsets(ctx context.Context) error {
-	if !b.isLeader() {
-		return nil
-	}
-	if err := await(ctx, b.offsetWriter.Flush); err != nil {
-		return fmt.Errorf("store the consumer offsets: %w", err)
-	}
-	return nil
-}
-
 // Close leaves the routes, closes every connection and saves the store. Only the first of Close and Crash has an effect.
 func (b *Broker) Close() error {
 	b.stopping.Do(func() {
 		b.registrar.Close(true)
 		b.halt()
-		err := b.flushOffsets(context.Background())
-		if b.replica != nil {
-			b.replica.Close()
+		err := b.dispatcher.offsets.flush(context.Background())
+		if b.role.replica != nil {
+			b.role.replica.Close()
 			if err != nil { // It has lost its majority, as when all three stop together.
 				b.log.WithError(err).Warn("consumers may see messages again")
 				err = nil
@@ -318,8 +319,9 @@ func (b *Broker) Close() error {
 // Crash stops as a killed process would: it tells nobody and saves nothing, so the next start must recover.
 func (b *Broker) Crash() {
 	b.stopping.Do(func() {
-		if b.cancel(); b.replica != nil {
-			b.replica.Close()
+		b.cancel()
+		if b.role.replica != nil {
+			b.role.replica.Close()
 		}
 		b.halt()
 		b.registrar.Close(false)
@@ -335,8 +337,8 @@ func (b *Broker) halt() {
 	}
 	b.parked.Close()
 	b.readers.close()
-	b.assuming.Lock()
-	b.features.stop()
-	b.assuming.Unlock()
+	b.changingRole.Lock()
+	b.stopMachines()
+	b.changingRole.Unlock()
 	b.background.Wait()
 }

@@ -86,7 +86,7 @@ func TestStartExplainsWhatIsWrong(t *testing.T) {
 		"dLegerPeers=n0-":  func(c *Config) { c.Role = SyncMaster },
 		"aclEnable":        func(c *Config) { c.ACLEnable = true },
 		"brokerIP1":        func(c *Config) { c.AdvertisedHost = "0.0.0.0" },
-		"cannot listen":    func(c *Config) { c.ListenPort = running.broker.config().ListenPort },
+		"cannot listen":    func(c *Config) { c.ListenPort = running.broker.catalog.config().ListenPort },
 		"another process":  func(*Config) {},
 	} {
 		cfg := running.cfg

@@ -2,9 +2,7 @@ package broker
 
 import (
 	"context"
-	"errors"
-	"math"
-	"strings"
+	"fmt"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/offsets"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
@@ -13,17 +11,22 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
 
-func (b *Broker) commitOffset(s *session, req *listener.Request) error {
-	var h protocol.CommitOffsetRequest
-	if err := protocol.DecodeHeader(&req.Command, &h); err != nil {
-		return invalid(err)
-	}
-	topic, err := b.existingTopic(h.Topic)
+// offsetService stores and reports the offsets that groups commit.
+type offsetService struct {
+	catalog *catalog
+	role    *role
+	store   *store.Store
+	offsets *offsets.Table
+	writer  *offsets.Writer
+}
+
+func (o *offsetService) commitOffset(s *session, req *listener.Request, h *protocol.CommitOffsetRequest) error {
+	topic, err := o.catalog.existingTopic(h.Topic)
 	if err != nil {
 		return err
 	}
 	// A queue that a resize has just removed still takes its reader's last commit.
-	if b.store.Bounds(store.QueueID{Topic: topic.Name, ID: h.QueueID}).Max == 0 {
+	if o.store.Bounds(store.QueueID{Topic: topic.Name, ID: h.QueueID}).Max == 0 {
 		if err := checkQueue(topic, h.QueueID, queueCount(topic)); err != nil {
 			return err
 		}
@@ -36,60 +39,39 @@ func (b *Broker) commitOffset(s *session, req *listener.Request) error {
 	if err != nil {
 		return err
 	}
-	b.offsets.Note(offsets.Key{Group: group.Name, Topic: topic.Name, Queue: h.QueueID}, h.Offset)
+	o.offsets.Note(offsets.Key{Group: group.Name, Topic: topic.Name, Queue: h.QueueID}, h.Offset)
 	s.commits = append(s.commits, req.Responder)
 	return nil
 }
 
-func (b *Broker) queryOffset(_ context.Context, h *protocol.QueryOffsetRequest) (*remoting.Command, error) {
-	offset, found := b.offsets.Get(offsets.Key{Group: h.Group, Topic: h.Topic, Queue: h.QueueID})
-	if !found && (h.OnlyStored || !b.isYoung(store.QueueID{Topic: h.Topic, ID: h.QueueID})) {
+// answerCommits answers the commits of one read once their offsets are stored.
+func (o *offsetService) answerCommits(commits []listener.Responder) {
+	o.writer.Flush(func(err error) {
+		if err == nil && !o.role.isLeader() { // Stepping down may have dropped the commits before they were written.
+			err = store.ErrNotLeader
+		}
+		for _, to := range commits {
+			acknowledge(to, err)
+		}
+	})
+}
+
+// queryOffset gives a new group 0 in a queue that still has its first message, unless it asks not to. So does Apache,
+// and programs that send first and subscribe second rely on it.
+func (o *offsetService) queryOffset(_ context.Context, h *protocol.QueryOffsetRequest) (*remoting.Command, error) {
+	offset, found := o.offsets.Get(offsets.Key{Group: h.Group, Topic: h.Topic, Queue: h.QueueID})
+	if !found && (h.OnlyStored || !o.store.Bounds(store.QueueID{Topic: h.Topic, ID: h.QueueID}).HasFirstMessage()) {
 		return nil, refuse(protocol.QueryNotFound, "the group %q has no offset in queue %d of %q", h.Group, h.QueueID, h.Topic)
 	}
 	return offsetResponse(offset), nil
 }
 
-// isYoung reports whether a queue still has its first message. As on Apache's brokers, a new group starts such a
-// queue from 0 unless it asks not to: programs that send first and subscribe second rely on that.
-func (b *Broker) isYoung(q store.QueueID) bool {
-	bounds := b.store.Bounds(q)
-	return bounds.Min == 0 && bounds.Max > 0
-}
-
-func offsetResponse(offset int64) *remoting.Command {
-	return headerResponse(&protocol.OffsetResponse{Offset: offset})
-}
-
-func (b *Broker) minOffset(_ context.Context, h *protocol.QueueRequest) (*remoting.Command, error) {
-	return offsetResponse(b.store.Bounds(store.QueueID{Topic: h.Topic, ID: h.QueueID}).Min), nil
-}
-
-func (b *Broker) maxOffset(_ context.Context, h *protocol.QueueRequest) (*remoting.Command, error) {
-	return offsetResponse(b.store.Bounds(store.QueueID{Topic: h.Topic, ID: h.QueueID}).Max), nil
-}
-
-// offsetAtTime gives the first message at or after the time or, for the upper boundary, the last at or before it.
-func (b *Broker) offsetAtTime(_ context.Context, h *protocol.OffsetAtTimeRequest) (*remoting.Command, error) {
-	q := store.QueueID{Topic: h.Topic, ID: h.QueueID}
-	if !strings.EqualFold(h.Boundary, "UPPER") {
-		offset, err := b.store.OffsetAt(q, h.Time)
-		return offsetResponse(offset), err
+func (o *offsetService) flush(ctx context.Context) error {
+	if !o.role.isLeader() {
+		return nil
 	}
-	after, err := b.store.OffsetAt(q, min(h.Time, math.MaxInt64-1)+1)
-	return offsetResponse(max(after-1, b.store.Bounds(q).Min)), err
-}
-
-func (b *Broker) earliestStoreTime(_ context.Context, h *protocol.QueueRequest) (*remoting.Command, error) {
-	q := store.QueueID{Topic: h.Topic, ID: h.QueueID}
-	stored, err := b.storeTime(q, b.store.Bounds(q).Min, -1)
-	return headerResponse(&protocol.TimeResponse{Time: stored}), err
-}
-
-// storeTime returns when a message was stored, or absent if there is none at that offset.
-func (b *Broker) storeTime(q store.QueueID, offset, absent int64) (int64, error) {
-	stored, err := b.store.TimeAt(q, offset)
-	if errors.Is(err, store.ErrNotFound) {
-		return absent, nil
+	if err := await(ctx, o.writer.Flush); err != nil {
+		return fmt.Errorf("store the consumer offsets: %w", err)
 	}
-	return stored, err
+	return nil
 }

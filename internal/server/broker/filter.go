@@ -36,6 +36,8 @@ type filterKey struct {
 // filterCache spares each pull the compiling of its expression. It keeps a filter for as long as a request can be
 // parked with it, so requests share one copy and its limit bounds what they hold.
 type filterCache struct {
+	catalog *catalog
+
 	mu       sync.RWMutex
 	compiled map[filterKey]*cachedFilter
 	bytes    int
@@ -46,18 +48,18 @@ type cachedFilter struct {
 	lastUsed atomic.Int64 // Unix nanoseconds
 }
 
-// compileFilter refuses an expression that does not compile, where Apache's pull would deliver everything.
-func (b *Broker) compileFilter(expressionType, expression string) (filter, error) {
+// lookup refuses an expression that does not compile, where Apache's pull would deliver everything.
+func (c *filterCache) lookup(expressionType, expression string) (filter, error) {
 	key := filterKey{expressionType == protocol.ExpressionSQL92, expression}
 	switch {
 	case !key.sql && expressionType != "" && expressionType != protocol.ExpressionTag:
 		return filter{}, refuse(protocol.FilterParseFailed, "the filter type %.40q is neither TAG nor SQL92", expressionType)
-	case key.sql && !b.config().PropertyFilter:
+	case key.sql && !c.catalog.config().PropertyFilter:
 		return filter{}, refuse(protocol.SystemError, "the broker does not support SQL92 filters: set enablePropertyFilter=true")
 	case !key.sql && (expression == "" || expression == protocol.AllTags):
 		return filter{}, nil
 	}
-	return b.filters.get(key)
+	return c.get(key)
 }
 
 func (c *filterCache) get(key filterKey) (filter, error) {
@@ -143,7 +145,7 @@ func matchesSQL(expression *sql92.Expression, encoded []byte) bool {
 	})
 }
 
-func (b *Broker) checkFilter(_ context.Context, body *protocol.CheckFilter) (*remoting.Command, error) {
-	_, err := b.compileFilter(body.Subscription.ExpressionType, body.Subscription.Expression)
+func (c *filterCache) check(_ context.Context, body *protocol.CheckFilter) (*remoting.Command, error) {
+	_, err := c.lookup(body.Subscription.ExpressionType, body.Subscription.Expression)
 	return success(), err
 }

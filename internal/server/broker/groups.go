@@ -10,8 +10,8 @@ import (
 )
 
 // group returns nil for an unknown group. Those of Apache's tools always exist.
-func (b *Broker) group(name string) *protocol.GroupConfig {
-	group := b.metadata.Group(name)
+func (c *catalog) group(name string) *protocol.GroupConfig {
+	group := c.metadata.Group(name)
 	// Names that are reserved only by prefix are stored like any other, so that the limit on groups holds.
 	if group == nil && protocol.IsSystemGroup(name) && !strings.HasPrefix(name, protocol.SystemGroupPrefix) {
 		return newGroup(name)
@@ -24,37 +24,36 @@ func newGroup(name string) *protocol.GroupConfig {
 	return &group
 }
 
-func (b *Broker) existingGroup(name string) (*protocol.GroupConfig, error) {
-	if group := b.group(name); group != nil {
+func (c *catalog) existingGroup(name string) (*protocol.GroupConfig, error) {
+	if group := c.group(name); group != nil {
 		return group, nil
 	}
-	return nil, b.noSuchGroup(name)
+	return nil, c.noSuchGroup(name)
 }
 
-func (b *Broker) noSuchGroup(name string) error {
-	return refuse(protocol.GroupNotExist, "the group %q does not exist on %s: create it first", name, b.config().BrokerName)
+func (c *catalog) noSuchGroup(name string) error {
+	return refuse(protocol.GroupNotExist, "the group %q does not exist on %s: create it first", name, c.config().BrokerName)
 }
 
-func (b *Broker) checkRoomForGroup(pending int) error {
-	if _, groups := b.metadata.Counts(); groups+pending >= b.config().MaxGroups {
-		return refuse(protocol.NoPermission, "the broker has its limit of %d groups: delete some, or raise maxGroups", b.config().MaxGroups)
+func (c *catalog) checkRoomForGroup(pending int) error {
+	if _, groups := c.metadata.Counts(); groups+pending >= c.config().MaxGroups {
+		return refuse(protocol.NoPermission, "the broker has its limit of %d groups: delete some, or raise maxGroups", c.config().MaxGroups)
 	}
 	return nil
 }
 
 // ensureGroup returns a group, which the batch creates if need be and if the configuration allows.
 func (w *batch) ensureGroup(name string) (*protocol.GroupConfig, error) {
-	b := w.broker
-	if group := cmp.Or(b.group(name), w.newGroups[name]); group != nil {
+	if group := cmp.Or(w.catalog.group(name), w.newGroups[name]); group != nil {
 		return group, nil
 	}
 	if err := protocol.CheckConsumerGroup(name); err != nil {
 		return nil, invalid(err)
 	}
-	if !w.settings.AutoCreateGroups || !b.isLeader() {
-		return nil, b.noSuchGroup(name)
+	if !w.settings.AutoCreateGroups || !w.role.isLeader() {
+		return nil, w.catalog.noSuchGroup(name)
 	}
-	if err := b.checkRoomForGroup(len(w.newGroups)); err != nil {
+	if err := w.catalog.checkRoomForGroup(len(w.newGroups)); err != nil {
 		return nil, err
 	}
 	group := newGroup(name)
@@ -68,7 +67,7 @@ func (w *batch) ensureGroup(name string) (*protocol.GroupConfig, error) {
 
 // consumingGroup returns a group that may consume, which the current read creates if need be.
 func (s *session) consumingGroup(name string) (group *protocol.GroupConfig, err error) {
-	if group = s.broker.group(name); group == nil {
+	if group = s.dispatcher.catalog.group(name); group == nil {
 		if group, err = s.batch().ensureGroup(name); err != nil {
 			return nil, err
 		}
@@ -76,7 +75,7 @@ func (s *session) consumingGroup(name string) (group *protocol.GroupConfig, err 
 	if !group.ConsumeEnabled {
 		return nil, refuse(protocol.NoPermission, "the group %q may not consume: its consumeEnable is false", name)
 	}
-	if !group.BroadcastEnabled && s.broker.clients.Broadcasts(s.conn, name) {
+	if !group.BroadcastEnabled && s.dispatcher.groups.clients.Broadcasts(s.conn, name) {
 		return nil, refuse(protocol.NoPermission, "the group %q may not broadcast: its consumeBroadcastEnable is false", name)
 	}
 	return group, nil

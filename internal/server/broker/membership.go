@@ -13,6 +13,16 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
 
+// groupService keeps track of the members of each group, and of the queues that they have locked.
+type groupService struct {
+	catalog *catalog
+	role    *role
+	clients *clientRegistry
+	locks   *locks.Table
+	signed  bool            // requests carry access keys that have been checked
+	running context.Context // ends when the broker begins to stop
+}
+
 const maxClientIDLength = 1024
 
 func checkClientID(id string) error {
@@ -24,7 +34,7 @@ func checkClientID(id string) error {
 
 // heartbeat is answered once the new groups are stored and their retry topics routable. A group that cannot be created
 // is left out, and does not cost the client its others: its pulls say what is wrong.
-func (b *Broker) heartbeat(s *session, req *listener.Request) error {
+func (g *groupService) heartbeat(s *session, req *listener.Request) error {
 	var body protocol.Heartbeat
 	if err := protocol.DecodeBody(req.Body, &body); err != nil {
 		return invalid(err)
@@ -43,48 +53,46 @@ func (b *Broker) heartbeat(s *session, req *listener.Request) error {
 			continue
 		}
 		consumers = append(consumers, c)
-		if b.isLeader() {
+		if g.role.isLeader() {
 			_, _ = w.ensureRetryTopic(group) // the group can consume without it, and a send-back reports the cause
 		}
 	}
 	producers := slices.DeleteFunc(body.Producers, func(p protocol.ProducerData) bool { return len(p.Group) > protocol.MaxGroupLength })
 	sender := member{Conn: s.conn, ClientID: body.ClientID, Language: req.Language, Version: req.Version, LastSeen: w.opened}
-	if b.acl != nil {
+	if g.signed {
 		sender.AccessKey = req.Fields.Get(protocol.FieldAccessKey)
 	}
-	changed, err := b.clients.Heartbeat(sender, producers, consumers)
+	changed, err := g.clients.Heartbeat(sender, producers, consumers)
 	if err != nil {
 		return invalid(err)
 	}
 	to := req.Responder
 	w.then(func() {
 		acknowledge(to, nil)
-		b.notifyMembers(changed)
+		g.notifyMembers(changed)
 	})
 	return nil
 }
 
-func (b *Broker) unregisterClient(s *session, req *listener.Request) error {
-	var h protocol.UnregisterClientRequest
-	if err := protocol.DecodeHeader(&req.Command, &h); err != nil {
-		return invalid(err)
-	}
-	b.notifyMembers(b.clients.Unregister(s.conn, h.ProducerGroup, h.ConsumerGroup))
+func (g *groupService) unregisterClient(s *session, req *listener.Request, h *protocol.UnregisterClientRequest) error {
+	g.notifyMembers(g.clients.Unregister(s.conn, h.ProducerGroup, h.ConsumerGroup))
 	acknowledge(req.Responder, nil)
 	return nil
 }
 
+func (g *groupService) disconnect(conn *listener.Conn) { g.notifyMembers(g.clients.Disconnect(conn)) }
+
 // notifyMembers tells the consumers of each group to rebalance.
-func (b *Broker) notifyMembers(groups []string) {
-	if b.ctx.Err() != nil {
+func (g *groupService) notifyMembers(groups []string) {
+	if g.running.Err() != nil {
 		return // members that leave because the broker stops are no reason to move queues
 	}
 	for _, name := range groups {
-		if group := b.group(name); group != nil && !group.NotifyMembers {
+		if group := g.catalog.group(name); group != nil && !group.NotifyMembers {
 			continue
 		}
 		notice := protocol.NewRequest(protocol.ReqMembersChanged, &protocol.GroupRequest{Group: name}, nil)
-		for _, m := range b.clients.Consumers(name) {
+		for _, m := range g.clients.Consumers(name) {
 			if m.Consumer.Model != protocol.ModelBroadcasting {
 				_ = m.Conn.Notify(notice) // one that misses it still rebalances on its own timer
 			}
@@ -92,17 +100,17 @@ func (b *Broker) notifyMembers(groups []string) {
 	}
 }
 
-func (b *Broker) groupMembers(_ context.Context, h *protocol.GroupRequest) (*remoting.Command, error) {
-	ids := b.clients.ConsumerIDs(h.Group)
+func (g *groupService) groupMembers(_ context.Context, h *protocol.GroupRequest) (*remoting.Command, error) {
+	ids := g.clients.ConsumerIDs(h.Group)
 	if len(ids) == 0 {
 		// Clients take an empty list as an order to give up their queues, and an error as no news.
-		_, unknown := b.existingGroup(h.Group)
+		_, unknown := g.catalog.existingGroup(h.Group)
 		return nil, refuse(protocol.SystemError, "%v", errors.Join(fmt.Errorf("no consumer of the group %q is connected", h.Group), unknown))
 	}
 	return bodyResponse(protocol.GroupMembers{ClientIDs: ids}), nil
 }
 
-func (b *Broker) lockQueues(_ context.Context, body *protocol.LockQueues) (*remoting.Command, error) {
+func (g *groupService) lockQueues(_ context.Context, body *protocol.LockQueues) (*remoting.Command, error) {
 	if err := protocol.CheckGroup(body.Group); err != nil {
 		return nil, invalid(err)
 	}
@@ -110,21 +118,21 @@ func (b *Broker) lockQueues(_ context.Context, body *protocol.LockQueues) (*remo
 		return nil, err
 	}
 	var granted protocol.LockedQueues
-	now, cfg := time.Now(), b.config()
+	now, cfg := time.Now(), g.catalog.config()
 	for _, q := range body.Queues {
 		// Made-up queues must not fill the table. One that a resize has removed stays its reader's until it lets go.
-		topic := b.topic(q.Topic)
+		topic := g.catalog.topic(q.Topic)
 		plausible := topic != nil && q.ID >= 0 && int(q.ID) < max(cfg.MaxQueuesPerTopic, int(queueCount(topic)))
-		if plausible && b.locks.Lock(body.Group, body.ClientID, locks.Queue{Topic: q.Topic, ID: q.ID}, now, cfg.LockLifetime) {
+		if plausible && g.locks.Lock(body.Group, body.ClientID, locks.Queue{Topic: q.Topic, ID: q.ID}, now, cfg.LockLifetime) {
 			granted.Queues = append(granted.Queues, q)
 		}
 	}
 	return bodyResponse(granted), nil
 }
 
-func (b *Broker) unlockQueues(_ context.Context, body *protocol.LockQueues) (*remoting.Command, error) {
+func (g *groupService) unlockQueues(_ context.Context, body *protocol.LockQueues) (*remoting.Command, error) {
 	for _, q := range body.Queues {
-		b.locks.Unlock(body.Group, body.ClientID, locks.Queue{Topic: q.Topic, ID: q.ID})
+		g.locks.Unlock(body.Group, body.ClientID, locks.Queue{Topic: q.Topic, ID: q.ID})
 	}
 	return success(), nil
 }

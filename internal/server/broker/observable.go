@@ -1,6 +1,11 @@
 package broker
 
-import "cmp"
+import (
+	"cmp"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/offsets"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
+)
 
 // Observable is embedded in a public server type, so that the metrics can reach
 // its brokers while that type neither names them nor links Prometheus.
@@ -17,4 +22,12 @@ func Observed(server interface{ observed() []*Broker }) []*Broker { return serve
 func (b *Broker) Health() error {
 	replication, _ := b.Replication()
 	return cmp.Or(b.store.Stats().Refusal, replication.Failure)
+}
+
+// Snapshot reads memory alone, and takes time in proportion to the number of queues that groups read.
+func (b *Broker) Snapshot() Snapshot { return b.monitor.snapshot(len(b.server.Conns())) }
+
+// Lent counts the messages before a group's offset in a queue that it has popped and may still acknowledge.
+func (b *Broker) Lent(group string, q protocol.Queue) int {
+	return b.pops.Lent(offsets.Key{Group: group, Topic: q.Topic, Queue: q.ID})
 }

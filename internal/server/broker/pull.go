@@ -7,11 +7,26 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/machine"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/offsets"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/parking"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/stats"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
+
+// pullService serves pulls, and holds those that find nothing until a message arrives.
+type pullService struct {
+	catalog *catalog
+	role    *role
+	store   *store.Store
+	offsets *offsets.Table
+	clients *clientRegistry
+	filters *filterCache
+	parked  *parkingLot
+	readers *readers
+	stats   *stats.Stats
+	buffers bufferPool
+}
 
 const (
 	// maxHold bounds a long poll, whatever the client asks for.
@@ -23,45 +38,41 @@ const (
 
 // pull is one pull, from its arrival to its answer. One goroutine at a time works on it.
 type pull struct {
-	broker *Broker
-	to     listener.Responder
-	key    offsets.Key
-	read   store.ReadRequest
+	*pullService
+	to   listener.Responder
+	key  offsets.Key
+	read store.ReadRequest
 	// asked is the offset in the request. read.Offset moves past messages that do not match.
 	asked     int64
 	holdUntil time.Time
 	held      bool
 }
 
-func (b *Broker) pull(s *session, req *listener.Request) error {
-	var h protocol.PullRequest
-	if err := protocol.DecodeHeader(&req.Command, &h); err != nil {
-		return invalid(err)
-	}
-	p, err := s.newPull(req, &h)
+func (ps *pullService) pull(s *session, req *listener.Request, h *protocol.PullRequest) error {
+	p, err := ps.newPull(s, req, h)
 	if err != nil {
 		return err
 	}
 	commits := h.SysFlag&protocol.PullFlagCommit != 0
-	if target, reset := b.offsets.TakeReset(p.key); reset {
+	if target, reset := ps.offsets.TakeReset(p.key); reset {
 		// A consumer that started from the new offset need not be interrupted.
 		if h.Offset != target || (commits && h.CommitOffset != target) || (!commits && target != 0) {
-			p.answer(protocol.PullOffsetMoved, "OFFSET_RESET", target, b.store.Bounds(p.read.Queue))
+			p.answer(protocol.PullOffsetMoved, "OFFSET_RESET", target, ps.store.Bounds(p.read.Queue))
 			return nil
 		}
 	}
-	if commits && b.isLeader() {
-		b.offsets.Note(p.key, h.CommitOffset)
+	if commits && ps.role.isLeader() {
+		ps.offsets.Note(p.key, h.CommitOffset)
 	}
 	if p.hasMessages() {
-		return b.read(p.turn(p.readMessages))
+		return ps.readers.admit(p.turn(p.readMessages))
 	}
 	return nil
 }
 
-func (s *session) newPull(req *listener.Request, h *protocol.PullRequest) (*pull, error) {
-	b, cfg := s.broker, s.broker.config()
-	topic, err := b.readableQueue(h.Topic, h.QueueID)
+func (ps *pullService) newPull(s *session, req *listener.Request, h *protocol.PullRequest) (*pull, error) {
+	cfg := ps.catalog.config()
+	topic, err := ps.catalog.readableQueue(h.Topic, h.QueueID)
 	if err != nil {
 		return nil, err
 	}
@@ -69,12 +80,12 @@ func (s *session) newPull(req *listener.Request, h *protocol.PullRequest) (*pull
 	if err != nil {
 		return nil, err
 	}
-	f, err := s.pullFilter(h, req.Language)
+	f, err := ps.pullFilter(s.conn, h, req.Language)
 	if err != nil {
 		return nil, err
 	}
 	p := &pull{
-		broker: b, to: req.Responder, asked: h.Offset,
+		pullService: ps, to: req.Responder, asked: h.Offset,
 		key: offsets.Key{Group: group.Name, Topic: topic.Name, Queue: h.QueueID},
 		read: store.ReadRequest{
 			Queue: store.QueueID{Topic: topic.Name, ID: h.QueueID}, Offset: h.Offset,
@@ -96,26 +107,17 @@ func (s *session) newPull(req *listener.Request, h *protocol.PullRequest) (*pull
 	return p, nil
 }
 
-func (b *Broker) readableQueue(name string, id int32) (*protocol.TopicConfig, error) {
-	topic, err := b.readableTopic(name)
-	if err != nil {
-		return nil, err
-	}
-	return topic, checkQueue(topic, id, topic.ReadQueues)
-}
-
 // pullFilter returns the request's own filter, or else its heartbeat's.
-func (s *session) pullFilter(h *protocol.PullRequest, language remoting.Language) (filter, error) {
-	b := s.broker
+func (ps *pullService) pullFilter(conn *listener.Conn, h *protocol.PullRequest, language remoting.Language) (filter, error) {
 	if h.SysFlag&protocol.PullFlagExpression != 0 {
-		return b.compileFilter(h.ExpressionType, h.Expression)
+		return ps.filters.lookup(h.ExpressionType, h.Expression)
 	}
-	known := b.clients.Subscription(s.conn, h.Group, h.Topic)
+	known := ps.clients.Subscription(conn, h.Group, h.Topic)
 	switch {
 	case known != nil && known.ClassFilter:
 		return filter{}, refuse(protocol.NotSupported, "class filters are not supported: use tags or SQL92")
 	case known != nil && known.Version >= h.SubVersion:
-		return b.compileFilter(known.ExpressionType, known.Expression)
+		return ps.filters.lookup(known.ExpressionType, known.Expression)
 	case language == remoting.LanguageJava && h.ExpressionType == protocol.ExpressionTag:
 		// The pull has overtaken its heartbeat. Java checks tags itself, so it need not be made to wait.
 		return filter{}, nil
@@ -127,11 +129,11 @@ func (s *session) pullFilter(h *protocol.PullRequest, language remoting.Language
 
 // hasMessages reports whether there is something to read. If not, it has answered or parked the pull.
 func (p *pull) hasMessages() bool {
-	bounds, offset := p.broker.store.Bounds(p.read.Queue), p.read.Offset
+	bounds, offset := p.store.Bounds(p.read.Queue), p.read.Offset
 	switch {
 	case offset < bounds.Min:
 		p.answer(protocol.PullOffsetMoved, "OFFSET_TOO_SMALL", bounds.Min, bounds)
-	case offset > bounds.Max && p.broker.isLeader(): // A follower may be behind its consumer, who must not rewind.
+	case offset > bounds.Max && p.role.isLeader(): // A follower may be behind its consumer, who must not rewind.
 		p.answer(protocol.PullOffsetMoved, "OFFSET_OVERFLOW_BADLY", bounds.Max, bounds)
 	case offset < bounds.Max:
 		return true
@@ -146,26 +148,26 @@ func (p *pull) hasMessages() bool {
 }
 
 func (p *pull) hold() {
-	b, key, queue, offset := p.broker, p.key, p.read.Queue, p.read.Offset
+	key, queue, offset := p.key, p.read.Queue, p.read.Offset
 	p.held = true
-	limit := b.config().MaxParkedRequests
-	ticket := b.parked.Park(p.to.Conn(), p.holdUntil, limit, p.resume, parking.Key{Topic: queue.Topic, Queue: queue.ID})
+	limit := p.catalog.config().MaxParkedRequests
+	ticket := p.parked.Park(p.to.Conn(), p.holdUntil, limit, p.resume, parking.Key{Topic: queue.Topic, Queue: queue.ID})
 	// With a ticket, p may belong to another goroutine from here on.
 	if ticket == nil {
 		fail(p.to, refuse(protocol.SystemBusy, "the broker holds its limit of %d long polls: try again, or raise maxParkedRequests", limit))
-	} else if b.hasNews(queue, offset) || b.offsets.IsReset(key) {
-		b.parked.Resume(ticket, parking.Woken)
+	} else if p.hasNews(queue, offset) || p.offsets.IsReset(key) {
+		p.parked.Resume(ticket, parking.Woken)
 	}
 }
 
-func (b *Broker) hasNews(queue store.QueueID, offset int64) bool {
-	end := b.store.Bounds(queue).Max
-	return end > offset || end < offset && b.isLeader()
+func (ps *pullService) hasNews(queue store.QueueID, offset int64) bool {
+	end := ps.store.Bounds(queue).Max
+	return end > offset || end < offset && ps.role.isLeader()
 }
 
 func (p *pull) resume(why parking.Reason) {
 	if why != parking.Abandoned {
-		p.broker.readers.run(p.turn(p.lookAgain))
+		p.readers.run(p.turn(p.lookAgain))
 	}
 }
 
@@ -182,11 +184,10 @@ func (p *pull) turn(task func()) queuedRead {
 
 // lookAgain also notices what an administrator did while the pull waited.
 func (p *pull) lookAgain() {
-	b := p.broker
-	if _, err := b.readableQueue(p.key.Topic, p.key.Queue); err != nil {
+	if _, err := p.catalog.readableQueue(p.key.Topic, p.key.Queue); err != nil {
 		fail(p.to, err)
-	} else if target, reset := b.offsets.TakeReset(p.key); reset {
-		p.answer(protocol.PullOffsetMoved, "OFFSET_RESET", target, b.store.Bounds(p.read.Queue))
+	} else if target, reset := p.offsets.TakeReset(p.key); reset {
+		p.answer(protocol.PullOffsetMoved, "OFFSET_RESET", target, p.store.Bounds(p.read.Queue))
 	} else if p.hasMessages() {
 		p.readMessages()
 	}
@@ -194,18 +195,17 @@ func (p *pull) lookAgain() {
 
 // readMessages runs on a reader.
 func (p *pull) readMessages() {
-	b := p.broker
-	buffer := b.buffers.get()
-	got, err := b.store.Read((*buffer)[:0], p.read)
+	buffer := p.buffers.get()
+	got, err := p.store.Read((*buffer)[:0], p.read)
 	if got.Count > 0 {
 		*buffer = got.Records
-		b.stats.Delivered(p.key.Group, p.key.Topic, got.Count, len(got.Records))
+		p.stats.Delivered(p.key.Group, p.key.Topic, got.Count, len(got.Records))
 		response := p.conclude(protocol.Success, "FOUND", got.Next, got.Bounds)
 		response.Body = got.Records
-		p.to.Lend(response, func() { b.buffers.put(buffer) })
+		p.to.Lend(response, func() { p.buffers.put(buffer) })
 		return
 	}
-	b.buffers.put(buffer)
+	p.buffers.put(buffer)
 	switch {
 	case err != nil:
 		fail(p.to, err)
@@ -224,14 +224,14 @@ func (p *pull) readMessages() {
 
 // answer replies without messages.
 func (p *pull) answer(code int32, status string, next int64, bounds store.Bounds) {
-	p.broker.stats.EmptyPulls.Add(1)
+	p.stats.EmptyPulls.Add(1)
 	p.to.Reply(p.conclude(code, status, next, bounds))
 }
 
 // conclude returns the response, with Apache's name for the outcome in the remark.
 func (p *pull) conclude(code int32, status string, next int64, bounds store.Bounds) *remoting.Command {
 	if code != protocol.PullOffsetMoved {
-		p.broker.offsets.NotePull(p.key, next)
+		p.offsets.NotePull(p.key, next)
 	}
 	response := protocol.NewResponse(code, &protocol.PullResponse{NextOffset: next, MinOffset: bounds.Min, MaxOffset: bounds.Max}, nil)
 	response.Remark = status

@@ -158,11 +158,11 @@ func (r *readers) close() {
 	r.done.Wait()
 }
 
-// read takes on a new request's work, unless too much is waiting already.
-func (b *Broker) read(read queuedRead) error {
-	if b.readers.queued() >= maxQueuedReads {
+// admit takes on a new request's work, unless too much is waiting already.
+func (r *readers) admit(read queuedRead) error {
+	if r.queued() >= maxQueuedReads {
 		return refuse(protocol.SystemBusy, "%d reads are waiting for the disk or for their clients: try again", maxQueuedReads)
 	}
-	b.readers.run(read)
+	r.run(read)
 	return nil
 }

@@ -43,7 +43,7 @@ func TestChangesAreRoutableWhenAcknowledged(t *testing.T) {
 	r.expect(protocol.Success, configRequest("brokerPermission=4"))
 	require.Equal(t, protocol.PermRead, ns.route("sent").Queues[0].Perm)
 
-	seen, err := r.broker.route(t.Context(), "sent")
+	seen, err := r.broker.registrar.Route(t.Context(), "sent")
 	require.NoError(t, err)
 	require.Equal(t, ns.route("sent"), seen)
 

@@ -4,8 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"strconv"
 	"time"
+
+	"go.uber.org/atomic"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/registrar"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/replica"
@@ -65,6 +66,25 @@ func (c *Config) validateReplication() error {
 	return nil
 }
 
+// role is the broker's place in its replica group. A lone broker is always a member and the leader.
+type role struct {
+	// leader says that this broker may append and run background work.
+	leader atomic.Bool
+	// member is false while a replica is outside its group.
+	member  atomic.Bool
+	replica *replica.Group // nil on a lone broker
+}
+
+func (r *role) isLeader() bool { return r.leader.Load() }
+
+// replication is false for a lone broker.
+func (r *role) replication() (replica.Status, bool) {
+	if r.replica == nil {
+		return replica.Status{}, false
+	}
+	return r.replica.Status(), true
+}
+
 // openReplica needs the store open, and leaves the replica's listener in env.
 func (b *Broker) openReplica(cfg *Config, env *Environment) (*replica.Group, error) {
 	peers, err := replica.ParsePeers(cfg.ReplicaPeers)
@@ -90,38 +110,38 @@ func (b *Broker) openReplica(cfg *Config, env *Environment) (*replica.Group, err
 		Group: cfg.replicaGroup(), Self: cfg.ReplicaSelf, Peers: peers, Listener: env.ReplicaListener,
 		Secret: cfg.ReplicaSecret, TLS: env.Server.TLS,
 		Store: b.store, Dir: filepath.Join(cfg.StoreDirs[0], "raft"), FS: files, SnapshotBytes: env.SnapshotBytes,
-		ElectionTimeout: cfg.ElectionTimeout, OnRole: b.assume, Isolated: env.Isolated, Log: b.log,
+		ElectionTimeout: cfg.ElectionTimeout, OnRole: b.changeRole, Isolated: env.Isolated, Log: b.log,
 	})
 }
 
-// assume follows the group's decisions.
-func (b *Broker) assume(role replica.Role) {
-	b.assuming.Lock()
-	defer b.assuming.Unlock()
+// changeRole makes the broker what its group has decided.
+func (b *Broker) changeRole(next replica.Role) {
+	b.changingRole.Lock()
+	defer b.changingRole.Unlock()
 	if b.ctx.Err() != nil {
 		return
 	}
-	wasLeader, leads := b.leader.Swap(false), role.Term != 0
+	wasLeader, leads := b.role.leader.Swap(false), next.Term != 0
 	if wasLeader {
 		b.log.Warn("this broker is no longer the master of its group")
-		b.features.stop()
+		b.stopMachines()
 	}
-	// What only a master keeps in memory goes both ways, since a request in flight may add to it after the first.
+	// This is cleared on becoming master too, since a request in flight may have added to it after the last step down.
 	b.offsets.ForgetNotes()
 	b.locks.Clear()
-	id := int64(b.replica.ID())
+	id := int64(b.role.replica.ID())
 	switch {
 	case leads:
 		id = protocol.MasterID
-		b.log.WithField("term", role.Term).Info("this broker is now the master of its group")
-		b.features.lead()
-		b.leader.Store(true)
-	case !role.Member:
+		b.log.WithField("term", next.Term).Info("this broker is now the master of its group")
+		b.startMachines()
+		b.role.leader.Store(true)
+	case !next.Member:
 		id = registrar.Unlisted
 	}
-	b.member.Store(role.Member)
-	b.registrar.SetID(id, int64(role.Term))
-	if wasLeader || !role.Member {
+	b.role.member.Store(next.Member)
+	b.registrar.SetID(id, int64(next.Term))
+	if wasLeader || !next.Member {
 		// Clients that wait in long polls would not look for the new master otherwise.
 		for _, conn := range b.server.Conns() {
 			conn.Close()
@@ -129,46 +149,8 @@ func (b *Broker) assume(role replica.Role) {
 	}
 }
 
-// unavailable refuses clients a replica whose data may be far from whole. Its figures and settings stay open.
-func (b *Broker) unavailable(code int32) error {
-	if b.member.Load() && b.store.Whole() || code == protocol.ReqBrokerRuntime || code == protocol.ReqBrokerConfig {
-		return nil
-	}
-	return refuse(protocol.ServiceNotAvailable, "this replica of %s has not joined its group, or is copying its data", b.config().BrokerName)
-}
+// Role returns whether the broker is a member of its group now, and whether it is the master. A lone broker is both.
+func (b *Broker) Role() (member, master bool) { return b.role.member.Load(), b.role.isLeader() }
 
 // Replication describes the broker's place in its group. It is false for a lone broker.
-func (b *Broker) Replication() (replica.Status, bool) {
-	if b.replica == nil {
-		return replica.Status{}, false
-	}
-	return b.replica.Status(), true
-}
-
-// Role returns whether the broker is a member of its group now, and whether it is the master. A lone broker is both.
-func (b *Broker) Role() (member, master bool) { return b.member.Load(), b.isLeader() }
-
-func (b *Broker) addReplicaFigures(table map[string]string) {
-	status, replicated := b.Replication()
-	if !replicated {
-		return
-	}
-	role := "follower"
-	switch {
-	case status.Failure != nil:
-		role, table["replicaFailure"] = "failed", status.Failure.Error()
-	case b.isLeader():
-		role = "leader"
-	case !b.member.Load() || !b.store.Whole():
-		role = "joining"
-	}
-	table[protocol.FigureReplicaRole], table[protocol.FigureReplicaTerm] = role, strconv.FormatUint(status.Term, 10)
-	table["replicaLeader"] = status.Leader
-	for id, lag := range status.Lag {
-		name := protocol.FigureReplicaLag
-		if id != b.replica.ID() {
-			name = protocol.FigureLagOf(int(id))
-		}
-		table[name] = strconv.FormatInt(lag, 10)
-	}
-}
+func (b *Broker) Replication() (replica.Status, bool) { return b.role.replication() }

@@ -4,36 +4,31 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/machine"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
 
-// refusal is an error with the response code that reports it.
-type refusal struct {
-	code   int32
-	remark string
-}
-
-func (r *refusal) Error() string { return r.remark }
-
 func refuse(code int32, format string, args ...any) error {
-	return &refusal{code, fmt.Sprintf(format, args...)}
+	return machine.Refuse(code, format, args...)
 }
 
 // invalid blames err on the request.
-func invalid(err error) error { return &refusal{protocol.InvalidParameter, err.Error()} }
+func invalid(err error) error { return refuse(protocol.InvalidParameter, "%v", err) }
 
 // fail answers with err. Clients take "busy" and "not available" to mean that nothing was stored, so an outcome
 // that is not known must stay a general error.
 func fail(to listener.Responder, err error) {
 	const maxRemark = 2048
 	code := protocol.SystemError
-	var refused *refusal
+	var refused *machine.Refusal
 	switch {
 	case errors.As(err, &refused):
-		code = refused.code
+		code = refused.Code
+	case errors.Is(err, store.ErrConflict):
+		code, err = protocol.SystemBusy, fmt.Errorf("%w: try again", err)
 	case errors.Is(err, store.ErrOutcomeUnknown):
 	case errors.Is(err, store.ErrBusy):
 		code = protocol.SystemBusy

@@ -2,26 +2,20 @@ package broker
 
 import (
 	"cmp"
-	"errors"
 	"strconv"
 	"strings"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/stats"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
-	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 // sendBack copies a message that a consumer failed to its group's retry or dead-letter topic.
-func (b *Broker) sendBack(_ *session, req *listener.Request) error {
-	var h protocol.SendBackRequest
-	if err := protocol.DecodeHeader(&req.Command, &h); err != nil {
-		return invalid(err)
-	}
+func (ss *sendService) sendBack(_ *session, req *listener.Request, h *protocol.SendBackRequest) error {
 	to := req.Responder
-	return b.read(queuedRead{to: to, task: func() {
-		w := b.newBatch()
-		if err := w.sendBack(to, &h); err != nil {
+	return ss.readers.admit(queuedRead{to: to, task: func() {
+		w := ss.writer.newBatch()
+		if err := w.sendBack(to, h); err != nil {
 			fail(to, err)
 		}
 		w.commit()
@@ -29,12 +23,11 @@ func (b *Broker) sendBack(_ *session, req *listener.Request) error {
 }
 
 func (w *batch) sendBack(to listener.Responder, h *protocol.SendBackRequest) error {
-	b := w.broker
 	group, err := w.ensureGroup(h.Group)
 	if err != nil {
 		return err
 	}
-	record, _, err := b.lookup(h.LogOffset)
+	record, _, err := lookup(w.store, h.LogOffset)
 	if err != nil {
 		return err
 	}
@@ -50,13 +43,13 @@ func (w *batch) sendBack(to listener.Responder, h *protocol.SendBackRequest) err
 	if err != nil {
 		return err
 	}
-	if err := b.checkPerm(topic, protocol.PermWrite, "writable"); err != nil {
+	if err := w.catalog.checkPerm(topic, protocol.PermWrite, "writable"); err != nil {
 		return err
 	}
 
 	origin := originalTopic(&record)
 	record.Properties = retryProperties(&record, group.Name, origin, min(level, int64(len(w.settings.DelayLevels))))
-	record.Topic, record.QueueID, record.StoreHost = []byte(topic.Name), b.anyQueue(topic), b.storeHost
+	record.Topic, record.QueueID, record.StoreHost = []byte(topic.Name), w.anyQueue(topic), w.storeHost
 	record.ReconsumeTimes++
 	record.QueueOffset, record.PreparedOffset = 0, 0
 	w.put = put{record: record, sendBack: true}
@@ -67,24 +60,12 @@ func (w *batch) sendBack(to listener.Responder, h *protocol.SendBackRequest) err
 	w.then(func() {
 		err := w.outcome(entry, record.QueueID).Err
 		if err == nil {
-			b.stats.Stored(topic.Name, stats.Amount{Requests: 1, Messages: 1, Bytes: size})
-			b.handBackCounter(group.Name, origin, dead).Add(1)
+			w.stats.Stored(topic.Name, stats.Amount{Requests: 1, Messages: 1, Bytes: size})
+			w.handBackCounter(group.Name, origin, dead).Add(1)
 		}
 		acknowledge(to, err)
 	})
 	return nil
-}
-
-// lookup reads the message that a client names by its commit log offset, decoded and as stored.
-func (b *Broker) lookup(logOffset int64) (record protocol.Record, encoded []byte, err error) {
-	encoded, err = b.store.Lookup(nil, logOffset)
-	if errors.Is(err, store.ErrNotFound) {
-		return record, nil, refuse(protocol.SystemError, "no message is at commit log offset %d: it has expired, or is another broker's", logOffset)
-	}
-	if err == nil {
-		_, err = record.Decode(encoded)
-	}
-	return record, encoded, err
 }
 
 func retryLimit(group *protocol.GroupConfig, requested int32) int32 {
@@ -120,7 +101,7 @@ func retryProperties(record *protocol.Record, group, origin string, level int64)
 // retry when a send-back fails. Past the limit, it turns the send to the dead-letter topic.
 func (w *batch) handBack(send *pendingSend, h *protocol.SendRequest, record *protocol.Record, version int16) (dead bool, err error) {
 	name := strings.TrimPrefix(send.topic.Name, protocol.RetryPrefix)
-	group := cmp.Or(w.broker.group(name), w.newGroups[name])
+	group := cmp.Or(w.catalog.group(name), w.newGroups[name])
 	if group == nil {
 		return false, nil // a pop retry topic, or one whose group was deleted
 	}
@@ -128,7 +109,7 @@ func (w *batch) handBack(send *pendingSend, h *protocol.SendRequest, record *pro
 	limit := retryLimit(group, h.MaxReconsumeTimes)
 	dead = h.ReconsumeTimes > limit || h.ReconsumeTimes == limit && version < protocol.Version500
 	if origin := originalTopic(record); dead || h.ReconsumeTimes > 0 {
-		send.handedBack = w.broker.handBackCounter(name, origin, dead)
+		send.handedBack = w.handBackCounter(name, origin, dead)
 	}
 	if !dead {
 		return false, nil
@@ -136,7 +117,7 @@ func (w *batch) handBack(send *pendingSend, h *protocol.SendRequest, record *pro
 	if send.topic, err = w.ensureDeadLetterTopic(group); err != nil {
 		return false, err
 	}
-	send.queueID = w.broker.anyQueue(send.topic)
+	send.queueID = w.anyQueue(send.topic)
 	record.Topic = []byte(send.topic.Name)
 	record.Properties = protocol.AppendPropertiesExcept(nil, record.Properties, protocol.PropDelayLevel, protocol.PropHalfMessage,
 		protocol.PropTimerDelaySec, protocol.PropTimerDelayMs, protocol.PropTimerDeliverMs)
@@ -145,12 +126,12 @@ func (w *batch) handBack(send *pendingSend, h *protocol.SendRequest, record *pro
 }
 
 // handBackCounter counts under the group's retry topic if origin, which a client may have made up, is no topic.
-func (b *Broker) handBackCounter(group, origin string, dead bool) *stats.Counter {
-	if b.topic(origin) == nil {
+func (w *writer) handBackCounter(group, origin string, dead bool) *stats.Counter {
+	if w.catalog.topic(origin) == nil {
 		origin = protocol.RetryTopic(group)
 	}
 	if dead {
-		return &b.stats.Consumption(group, origin).DeadLetters
+		return &w.stats.Consumption(group, origin).DeadLetters
 	}
-	return &b.stats.Consumption(group, origin).Retries
+	return &w.stats.Consumption(group, origin).Retries
 }

@@ -1,151 +1,96 @@
 package broker
 
 import (
-	"context"
-
-	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/acl"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
-	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
 
-// handler serves a request on the event loop. Either it returns an error, which becomes the reply, or it sees to
-// the reply itself.
-type handler func(s *session, req *listener.Request) error
-
+// route says how one request code is served, and to whom.
 type route struct {
-	serve      handler
-	leaderOnly bool
+	serve handler
+	// need is the right that an account must have, unless it is an admin.
+	need     acl.Need
+	servedBy servedBy
 }
+
+// servedBy says which replicas of a group serve a request. A lone broker serves all.
+type servedBy int
+
+const (
+	leader servedBy = iota
+	// anyMember is a replica that has joined its group and has all its data.
+	anyMember
+	anyState
+)
 
 // routes lists every request that the broker answers. docs/requests.md must agree.
-func (b *Broker) routes() map[int32]route {
-	const anyReplica, leader = false, true
+func (s *services) routes() map[int32]route {
 	large := fewAtOnce(maxLargeReplies)
-	routes := map[int32]route{
-		protocol.ReqSend:        {b.send, leader},
-		protocol.ReqSendV2:      {b.send, leader},
-		protocol.ReqSendBatch:   {b.send, leader},
-		protocol.ReqSendReply:   {b.sendReply, leader},
-		protocol.ReqSendReplyV2: {b.sendReply, leader},
+	return map[int32]route{
+		protocol.ReqSend:           {s.send.send, acl.Send, leader},
+		protocol.ReqSendV2:         {s.send.send, acl.Send, leader},
+		protocol.ReqSendBatch:      {s.send.send, acl.Send, leader},
+		protocol.ReqSendReply:      {s.send.sendReply, acl.Reply, leader},
+		protocol.ReqSendReplyV2:    {s.send.sendReply, acl.Reply, leader},
+		protocol.ReqSendBack:       {decoded(s.send.sendBack), acl.SendBack, leader},
+		protocol.ReqRecall:         {offLoop(withHeader(s.timers.recall)), acl.Recall, leader},
+		protocol.ReqEndTransaction: {decoded(s.transactions.endTransaction), acl.EndTransaction, leader},
 
-		protocol.ReqHeartbeat:        {b.heartbeat, anyReplica},
-		protocol.ReqUnregisterClient: {b.unregisterClient, anyReplica},
-		protocol.ReqGroupMembers:     {b.onLoop(withHeader(b.groupMembers)), anyReplica},
-		protocol.ReqCheckFilter:      {b.onLoop(withBody(b.checkFilter)), anyReplica},
-		protocol.ReqLockQueues:       {b.onLoop(withBody(b.lockQueues)), leader},
-		protocol.ReqUnlockQueues:     {b.onLoop(withBody(b.unlockQueues)), leader},
+		protocol.ReqHeartbeat:        {s.groups.heartbeat, acl.Join, anyMember},
+		protocol.ReqUnregisterClient: {decoded(s.groups.unregisterClient), acl.Leave, anyMember},
+		protocol.ReqGroupMembers:     {onLoop(withHeader(s.groups.groupMembers)), acl.SubGroup[protocol.GroupRequest], anyMember},
+		protocol.ReqLockQueues:       {onLoop(withBody(s.groups.lockQueues)), acl.Lock, leader},
+		protocol.ReqUnlockQueues:     {onLoop(withBody(s.groups.unlockQueues)), acl.Lock, leader},
+		protocol.ReqCheckFilter:      {onLoop(withBody(s.filters.check)), acl.ConsumeByBody[protocol.CheckFilter], anyMember},
 
-		protocol.ReqPull:              {b.pull, anyReplica},
-		protocol.ReqLitePull:          {b.pull, anyReplica},
-		protocol.ReqSendBack:          {b.sendBack, leader},
-		protocol.ReqCommitOffset:      {b.commitOffset, leader},
-		protocol.ReqQueryOffset:       {b.onLoop(withHeader(b.queryOffset)), anyReplica},
-		protocol.ReqMinOffset:         {b.onLoop(withHeader(b.minOffset)), anyReplica},
-		protocol.ReqMaxOffset:         {b.onLoop(withHeader(b.maxOffset)), anyReplica},
-		protocol.ReqOffsetAtTime:      {offLoop(withHeader(b.offsetAtTime)), anyReplica},
-		protocol.ReqEarliestStoreTime: {offLoop(withHeader(b.earliestStoreTime)), anyReplica},
+		protocol.ReqPull:         {decoded(s.pull.pull), acl.Fetch[protocol.PullRequest], anyMember},
+		protocol.ReqLitePull:     {decoded(s.pull.pull), acl.Fetch[protocol.PullRequest], anyMember},
+		protocol.ReqCommitOffset: {decoded(s.offsets.commitOffset), acl.Consume[protocol.CommitOffsetRequest], leader},
+		protocol.ReqQueryOffset:  {onLoop(withHeader(s.offsets.queryOffset)), acl.Consume[protocol.QueryOffsetRequest], anyMember},
 
-		protocol.ReqCreateTopic:        {offLoop(withHeader(b.updateTopic)), leader},
-		protocol.ReqDeleteTopic:        {offLoop(withHeader(b.deleteTopic)), leader},
-		protocol.ReqTopicConfig:        {b.onLoop(withHeader(b.topicConfig)), anyReplica},
-		protocol.ReqAllTopicConfigs:    {offLoop(large(b.allTopicConfigs)), anyReplica},
-		protocol.ReqBrokerSystemTopics: {b.onLoop(b.systemTopics), anyReplica},
-		protocol.ReqTopicOffsets:       {offLoop(withHeader(b.topicOffsets)), anyReplica},
-		protocol.ReqTopicUsage:         {offLoop(b.topicUsage), anyReplica},
+		protocol.ReqPop:             {s.pop.pop, acl.Fetch[protocol.PopRequest], leader},
+		protocol.ReqAck:             {decoded(s.pop.ack), acl.Consume[protocol.AckRequest], leader},
+		protocol.ReqBatchAck:        {s.pop.batchAck, acl.AckAll, leader},
+		protocol.ReqChangeInvisible: {decoded(s.pop.changeInvisible), acl.Consume[protocol.ChangeInvisibleRequest], leader},
+		protocol.ReqQueryAssignment: {offLoop(withBody(s.pop.assignment)), acl.ConsumeByBody[protocol.QueryAssignment], leader},
+		protocol.ReqSetRequestMode:  {offLoop(withBody(s.pop.setRequestMode)), acl.Admin, leader},
 
-		protocol.ReqCreateGroup:     {offLoop(b.updateGroup), leader},
-		protocol.ReqDeleteGroup:     {offLoop(withHeader(b.deleteGroup)), leader},
-		protocol.ReqGroupConfig:     {b.onLoop(withHeader(b.groupConfig)), anyReplica},
-		protocol.ReqAllGroupConfigs: {offLoop(large(b.allGroupConfigs)), anyReplica},
-		protocol.ReqGroupProgress:   {offLoop(withHeader(b.groupProgress)), anyReplica},
-		protocol.ReqTimeSpan:        {offLoop(withHeader(b.timeSpans)), anyReplica},
-		protocol.ReqGroupsOfTopic:   {offLoop(withHeader(b.groupsOfTopic)), anyReplica},
-		protocol.ReqTopicsOfGroup:   {b.onLoop(withHeader(b.topicsOfGroup)), anyReplica},
-		protocol.ReqResetOffsets:    {offLoop(withHeader(b.resetOffsets)), leader},
+		protocol.ReqMinOffset:         {onLoop(withHeader(s.queries.minOffset)), acl.UseTopic, anyMember},
+		protocol.ReqMaxOffset:         {onLoop(withHeader(s.queries.maxOffset)), acl.UseTopic, anyMember},
+		protocol.ReqOffsetAtTime:      {offLoop(withHeader(s.queries.offsetAtTime)), acl.UseTopic, anyMember},
+		protocol.ReqEarliestStoreTime: {offLoop(withHeader(s.queries.earliestStoreTime)), acl.UseTopic, anyMember},
+		protocol.ReqQueryByKey:        {offLoop(large(withHeader(s.queries.queryByKey))), acl.SubTopic, anyMember},
+		protocol.ReqViewMessage:       {offLoop(large(withHeader(s.queries.viewMessage))), acl.ViewMessage, anyMember},
 
-		protocol.ReqConsumerConnections: {b.onLoop(withHeader(b.consumerConnections)), anyReplica},
-		protocol.ReqProducerConnections: {b.onLoop(withHeader(b.producerConnections)), anyReplica},
-		protocol.ReqAllProducers:        {offLoop(large(b.allProducers)), anyReplica},
-		protocol.ReqRunningInfo:         {offLoop(withHeader(b.runningInfo)), anyReplica},
-		protocol.ReqConsumeDirectly:     {offLoop(withHeader(b.consumeDirectly)), anyReplica},
-		protocol.ReqClientOffsets:       {offLoop(withHeader(b.clientOffsets)), anyReplica},
+		protocol.ReqGroupProgress: {offLoop(withHeader(s.progress.groupProgress)), acl.SubGroup[protocol.GroupProgressRequest], anyMember},
+		protocol.ReqTimeSpan:      {offLoop(withHeader(s.progress.timeSpans)), acl.Consume[protocol.TopicGroupRequest], anyMember},
+		protocol.ReqGroupsOfTopic: {offLoop(withHeader(s.progress.groupsOfTopic)), acl.SubTopic, anyMember},
+		protocol.ReqTopicsOfGroup: {onLoop(withHeader(s.progress.topicsOfGroup)), acl.SubGroup[protocol.GroupNameRequest], anyMember},
 
-		protocol.ReqQueryByKey:         {offLoop(large(withHeader(b.queryByKey))), anyReplica},
-		protocol.ReqViewMessage:        {offLoop(large(withHeader(b.viewMessage))), anyReplica},
-		protocol.ReqBrokerRuntime:      {offLoop(b.runtimeFigures), anyReplica},
-		protocol.ReqStatistics:         {b.onLoop(withHeader(b.statistics)), anyReplica},
-		protocol.ReqBrokerConfig:       {b.onLoop(b.showConfig), anyReplica},
-		protocol.ReqUpdateBrokerConfig: {offLoop(b.updateConfig), anyReplica},
-	}
-	b.features.routes(func(code int32, serve handler) { routes[code] = route{serve, leader} })
-	return routes
-}
+		protocol.ReqCreateTopic:        {offLoop(withHeader(s.topicAdmin.updateTopic)), acl.Admin, leader},
+		protocol.ReqDeleteTopic:        {offLoop(withHeader(s.topicAdmin.deleteTopic)), acl.Admin, leader},
+		protocol.ReqTopicConfig:        {onLoop(withHeader(s.topicAdmin.topicConfig)), acl.UseTopic, anyMember},
+		protocol.ReqAllTopicConfigs:    {offLoop(large(s.topicAdmin.allTopicConfigs)), acl.Admin, anyMember},
+		protocol.ReqBrokerSystemTopics: {onLoop(s.topicAdmin.systemTopics), acl.Admin, anyMember},
+		protocol.ReqTopicOffsets:       {offLoop(withHeader(s.topicAdmin.topicOffsets)), acl.UseTopic, anyMember},
+		protocol.ReqTopicUsage:         {offLoop(s.topicAdmin.topicUsage), acl.Admin, anyMember},
 
-// answerer serves a request that has its answer by the time it returns.
-type answerer func(ctx context.Context, req *listener.Request) (*remoting.Command, error)
+		protocol.ReqCreateGroup:     {offLoop(s.groupAdmin.updateGroup), acl.Admin, leader},
+		protocol.ReqDeleteGroup:     {offLoop(withHeader(s.groupAdmin.deleteGroup)), acl.Admin, leader},
+		protocol.ReqGroupConfig:     {onLoop(withHeader(s.groupAdmin.groupConfig)), acl.SubGroup[protocol.GroupNameRequest], anyMember},
+		protocol.ReqAllGroupConfigs: {offLoop(large(s.groupAdmin.allGroupConfigs)), acl.Admin, anyMember},
+		protocol.ReqResetOffsets:    {offLoop(withHeader(s.groupAdmin.resetOffsets)), acl.Admin, leader},
 
-func (answer answerer) reply(ctx context.Context, req *listener.Request) {
-	if response, err := answer(ctx, req); err != nil {
-		fail(req.Responder, err)
-	} else {
-		req.Reply(response)
-	}
-}
+		protocol.ReqConsumerConnections: {onLoop(withHeader(s.clientAdmin.consumerConnections)), acl.SubGroup[protocol.GroupRequest], anyMember},
+		protocol.ReqProducerConnections: {onLoop(withHeader(s.clientAdmin.producerConnections)), acl.Admin, anyMember},
+		protocol.ReqAllProducers:        {offLoop(large(s.clientAdmin.allProducers)), acl.Admin, anyMember},
+		protocol.ReqRunningInfo:         {offLoop(withHeader(s.clientAdmin.runningInfo)), acl.Admin, anyMember},
+		protocol.ReqConsumeDirectly:     {offLoop(withHeader(s.clientAdmin.consumeDirectly)), acl.Admin, anyMember},
+		protocol.ReqClientOffsets:       {offLoop(withHeader(s.clientAdmin.clientOffsets)), acl.Consume[protocol.TopicGroupRequest], anyMember},
 
-// onLoop is for an answerer that only reads a little memory.
-func (b *Broker) onLoop(answer answerer) handler {
-	return func(_ *session, req *listener.Request) error {
-		answer.reply(b.ctx, req)
-		return nil
-	}
-}
-
-// offLoop is for an answerer that may wait.
-func offLoop(answer answerer) handler {
-	return func(_ *session, req *listener.Request) error {
-		req.Go(answer.reply)
-		return nil
-	}
-}
-
-// maxLargeReplies bounds the replies being built that may take megabytes for a request of a few bytes.
-const maxLargeReplies = 16
-
-// fewAtOnce makes the answerers that it wraps wait for one of limit turns.
-func fewAtOnce(limit int) func(answerer) answerer {
-	turns := make(chan struct{}, limit)
-	return func(answer answerer) answerer {
-		return func(ctx context.Context, req *listener.Request) (*remoting.Command, error) {
-			select {
-			case turns <- struct{}{}:
-				defer func() { <-turns }()
-				return answer(ctx, req)
-			case <-ctx.Done():
-				return nil, ctx.Err()
-			}
-		}
-	}
-}
-
-func withHeader[H any, P interface {
-	*H
-	protocol.Header
-}](answer func(context.Context, P) (*remoting.Command, error)) answerer {
-	return func(ctx context.Context, req *listener.Request) (*remoting.Command, error) {
-		header := P(new(H))
-		if err := protocol.DecodeHeader(&req.Command, header); err != nil {
-			return nil, invalid(err)
-		}
-		return answer(ctx, header)
-	}
-}
-
-func withBody[B any](answer func(context.Context, *B) (*remoting.Command, error)) answerer {
-	return func(ctx context.Context, req *listener.Request) (*remoting.Command, error) {
-		body := new(B)
-		if err := protocol.DecodeBody(req.Body, body); err != nil {
-			return nil, invalid(err)
-		}
-		return answer(ctx, body)
+		protocol.ReqBrokerRuntime:      {offLoop(s.monitor.runtimeFigures), acl.Admin, anyState},
+		protocol.ReqStatistics:         {onLoop(withHeader(s.monitor.statistics)), acl.Admin, anyMember},
+		protocol.ReqBrokerConfig:       {onLoop(s.configAdmin.showConfig), acl.Admin, anyState},
+		protocol.ReqUpdateBrokerConfig: {offLoop(s.configAdmin.updateConfig), acl.Admin, anyMember},
 	}
 }

@@ -52,7 +52,7 @@ func TestTheManualListsExactlyWhatIsAnswered(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, "")
 	require.ElementsMatch(t, documentedCodes(t, "Broker"), answeredCodes(r.peer))
-	require.Len(t, documentedCodes(t, "Broker"), len(r.broker.handlers))
+	require.Len(t, documentedCodes(t, "Broker"), len(r.broker.dispatcher.routes))
 	require.ElementsMatch(t, documentedCodes(t, "NameServer"), answeredCodes(dial(t, startNameServer(t, anyPort).Addr().String())))
 }
 
@@ -63,7 +63,7 @@ func TestEveryRequestPassesAccessControl(t *testing.T) {
 	})
 	require.NoError(t, err)
 	r := newRig(t, "aclEnable=true", func(r *rig) { r.env.ACL = policy })
-	for code := range r.broker.handlers {
+	for code := range r.broker.dispatcher.routes {
 		r.expect(protocol.NoPermission, protocol.NewRequest(code, nil, nil))
 	}
 	signed := func(request *remoting.Command) *remoting.Command {
@@ -79,7 +79,7 @@ func TestOnlyTheLeaderWrites(t *testing.T) {
 	r := newRig(t, "")
 	r.send("orders", 0, "a")
 	r.commit("g", "orders", 0, 0)
-	r.broker.leader.Store(false)
+	r.broker.role.leader.Store(false)
 	writes := r.broker.Snapshot().Store.Writes
 
 	r.expect(protocol.ServiceNotAvailable, sendRequest("orders", 0, "b"))
@@ -95,7 +95,7 @@ func FuzzRequests(f *testing.F) {
 	const names = "topic=orders group=g consumerGroup=g groupName=g queueId=0 "
 	r := newRig(f, "longPollingEnable=false shortPollingTimeMills=1")
 	r.send("orders", 0, "a")
-	for code := range r.broker.handlers {
+	for code := range r.broker.dispatcher.routes {
 		for _, n := range []string{"-9223372036854775808", "-2", "0", "2147483647", "9223372036854775807"} {
 			numbers := "offset=N queueOffset=N commitOffset=N timestamp=N delayLevel=N maxMsgNums=1 sysFlag=6 suspendTimeoutMillis=N " +
 				"readQueueNums=1 writeQueueNums=N perm=6 maxNum=N key=k beginTimestamp=N endTimestamp=N"
@@ -147,5 +147,5 @@ func TestAReplyIsNoWayIntoOtherTopics(t *testing.T) {
 	}
 	require.Equal(t, "x", string(r.nextAsked(protocol.ReqPushReply).Body))
 	require.Equal(t, []string{"DefaultCluster_REPLY_TOPIC"}, r.broker.store.Topics())
-	require.Empty(t, r.broker.metadata.Topics())
+	require.Empty(t, r.broker.catalog.metadata.Topics())
 }

@@ -8,10 +8,20 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/acl"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/stats"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
+
+// sendService serves the requests that store a message: sends, send-backs and replies.
+type sendService struct {
+	catalog *catalog
+	writer  *writer
+	clients *clientRegistry
+	readers *readers
+	acl     *acl.Policy
+}
 
 // pendingSend is a send that waits for its batch to commit.
 type pendingSend struct {
@@ -26,10 +36,9 @@ type pendingSend struct {
 	handedBack *stats.Counter
 }
 
-func (b *Broker) send(s *session, req *listener.Request) error { return s.batch().send(req) }
-
-// send adds the messages of one request, or none of them.
-func (w *batch) send(req *listener.Request) error {
+// send adds the messages of one request, or none of them, to the writes of the current read.
+func (*sendService) send(s *session, req *listener.Request) error {
+	w := s.batch()
 	var h protocol.SendRequest
 	err := h.Decode(&req.Fields)
 	if err != nil {
@@ -38,7 +47,7 @@ func (w *batch) send(req *listener.Request) error {
 		err = w.addSend(req, &h)
 	}
 	if err != nil {
-		w.broker.stats.FailedSends.Add(1)
+		w.stats.FailedSends.Add(1)
 	}
 	return err
 }
@@ -53,14 +62,14 @@ func (w *batch) addSend(req *listener.Request, h *protocol.SendRequest) error {
 	}
 	send := pendingSend{to: req.Responder, topic: topic, queueID: h.QueueID}
 	if h.QueueID < 0 {
-		send.queueID = w.broker.anyQueue(topic)
+		send.queueID = w.anyQueue(topic)
 	}
 	if err := checkQueue(topic, send.queueID, queueCount(topic)); err != nil {
 		return err
 	}
 	record := protocol.Record{
 		Topic: h.Topic, Flag: h.Flag, SysFlag: h.SysFlag &^ brokerSysFlags, ReconsumeTimes: h.ReconsumeTimes,
-		BornTime: h.BornTime, BornHost: req.Conn().RemoteAddr(), StoreHost: w.broker.storeHost, Body: req.Body,
+		BornTime: h.BornTime, BornHost: req.Conn().RemoteAddr(), StoreHost: w.storeHost, Body: req.Body,
 	}
 	if topic.FilterType == multiTag {
 		record.SysFlag |= protocol.SysFlagMultiTags
@@ -87,12 +96,12 @@ func (w *batch) destination(h *protocol.SendRequest) (topic *protocol.TopicConfi
 	if w.lastTopic != nil && w.lastTopic.Name == string(h.Topic) {
 		return w.lastTopic, nil
 	}
-	if topic = w.broker.metadata.TopicOf(h.Topic); topic == nil {
+	if topic = w.catalog.metadata.TopicOf(h.Topic); topic == nil {
 		if topic, err = w.unstoredDestination(string(h.Topic), h); err != nil {
 			return nil, err
 		}
 	}
-	if err := w.broker.checkPerm(topic, protocol.PermWrite, "writable"); err != nil {
+	if err := w.catalog.checkPerm(topic, protocol.PermWrite, "writable"); err != nil {
 		return nil, err
 	}
 	w.lastTopic = topic
@@ -118,9 +127,9 @@ func (w *batch) unstoredDestination(name string, h *protocol.SendRequest) (*prot
 	}
 	template := w.topic(string(h.DefaultTopic))
 	if template == nil || template.Perm&protocol.PermInherit == 0 || name == protocol.TemplateTopic {
-		return nil, w.broker.noSuchTopic(name)
+		return nil, w.catalog.noSuchTopic(name)
 	}
-	if err := w.broker.checkPerm(template, protocol.PermWrite, "writable"); err != nil {
+	if err := w.catalog.checkPerm(template, protocol.PermWrite, "writable"); err != nil {
 		return nil, err
 	}
 	queues := template.WriteQueues
@@ -130,8 +139,8 @@ func (w *batch) unstoredDestination(name string, h *protocol.SendRequest) (*prot
 	return w.ensureTopic(name, queues, template.Perm&^protocol.PermInherit)
 }
 
-func (b *Broker) anyQueue(topic *protocol.TopicConfig) int32 {
-	return int32(b.nextQueue.Inc() % uint32(max(topic.WriteQueues, 1)))
+func (w *writer) anyQueue(topic *protocol.TopicConfig) int32 {
+	return int32(w.nextQueue.Inc() % uint32(max(topic.WriteQueues, 1)))
 }
 
 // traits is what a message's properties ask of the broker.
@@ -182,7 +191,7 @@ func (w *batch) addSingle(send *pendingSend, h *protocol.SendRequest, record *pr
 	record.Properties = w.stampProperties(h.Properties, &t)
 	send.keyStart = len(w.keys)
 	if w.keys = append(w.keys, t.uniqueKey...); len(t.uniqueKey) == 0 {
-		w.keys = w.broker.keys.Append(w.keys, w.opened)
+		w.keys = w.keyGenerator.Append(w.keys, w.opened)
 		w.properties = protocol.AppendProperty(w.properties, protocol.PropUniqueKey, w.keys[send.keyStart:])
 		record.Properties = w.properties
 	}
@@ -289,14 +298,13 @@ func (w *batch) countSends() {
 			}
 		}
 		if ends := i+1 == len(w.sends) || w.sends[i+1].topic != send.topic; ends && run.Requests > 0 {
-			w.broker.stats.Stored(send.topic.Name, run)
+			w.stats.Stored(send.topic.Name, run)
 			run = stats.Amount{}
 		}
 	}
 }
 
 func (w *batch) answerSend(send *pendingSend) {
-	b := w.broker
 	var (
 		first   stored
 		failure error
@@ -312,11 +320,11 @@ func (w *batch) answerSend(send *pendingSend) {
 		if failure == nil {
 			failure = outcome.Err
 		}
-		ids = protocol.AppendOffsetID(ids, b.storeHost, outcome.Offset)
+		ids = protocol.AppendOffsetID(ids, w.storeHost, outcome.Offset)
 	}
 	w.ids = ids
 	if failure != nil {
-		b.stats.FailedSends.Add(1)
+		w.stats.FailedSends.Add(1)
 		fail(send.to, cmp.Or(partlyStored(w.written(send), failure), failure))
 		return
 	}

@@ -1,68 +1,68 @@
 package broker
 
 import (
-	"fmt"
-
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/acl"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
+// dispatcher checks each request against its route, and holds what the sessions share.
+type dispatcher struct {
+	routes  map[int32]route
+	acl     *acl.Policy
+	topicAt func(logOffset int64) string
+	catalog *catalog
+	role    *role
+	store   *store.Store
+	writer  *writer
+	offsets *offsetService
+	groups  *groupService
+	parked  *parkingLot
+}
+
+func (d *dispatcher) newSession(conn *listener.Conn) listener.Session {
+	return &session{dispatcher: d, conn: conn}
+}
+
+func (d *dispatcher) dispatch(s *session, req *listener.Request) error {
+	r, known := d.routes[req.Code]
+	if !known {
+		return refuse(protocol.NotSupported, "request type %d not supported", req.Code)
+	}
+	if d.acl != nil {
+		if err := d.acl.Check(&req.Command, r.need, s.conn.RemoteAddr().Addr(), d.topicAt); err != nil {
+			return refuse(protocol.NoPermission, "%v", err)
+		}
+	}
+	switch {
+	case r.servedBy != anyState && d.role.replica != nil && (!d.role.member.Load() || !d.store.Whole()):
+		return refuse(protocol.ServiceNotAvailable, "this replica of %s has not joined its group, or is copying its data", d.catalog.config().BrokerName)
+	case r.servedBy == leader && !d.role.isLeader():
+		return refuse(protocol.ServiceNotAvailable, "this broker is not the master of %s", d.catalog.config().BrokerName)
+	}
+	return r.serve(s, req)
+}
+
 // session serves one connection, on its event loop.
 type session struct {
-	broker *Broker
-	conn   *listener.Conn
+	dispatcher *dispatcher
+	conn       *listener.Conn
 	// writes and commits belong to the current read, and go to the store together when it ends.
 	writes  *batch
 	commits []listener.Responder
 }
 
-func (b *Broker) newSession(conn *listener.Conn) listener.Session {
-	return &session{broker: b, conn: conn}
-}
-
 func (s *session) Handle(req *listener.Request) {
-	if err := s.dispatch(req); err != nil {
+	if err := s.dispatcher.dispatch(s, req); err != nil {
 		fail(req.Responder, err)
 	}
-}
-
-func (s *session) dispatch(req *listener.Request) error {
-	b := s.broker
-	r, known := b.handlers[req.Code]
-	if !known {
-		return &refusal{protocol.NotSupported, fmt.Sprintf("request type %d not supported", req.Code)}
-	}
-	if b.acl != nil {
-		if err := b.acl.Check(&req.Command, s.conn.RemoteAddr().Addr(), b.topicAt); err != nil {
-			return refuse(protocol.NoPermission, "%v", err)
-		}
-	}
-	if b.replica != nil {
-		if err := b.unavailable(req.Code); err != nil {
-			return err
-		}
-	}
-	if r.leaderOnly && !b.isLeader() {
-		return refuse(protocol.ServiceNotAvailable, "this broker is not the master of %s", b.config().BrokerName)
-	}
-	return r.serve(s, req)
-}
-
-// topicAt tells access control whose message a request names by its offset. It is the one read made on the loop, of a
-// message that the client was given shortly before.
-func (b *Broker) topicAt(logOffset int64) string {
-	record, _, err := b.lookup(logOffset)
-	if err != nil {
-		return ""
-	}
-	return string(record.Topic)
 }
 
 // batch returns the writes of the current read.
 func (s *session) batch() *batch {
 	if s.writes == nil {
-		s.writes = s.broker.newBatch()
+		s.writes = s.dispatcher.writer.newBatch()
 	}
 	return s.writes
 }
@@ -81,18 +81,11 @@ func (s *session) EndBatch() {
 		writes.commit()
 	}
 	if len(commits) > 0 {
-		s.broker.offsetWriter.Flush(func(err error) {
-			if err == nil && !s.broker.isLeader() { // Stepping down may have dropped the commits before they were written.
-				err = store.ErrNotLeader
-			}
-			for _, to := range commits {
-				acknowledge(to, err)
-			}
-		})
+		s.dispatcher.offsets.answerCommits(commits)
 	}
 }
 
 func (s *session) Closed() {
-	s.broker.parked.Abandon(s.conn)
-	s.broker.notifyMembers(s.broker.clients.Disconnect(s.conn))
+	s.dispatcher.parked.Abandon(s.conn)
+	s.dispatcher.groups.disconnect(s.conn)
 }

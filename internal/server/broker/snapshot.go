@@ -51,49 +51,48 @@ type SubscriptionFigures struct {
 	Lag, InFlight int64
 }
 
-// Snapshot reads memory alone, and takes time in proportion to the number of queues that groups read.
-func (b *Broker) Snapshot() Snapshot {
-	cfg := b.config()
+func (m *monitor) snapshot(connections int) Snapshot {
+	cfg := m.catalog.config()
 	s := Snapshot{
-		Cluster: cfg.ClusterName, BrokerName: cfg.BrokerName, Started: b.started, Leader: b.isLeader(),
-		In: trafficOf(&b.stats.In), Out: trafficOf(&b.stats.Out), FailedSends: b.stats.FailedSends.Total(),
-		PutLatency:     b.stats.PutLatency.Distribution(),
-		StoreWait:      b.stats.StoreWait.Distribution(),
-		FlushLatency:   b.stats.FlushLatency.Distribution(),
+		Cluster: cfg.ClusterName, BrokerName: cfg.BrokerName, Started: m.started, Leader: m.role.isLeader(),
+		In: trafficOf(&m.stats.In), Out: trafficOf(&m.stats.Out), FailedSends: m.stats.FailedSends.Total(),
+		PutLatency:     m.stats.PutLatency.Distribution(),
+		StoreWait:      m.stats.StoreWait.Distribution(),
+		FlushLatency:   m.stats.FlushLatency.Distribution(),
 		Topics:         make(map[string]Traffic),
-		Subscriptions:  b.subscriptionFigures(),
+		Subscriptions:  m.subscriptionFigures(),
 		Consumers:      make(map[string]int),
 		Producers:      make(map[string]int),
-		Connections:    len(b.server.Conns()),
-		ParkedRequests: b.parked.Len(),
-		Store:          b.store.Stats(),
+		Connections:    connections,
+		ParkedRequests: m.parked.Len(),
+		Store:          m.store.Stats(),
 	}
-	s.PendingTimers, s.OpenTransactions, s.UnacknowledgedPops = b.features.timers.Len(), b.features.transactions.Len(), b.features.pops.Len()
-	s.Replication, _ = b.Replication()
-	s.TopicCount, s.GroupCount = b.metadata.Counts()
-	for topic, flow := range b.stats.Topics() {
+	s.PendingTimers, s.OpenTransactions, s.UnacknowledgedPops = m.timers.Len(), m.transactions.Len(), m.pops.Len()
+	s.Replication, _ = m.role.replication()
+	s.TopicCount, s.GroupCount = m.catalog.metadata.Counts()
+	for topic, flow := range m.stats.Topics() {
 		s.Topics[topic] = trafficOf(flow)
 	}
-	for _, group := range b.clients.ConsumerGroups() {
-		s.Consumers[group] = len(b.clients.Consumers(group))
+	for _, group := range m.clients.ConsumerGroups() {
+		s.Consumers[group] = len(m.clients.Consumers(group))
 	}
-	for _, group := range b.clients.ProducerGroups() {
-		s.Producers[group] = len(b.clients.Producers(group))
+	for _, group := range m.clients.ProducerGroups() {
+		s.Producers[group] = len(m.clients.Producers(group))
 	}
 	return s
 }
 
-func (b *Broker) subscriptionFigures() map[stats.Subscription]SubscriptionFigures {
+func (m *monitor) subscriptionFigures() map[stats.Subscription]SubscriptionFigures {
 	all := make(map[stats.Subscription]SubscriptionFigures)
-	for sub, c := range b.stats.Subscriptions() {
+	for sub, c := range m.stats.Subscriptions() {
 		all[sub] = SubscriptionFigures{Out: trafficOf(&c.Flow), Retries: c.Retries.Total(), DeadLetters: c.DeadLetters.Total()}
 	}
-	for group := range b.metadata.Groups() {
-		for _, name := range b.topicsRead(group) {
-			if topic := b.topic(name); topic != nil {
+	for group := range m.catalog.metadata.Groups() {
+		for _, name := range m.progress.topicsRead(group) {
+			if topic := m.catalog.topic(name); topic != nil {
 				sub := stats.Subscription{Group: group, Topic: name}
 				figures := all[sub]
-				figures.Lag, figures.InFlight = b.lag(group, topic)
+				figures.Lag, figures.InFlight = m.progress.lag(group, topic)
 				all[sub] = figures
 			}
 		}

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/metadata"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
@@ -39,41 +40,41 @@ func builtinTopics(cfg *Config) map[string]*protocol.TopicConfig {
 }
 
 // topic returns nil for an unknown topic.
-func (b *Broker) topic(name string) *protocol.TopicConfig {
-	if topic := b.metadata.Topic(name); topic != nil {
+func (c *catalog) topic(name string) *protocol.TopicConfig {
+	if topic := c.metadata.Topic(name); topic != nil {
 		return topic
 	}
-	return b.current.Load().builtinTopics[name]
+	return c.current.Load().builtinTopics[name]
 }
 
-func (b *Broker) allTopics() map[string]*protocol.TopicConfig {
-	topics := maps.Clone(b.current.Load().builtinTopics)
-	maps.Copy(topics, b.metadata.Topics())
+func (c *catalog) allTopics() map[string]*protocol.TopicConfig {
+	topics := maps.Clone(c.current.Load().builtinTopics)
+	maps.Copy(topics, c.metadata.Topics())
 	return topics
 }
 
-func (b *Broker) existingTopic(name string) (*protocol.TopicConfig, error) {
-	if topic := b.topic(name); topic != nil {
+func (c *catalog) existingTopic(name string) (*protocol.TopicConfig, error) {
+	if topic := c.topic(name); topic != nil {
 		return topic, nil
 	}
-	return nil, b.noSuchTopic(name)
+	return nil, c.noSuchTopic(name)
 }
 
-func (b *Broker) noSuchTopic(name string) error {
-	return refuse(protocol.TopicNotExist, "the topic %q does not exist on %s: create it first", name, b.config().BrokerName)
+func (c *catalog) noSuchTopic(name string) error {
+	return refuse(protocol.TopicNotExist, "the topic %q does not exist on %s: create it first", name, c.config().BrokerName)
 }
 
 // readableTopic returns a topic that consumers may read.
-func (b *Broker) readableTopic(name string) (*protocol.TopicConfig, error) {
-	topic, err := b.existingTopic(name)
+func (c *catalog) readableTopic(name string) (*protocol.TopicConfig, error) {
+	topic, err := c.existingTopic(name)
 	if err != nil {
 		return nil, err
 	}
-	return topic, b.checkPerm(topic, protocol.PermRead, "readable")
+	return topic, c.checkPerm(topic, protocol.PermRead, "readable")
 }
 
-func (b *Broker) checkPerm(topic *protocol.TopicConfig, perm int32, what string) error {
-	if cfg := b.config(); int32(cfg.Permission)&perm == 0 {
+func (c *catalog) checkPerm(topic *protocol.TopicConfig, perm int32, what string) error {
+	if cfg := c.config(); int32(cfg.Permission)&perm == 0 {
 		return refuse(protocol.NoPermission, "the broker %s is not %s: its brokerPermission is %d", cfg.BrokerName, what, cfg.Permission)
 	}
 	if topic.Perm&perm == 0 {
@@ -90,25 +91,25 @@ func checkQueue(topic *protocol.TopicConfig, id, count int32) error {
 }
 
 // survivingQueue returns id, or another queue if the topic no longer has that one and so nobody would read it.
-func (b *Broker) survivingQueue(name string, id int32) int32 {
-	if topic := b.topic(name); topic != nil && queueCount(topic) > 0 {
+func (c *catalog) survivingQueue(name string, id int32) int32 {
+	if topic := c.topic(name); topic != nil && queueCount(topic) > 0 {
 		return id % queueCount(topic)
 	}
 	return id
 }
 
 // advertisedTopics is the registrar's view of the named topics, or of all.
-func (b *Broker) advertisedTopics(names []string) map[string]protocol.TopicConfig {
+func (c *catalog) advertisedTopics(names []string) map[string]protocol.TopicConfig {
 	var topics map[string]*protocol.TopicConfig
 	if names == nil {
-		topics = b.allTopics()
+		topics = c.allTopics()
 	} else {
 		topics = make(map[string]*protocol.TopicConfig)
 		for _, name := range names {
-			topics[name] = b.topic(name)
+			topics[name] = c.topic(name)
 		}
 	}
-	advertised, allowed := make(map[string]protocol.TopicConfig), int32(b.config().Permission)|protocol.PermInherit
+	advertised, allowed := make(map[string]protocol.TopicConfig), int32(c.config().Permission)|protocol.PermInherit
 	for name, topic := range topics {
 		if topic != nil {
 			masked := *topic
@@ -120,16 +121,16 @@ func (b *Broker) advertisedTopics(names []string) map[string]protocol.TopicConfi
 }
 
 // checkRoomForTopic refuses one more topic than the limit, counting those on their way to the store.
-func (b *Broker) checkRoomForTopic(pending int) error {
-	if topics, _ := b.metadata.Counts(); topics+pending >= b.config().MaxTopics {
-		return refuse(protocol.NoPermission, "the broker has its limit of %d topics: delete some, or raise maxTopics", b.config().MaxTopics)
+func (c *catalog) checkRoomForTopic(pending int) error {
+	if topics, _ := c.metadata.Counts(); topics+pending >= c.config().MaxTopics {
+		return refuse(protocol.NoPermission, "the broker has its limit of %d topics: delete some, or raise maxTopics", c.config().MaxTopics)
 	}
 	return nil
 }
 
-// topic is Broker.topic, with those that this batch creates.
+// topic is catalog.topic, with those that this batch creates.
 func (w *batch) topic(name string) *protocol.TopicConfig {
-	if topic := w.broker.topic(name); topic != nil {
+	if topic := w.catalog.topic(name); topic != nil {
 		return topic
 	}
 	return w.newTopics[name]
@@ -146,7 +147,7 @@ func (w *batch) ensureTopic(name string, queues, perm int32) (*protocol.TopicCon
 			return nil, invalid(err)
 		}
 	}
-	if err := w.broker.checkRoomForTopic(len(w.newTopics)); err != nil {
+	if err := w.catalog.checkRoomForTopic(len(w.newTopics)); err != nil {
 		return nil, err
 	}
 	topic := newTopic(name, queues, perm)
@@ -156,4 +157,50 @@ func (w *batch) ensureTopic(name string, queues, perm int32) (*protocol.TopicCon
 	}
 	w.newTopics[name] = topic
 	return topic, nil
+}
+
+func (c *catalog) readableQueue(name string, id int32) (*protocol.TopicConfig, error) {
+	topic, err := c.readableTopic(name)
+	if err != nil {
+		return nil, err
+	}
+	return topic, checkQueue(topic, id, topic.ReadQueues)
+}
+
+func queuesOf(topic string, count int32) []store.QueueID {
+	queues := make([]store.QueueID, count)
+	for id := range count {
+		queues[id] = store.QueueID{Topic: topic, ID: id}
+	}
+	return queues
+}
+
+func (c *catalog) wireQueue(q store.QueueID) protocol.Queue {
+	return protocol.Queue{Topic: q.Topic, BrokerName: c.config().BrokerName, ID: q.ID}
+}
+
+// retryTopics lists the pop retry topics that go when a group or a topic is deleted. The other name is empty.
+func (c *catalog) retryTopics(group, topic string) (names []string) {
+	groups, topics := []string{group}, []string{topic}
+	if group == "" {
+		groups = slices.Collect(maps.Keys(c.metadata.Groups()))
+	} else {
+		topics = slices.Collect(maps.Keys(c.allTopics()))
+	}
+	for _, group := range groups {
+		for _, topic := range topics {
+			for _, source := range [...]protocol.PopSource{protocol.PopRetryV1, protocol.PopRetryV2} {
+				if name := source.Topic(group, topic); c.topic(name) != nil && !c.isShared(name, group) {
+					names = append(names, name)
+				}
+			}
+		}
+	}
+	return names
+}
+
+func (c *catalog) isShared(retryTopic, group string) bool {
+	return protocol.RetryTopicIsShared(retryTopic, group,
+		func(name string) bool { return c.group(name) != nil },
+		func(name string) bool { return c.topic(name) != nil })
 }

@@ -80,10 +80,7 @@ func (s *session) answer(req *command) *command {
 }
 
 // serve decodes the header that handle takes.
-func serve[H any, P interface {
-	*H
-	protocol.Header
-}](req *command, handle func(*command, P) *command) *command {
+func serve[H any, P protocol.HeaderOf[H]](req *command, handle func(*command, P) *command) *command {
 	header := P(new(H))
 	if err := protocol.DecodeHeader(req, header); err != nil {
 		return outcome(err)

@@ -198,6 +198,9 @@ func (x *index) holds(r record) bool {
 // Bounds are a queue's oldest offset and the offset of its next message.
 type Bounds struct{ Min, Max int64 }
 
+// HasFirstMessage reports whether the queue has messages, and has lost none to retention.
+func (b Bounds) HasFirstMessage() bool { return b.Min == 0 && b.Max > 0 }
+
 // Bounds answers from memory.
 func (s *Store) Bounds(id QueueID) Bounds {
 	q := s.index.view(id)

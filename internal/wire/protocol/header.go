@@ -45,6 +45,12 @@ func ResponseErr(response *remoting.Command, addr string) error {
 	return &remoting.ResponseError{Code: response.Code, Remark: response.Remark, Address: addr}
 }
 
+// HeaderOf constrains a type parameter to *H, so that generic code can make a header and decode into it.
+type HeaderOf[H any] interface {
+	*H
+	Header
+}
+
 // EncodeHeader appends the fields of header.
 func EncodeHeader(fields *remoting.Fields, header Header) { header.bind(&binder{out: fields}) }
 

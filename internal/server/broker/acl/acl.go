@@ -77,12 +77,12 @@ func (p *Policy) TrustsAddresses() bool {
 	return len(p.trusted) > 0
 }
 
-// Check returns nil if the request is allowed, and otherwise a reason that is safe to send to the client.
-// A nil policy allows everything.
+// Check returns nil if the request comes from an admin or meets need, and otherwise a reason that is safe to send to
+// the client. A nil policy allows everything.
 //
 // Some requests name a message only by its place in the log. For those, topicAt is asked
 // for the topic of that message (a half message's real topic), or "" if there is none.
-func (p *Policy) Check(request *remoting.Command, from netip.Addr, topicAt func(logOffset int64) string) error {
+func (p *Policy) Check(request *remoting.Command, need Need, from netip.Addr, topicAt func(logOffset int64) string) error {
 	if p == nil || p.trusted.contains(from) {
 		return nil
 	}
@@ -90,7 +90,7 @@ func (p *Policy) Check(request *remoting.Command, from netip.Addr, topicAt func(
 	if err != nil || a.Admin {
 		return err
 	}
-	if err := a.authorize(request, topicAt); err != nil {
+	if err := need(Request{request, a, topicAt}); err != nil {
 		return fmt.Errorf("access denied to %q: %w", a.AccessKey, err)
 	}
 	return nil

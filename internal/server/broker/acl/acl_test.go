@@ -52,82 +52,8 @@ func send(code int32, topic string) *remoting.Command {
 	return req
 }
 
-func check(policy *acl.Policy, req *remoting.Command, from, storedTopic string) error {
-	return policy.Check(req, netip.MustParseAddr(from), func(int64) string { return storedTopic })
-}
-
-// naming returns a request that names topic and group in every place where some request does.
-func naming(code int32, topic, group string) *remoting.Command {
-	req := protocol.NewRequest(code, nil, nil)
-	req.Fields.Add("topic", topic)
-	for _, key := range strings.Fields("consumerGroup group producerGroup clientID extraInfo recallHandle") {
-		req.Fields.Add(key, group)
-	}
-	for _, key := range strings.Fields(`queueId queueOffset maxMsgNums sysFlag commitOffset offset delayLevel invisibleTime
-		tranStateTableOffset commitLogOffset commitOrRollback`) {
-		req.Fields.AddInt(key, 1)
-	}
-	req.Body = []byte(strings.NewReplacer("TOPIC", topic, "GROUP", group).Replace(`{"topic":"TOPIC","group":"GROUP","consumerGroup":"GROUP",
-		"subscriptionData":{"topic":"TOPIC"},"mqSet":[{"topic":"TOPIC"}],"acks":[{"c":"GROUP","t":"TOPIC"}],
-		"consumerDataSet":[{"groupName":"GROUP","subscriptionDataSet":[{"topic":"%RETRY%GROUP"},{"topic":"TOPIC"}]}]}`))
-	return req
-}
-
-func TestEveryRequestCodeNeedsItsRights(t *testing.T) {
-	policy := parse(t)
-	needs := make(map[int32]string)
-	for rights, codes := range map[string][]int32{
-		"pub":       {10, 310, 320, 324, 325, 370, 37},
-		"sub":       {12, 33, 300},
-		"either":    {29, 30, 31, 32, 202, 351},
-		"group":     {35, 38, 203, 208, 343, 352},
-		"sub group": {11, 361, 14, 15, 34, 36, 41, 42, 46, 223, 303, 400, 200050, 200051, 200053, 200151},
-	} {
-		for _, code := range codes {
-			needs[code] = rights
-		}
-	}
-	codes := []int32{200050, 200051, 200052, 200053, 200151}
-	for code := range int32(410) {
-		codes = append(codes, code)
-	}
-	for _, code := range codes {
-		for _, topic := range []string{"in", "out", "closed"} {
-			for _, group := range []string{"mine", "theirs"} {
-				want := map[string]bool{
-					"pub": topic == "out", "sub": topic == "in", "either": topic != "closed",
-					"group": group == "mine", "sub group": topic == "in" && group == "mine",
-				}[needs[code]]
-				err := check(policy, signed(naming(code, topic, group), "app", "hunter2-secret"), "127.0.0.1", topic)
-				require.Equal(t, want, err == nil, "request %d on %s as %s: %v", code, topic, group, err)
-			}
-		}
-		req := naming(code, "closed", "theirs")
-		require.Error(t, check(policy, req, "127.0.0.1", ""))
-		require.NoError(t, check(policy, signed(req, "root", "0012345678"), "127.0.0.1", "closed"))
-	}
-}
-
-func TestDerivedTopics(t *testing.T) {
-	policy := parse(t)
-	bothSpellings := send(protocol.ReqSendV2, "open")
-	bothSpellings.Fields.Add("topic", "closed")
-	for req, want := range map[*remoting.Command]bool{
-		send(protocol.ReqSendV2, "%RETRY%mine"):               true,
-		send(protocol.ReqSendV2, "%RETRY%theirs"):             false,
-		send(protocol.ReqSendReply, "c_REPLY_TOPIC"):          true,
-		send(protocol.ReqSendV2, "c_REPLY_TOPIC"):             false,
-		naming(protocol.ReqAck, "%RETRY%mine_in", "mine"):     true,
-		naming(protocol.ReqAck, "%RETRY%mine+in", "mine"):     true,
-		naming(protocol.ReqAck, "%RETRY%mine_closed", "mine"): false,
-		naming(protocol.ReqAck, "%RETRY%mine_open", "mine"):   false,
-		naming(protocol.ReqPull, "%RETRY%mine_in", "mine"):    false,
-		naming(protocol.ReqPull, "%DLQ%theirs", "mine"):       false,
-		bothSpellings: false,
-	} {
-		err := check(policy, signed(req, "app", "hunter2-secret"), "127.0.0.1", "")
-		require.Equal(t, want, err == nil, "request %d on %s: %v", req.Code, req.Fields.Get("topic")+req.Fields.Get("b"), err)
-	}
+func check(policy *acl.Policy, req *remoting.Command, from string) error {
+	return policy.Check(req, acl.Send, netip.MustParseAddr(from), nil)
 }
 
 func TestSignatures(t *testing.T) {
@@ -135,12 +61,12 @@ func TestSignatures(t *testing.T) {
 	altered := signed(req, "app", "hunter2-secret")
 	altered.Body = []byte("other")
 	for _, bad := range []*remoting.Command{altered, signed(req, "app", "wrong"), signed(req, "nobody", "")} {
-		require.ErrorContains(t, check(policy, bad, "127.0.0.1", ""), "the access key is unknown or the secret key is wrong")
+		require.ErrorContains(t, check(policy, bad, "127.0.0.1"), "the access key is unknown or the secret key is wrong")
 	}
 	unsignedToken := signed(req, "app", "hunter2-secret")
 	unsignedToken.Fields.Add(protocol.FieldSecurityToken, "as rocketmq-client-go sends it")
-	require.NoError(t, check(policy, unsignedToken, "127.0.0.1", ""))
-	require.NoError(t, check(nil, req, "127.0.0.1", ""))
+	require.NoError(t, check(policy, unsignedToken, "127.0.0.1"))
+	require.NoError(t, check(nil, req, "127.0.0.1"))
 }
 
 func TestTrustedAddresses(t *testing.T) {
@@ -150,10 +76,10 @@ func TestTrustedAddresses(t *testing.T) {
 		"10.10.103.9": true, "::ffff:10.10.103.9": true, "10.10.104.9": false, "10.1.3.7": true, "10.1.4.7": false,
 		"10.2.0.2": true, "10.2.0.3": false, "fd12::1": true, "::1": false, "192.168.0.1": false,
 	} {
-		require.Equal(t, want, check(policy, send(protocol.ReqSendV2, "closed"), from, "") == nil, from)
+		require.Equal(t, want, check(policy, send(protocol.ReqSendV2, "closed"), from) == nil, from)
 	}
-	require.NoError(t, check(policy, signed(send(protocol.ReqSendV2, "open"), "app", "wrong"), "192.168.0.2", ""))
-	require.ErrorContains(t, check(policy, signed(send(protocol.ReqSendV2, "in"), "app", "wrong"), "192.168.0.2", ""), `needs PUB on the topic "in"`)
+	require.NoError(t, check(policy, signed(send(protocol.ReqSendV2, "open"), "app", "wrong"), "192.168.0.2"))
+	require.ErrorContains(t, check(policy, signed(send(protocol.ReqSendV2, "in"), "app", "wrong"), "192.168.0.2"), `needs PUB on the topic "in"`)
 }
 
 func TestMistakesInTheFileNameTheLineAndNoSecret(t *testing.T) {

@@ -12,7 +12,6 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/server/clock"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
-	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
 
 // Limits of one round of background work, which is one write.
@@ -88,9 +87,16 @@ func Lost(err error) bool {
 	return errors.Is(err, store.ErrNotFound) || errors.Is(err, protocol.ErrMalformedRecord) || errors.As(err, &damage)
 }
 
-// Refuse returns an error that carries a response code.
+// Refusal is an error with the response code that reports it.
+type Refusal struct {
+	Code   int32
+	Remark string
+}
+
+func (r *Refusal) Error() string { return r.Remark }
+
 func Refuse(code int32, format string, args ...any) error {
-	return &remoting.ResponseError{Code: code, Remark: fmt.Sprintf(format, args...)}
+	return &Refusal{code, fmt.Sprintf(format, args...)}
 }
 
 // Property is a name and a value. An empty value stands for no such property.

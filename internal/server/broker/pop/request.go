@@ -22,8 +22,6 @@ type Request struct {
 	// TagHashes and Match are the filter, as in store.ReadRequest.
 	TagHashes []int32
 	Match     func(record []byte) bool
-	// IsYoung reports whether a group that starts at the end reads a queue from its beginning all the same.
-	IsYoung func(store.QueueID) bool
 }
 
 // Reply is the outcome of one look at the queues.

@@ -54,7 +54,7 @@ func (r *round) fixStart(request *Request) {
 		key := offsets.Key{Group: request.Group, Topic: request.Topic, Queue: id}
 		bounds := r.env.Store.Bounds(queueID(key))
 		start := max(bounds.Max-1, bounds.Min) // as Apache does, start with the last message
-		if request.InitMode == protocol.PopFromMin || protocol.IsRetryTopic(key.Topic) || request.IsYoung(queueID(key)) {
+		if request.InitMode == protocol.PopFromMin || protocol.IsRetryTopic(key.Topic) || r.env.Store.Bounds(queueID(key)).HasFirstMessage() {
 			start = bounds.Min
 		}
 		r.add(grant{key: key, next: start})

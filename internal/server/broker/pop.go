@@ -1,38 +1,58 @@
 package broker
 
 import (
+	"context"
 	"math/rand/v2"
 	"strconv"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/sirupsen/logrus"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/metadata"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/offsets"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/parking"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/pop"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/registrar"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/stats"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
+
+// popService serves pops, their acknowledgements and queue assignment. Package pop keeps the leases.
+type popService struct {
+	catalog   *catalog
+	store     *store.Store
+	registrar *registrar.Registrar
+	pops      *pop.Service
+	clients   *clientRegistry
+	filters   *filterCache
+	parked    *parkingLot
+	stats     *stats.Stats
+	log       logrus.FieldLogger
+	waiters   popWaiters
+}
 
 // popGrace is how long after its end a poll still gets a look at the queues.
 const popGrace = 500 * time.Millisecond
 
 // popPoll is one pop, from its arrival to its answer. One goroutine at a time works on it.
 type popPoll struct {
-	*features
+	*popService
 	to      listener.Responder
 	request pop.Request
 	until   time.Time
 }
 
-func (f *features) pop(s *session, req *listener.Request) error {
-	b := f.broker
-	p := &popPoll{features: f, to: req.Responder}
+func (ps *popService) pop(s *session, req *listener.Request) error {
+	p := &popPoll{popService: ps, to: req.Responder}
 	h := &p.request.PopRequest
 	if err := protocol.DecodeHeader(&req.Command, h); err != nil {
 		return invalid(err)
 	}
-	topic, err := b.readableTopic(h.Topic)
+	topic, err := ps.catalog.readableTopic(h.Topic)
 	if err != nil {
 		return err
 	}
@@ -40,15 +60,15 @@ func (f *features) pop(s *session, req *listener.Request) error {
 	if err != nil {
 		return err
 	}
-	filter, err := b.compileFilter(h.ExpressionType, h.Expression)
+	filter, err := ps.filters.lookup(h.ExpressionType, h.Expression)
 	if err != nil {
 		return err
 	}
-	h.Group, h.Topic, h.BrokerName = group.Name, topic.Name, b.config().BrokerName
+	h.Group, h.Topic, h.BrokerName = group.Name, topic.Name, ps.catalog.config().BrokerName
 	// A parked pop must not keep its whole header alive through a part of it.
 	h.ExpressionType, h.Expression, h.AttemptID = "", "", strings.Clone(h.AttemptID)
 	h.QueueID = max(h.QueueID, protocol.AllQueues)
-	p.request.Queues, p.request.MaxBytes, p.request.IsYoung = topic.ReadQueues, b.config().MaxPullBytes, b.isYoung
+	p.request.Queues, p.request.MaxBytes = topic.ReadQueues, ps.catalog.config().MaxPullBytes
 	p.request.TagHashes, p.request.Match = filter.tagHashes, filter.match
 	p.request.ByPriority = !h.Ordered && h.QueueID == protocol.AllQueues && popsByPriority(topic, group)
 
@@ -80,7 +100,7 @@ const congestedPause = 10 * time.Millisecond
 func (p *popPoll) look() {
 	if !p.to.Conn().Congested() {
 		p.pops.Pop(&p.request, p.handle)
-	} else if p.broker.parked.Park(p.to.Conn(), time.Now().Add(congestedPause), p.broker.config().MaxParkedRequests, p.lookAgain) == nil {
+	} else if p.parked.Park(p.to.Conn(), time.Now().Add(congestedPause), p.catalog.config().MaxParkedRequests, p.lookAgain) == nil {
 		p.refuseToWait()
 	}
 }
@@ -95,13 +115,13 @@ func (p *popPoll) lookAgain(why parking.Reason) {
 	if why == parking.Abandoned {
 		return
 	}
-	topic, err := p.broker.readableTopic(p.request.Topic)
+	topic, err := p.catalog.readableTopic(p.request.Topic)
 	if err != nil {
 		fail(p.to, err)
 		return
 	}
 	p.request.Queues = topic.ReadQueues
-	if group := p.broker.group(p.request.Group); group == nil || !group.ConsumeEnabled {
+	if group := p.catalog.group(p.request.Group); group == nil || !group.ConsumeEnabled {
 		p.answer(protocol.PollingTimeout, pop.Reply{}) // the next pop is told why
 		return
 	}
@@ -111,9 +131,9 @@ func (p *popPoll) lookAgain(why parking.Reason) {
 func (p *popPoll) handle(reply pop.Reply) {
 	switch {
 	case reply.Err != nil:
-		fail(p.to, featureError(reply.Err))
+		fail(p.to, reply.Err)
 	case reply.Count > 0:
-		p.broker.stats.Delivered(p.request.Group, p.request.Topic, reply.Count, len(reply.Records))
+		p.stats.Delivered(p.request.Group, p.request.Topic, reply.Count, len(reply.Records))
 		p.answer(protocol.Success, reply)
 	case reply.Again && time.Now().Before(p.until.Add(popGrace)):
 		p.lookAgain(parking.Woken)
@@ -129,25 +149,25 @@ func (p *popPoll) answer(code int32, reply pop.Reply) {
 }
 
 func (p *popPoll) wait() {
-	b, cfg, request := p.broker, p.broker.config(), p.request
+	cfg, request := p.catalog.config(), p.request
 	key := offsets.Key{Group: request.Group, Topic: request.Topic, Queue: request.QueueID}
-	if !p.popWaiters.enter(key, cfg.PopWaitersPerQueue) {
+	if !p.waiters.enter(key, cfg.PopWaitersPerQueue) {
 		p.refuseToWait()
 		return
 	}
-	ticket := b.parked.Park(p.to.Conn(), p.until, cfg.MaxParkedRequests,
+	ticket := p.parked.Park(p.to.Conn(), p.until, cfg.MaxParkedRequests,
 		func(why parking.Reason) {
-			p.popWaiters.leave(key)
+			p.waiters.leave(key)
 			p.lookAgain(why)
 		},
 		parking.Key{Topic: key.Topic, Queue: key.Queue},
 		parking.Key{Topic: protocol.PopRetryV1.Topic(key.Group, key.Topic)},
 		parking.Key{Topic: protocol.PopRetryV2.Topic(key.Group, key.Topic)})
 	if ticket == nil {
-		p.popWaiters.leave(key)
+		p.waiters.leave(key)
 		p.refuseToWait()
 	} else if p.pops.Ready(&request) { // a copy, because p may now belong to another goroutine
-		b.parked.Resume(ticket, parking.Woken)
+		p.parked.Resume(ticket, parking.Woken)
 	}
 }
 
@@ -181,3 +201,29 @@ func (w *popWaiters) leave(key offsets.Key) {
 		delete(w.counts, key)
 	}
 }
+
+// RetrySource implements pop.Broker.
+func (ps *popService) RetrySource() protocol.PopSource {
+	if ps.catalog.config().PopRetryTopicV2 {
+		return protocol.PopRetryV2
+	}
+	return protocol.PopRetryV1
+}
+
+// EnsureTopic implements pop.Broker. Pop retry topics are exempt from the rules for names.
+func (ps *popService) EnsureTopic(ctx context.Context, name string) error {
+	if ps.catalog.topic(name) != nil {
+		return nil
+	}
+	if err := ps.catalog.checkRoomForTopic(0); err != nil {
+		return err
+	}
+	if _, err := ps.store.Commit(ctx, store.Entry{Changes: []store.Change{metadata.CreateTopic(newTopic(name, 1, readWrite))}}); err != nil {
+		return err
+	}
+	ps.registrar.Announce(func() {}, name)
+	return nil
+}
+
+// Unblocked implements pop.Broker.
+func (ps *popService) Unblocked(queue store.QueueID) { ps.parked.Wake(queue.Topic, queue.ID) }

@@ -8,19 +8,18 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
 
-func (f *features) delay(p *put) (recallHandle string, err error) {
-	cfg := f.broker.config()
-	return f.timers.Hold(&p.record, &p.entry, timer.Rules{
-		BrokerName: cfg.BrokerName, Levels: cfg.DelayLevels, TimerEnable: cfg.TimerEnable, MaxDelay: cfg.TimerMaxDelay,
-	})
+// timerService recalls delayed messages. Package timer holds and releases them.
+type timerService struct {
+	catalog *catalog
+	timers  *timer.Schedule
 }
 
-func (f *features) recall(ctx context.Context, h *protocol.RecallRequest) (*remoting.Command, error) {
-	b, cfg := f.broker, f.broker.config()
+func (t *timerService) recall(ctx context.Context, h *protocol.RecallRequest) (*remoting.Command, error) {
+	cfg := t.catalog.config()
 	if !cfg.RecallEnable {
 		return nil, refuse(protocol.NoPermission, "recall is switched off on this broker: set recallMessageEnable=true")
 	}
-	if _, err := b.existingTopic(h.Topic); err != nil {
+	if _, err := t.catalog.existingTopic(h.Topic); err != nil {
 		return nil, err
 	}
 	handle, err := protocol.ParseRecallHandle(h.Handle)
@@ -32,5 +31,5 @@ func (f *features) recall(ctx context.Context, h *protocol.RecallRequest) (*remo
 	}
 	response := headerResponse(&protocol.RecallResponse{MessageID: handle.UniqueKey})
 	response.Fields.Add(protocol.PropRegion, cfg.Region)
-	return response, featureError(f.timers.Recall(ctx, handle))
+	return response, t.timers.Recall(ctx, handle)
 }

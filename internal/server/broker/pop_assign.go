@@ -9,34 +9,33 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
 
-func (f *features) setRequestMode(ctx context.Context, body *protocol.RequestMode) (*remoting.Command, error) {
-	b := f.broker
+func (ps *popService) setRequestMode(ctx context.Context, body *protocol.RequestMode) (*remoting.Command, error) {
 	if protocol.IsRetryTopic(body.Topic) {
 		return nil, refuse(protocol.NoPermission, "a retry topic is always pulled")
 	}
 	if body.Mode != protocol.ModePull && body.Mode != protocol.ModePop {
 		return nil, refuse(protocol.InvalidParameter, "the mode %.40q is neither PULL nor POP", body.Mode)
 	}
-	if _, err := b.existingTopic(body.Topic); err != nil {
+	if _, err := ps.catalog.existingTopic(body.Topic); err != nil {
 		return nil, err
 	}
-	if _, err := b.existingGroup(body.Group); err != nil {
+	if _, err := ps.catalog.existingGroup(body.Group); err != nil {
 		return nil, err
 	}
 	change := pop.SetMode(body.Group, body.Topic, pop.Mode{Pop: body.Mode == protocol.ModePop, Share: body.ShareQueues})
-	_, err := b.store.Commit(ctx, store.Entry{Changes: []store.Change{change}})
+	_, err := ps.store.Commit(ctx, store.Entry{Changes: []store.Change{change}})
 	return success(), err
 }
 
-func (f *features) assignment(ctx context.Context, body *protocol.QueryAssignment) (*remoting.Command, error) {
-	b, cfg := f.broker, f.broker.config()
-	mode, isSet := f.pops.ModeOf(body.Group, body.Topic)
+func (ps *popService) assignment(ctx context.Context, body *protocol.QueryAssignment) (*remoting.Command, error) {
+	cfg := ps.catalog.config()
+	mode, isSet := ps.pops.ModeOf(body.Group, body.Topic)
 	if !isSet && !protocol.IsRetryTopic(body.Topic) {
 		mode = pop.Mode{Pop: cfg.DefaultRequestMode == protocol.ModePop, Share: int32(cfg.DefaultPopShareCount)}
 	}
-	queues := f.clusterQueues(ctx, body.Topic)
+	queues := ps.clusterQueues(ctx, body.Topic)
 	if body.Model != protocol.ModelBroadcasting {
-		queues = pop.Assign(mode, body.Strategy, queues, b.clients.ConsumerIDs(body.Group), body.ClientID)
+		queues = pop.Assign(mode, body.Strategy, queues, ps.clients.ConsumerIDs(body.Group), body.ClientID)
 	}
 	var answer protocol.Assignments
 	if queues != nil {
@@ -51,10 +50,10 @@ func (f *features) assignment(ctx context.Context, body *protocol.QueryAssignmen
 }
 
 // clusterQueues returns a topic's readable queues on every broker, or nil if the NameServers do not say.
-func (f *features) clusterQueues(ctx context.Context, topic string) (queues []protocol.Queue) {
-	route, err := f.broker.route(ctx, topic)
+func (ps *popService) clusterQueues(ctx context.Context, topic string) (queues []protocol.Queue) {
+	route, err := ps.registrar.Route(ctx, topic)
 	if err != nil {
-		f.broker.log.WithError(err).WithField("topic", topic).Debug("no route to assign queues from")
+		ps.log.WithError(err).WithField("topic", topic).Debug("no route to assign queues from")
 		return nil
 	}
 	for _, data := range route.Queues {

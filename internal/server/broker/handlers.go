@@ -1,0 +1,90 @@
+package broker
+
+import (
+	"context"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
+	"github.com/rocketmqgo/rocketmq-go/remoting"
+)
+
+// handler serves a request on the event loop. Either it returns an error, which becomes the reply, or it sees to
+// the reply itself.
+type handler func(s *session, req *listener.Request) error
+
+// decoded is for a handler that takes the request's header.
+func decoded[H any, P protocol.HeaderOf[H]](serve func(*session, *listener.Request, P) error) handler {
+	return func(s *session, req *listener.Request) error {
+		header := P(new(H))
+		if err := protocol.DecodeHeader(&req.Command, header); err != nil {
+			return invalid(err)
+		}
+		return serve(s, req, header)
+	}
+}
+
+// answerer serves a request that has its answer by the time it returns.
+type answerer func(ctx context.Context, req *listener.Request) (*remoting.Command, error)
+
+func (answer answerer) reply(ctx context.Context, req *listener.Request) {
+	if response, err := answer(ctx, req); err != nil {
+		fail(req.Responder, err)
+	} else {
+		req.Reply(response)
+	}
+}
+
+// onLoop is for an answerer that only reads a little memory.
+func onLoop(answer answerer) handler {
+	return func(_ *session, req *listener.Request) error {
+		answer.reply(context.Background(), req)
+		return nil
+	}
+}
+
+// offLoop is for an answerer that may wait.
+func offLoop(answer answerer) handler {
+	return func(_ *session, req *listener.Request) error {
+		req.Go(answer.reply)
+		return nil
+	}
+}
+
+// maxLargeReplies bounds the replies being built that may take megabytes for a request of a few bytes.
+const maxLargeReplies = 16
+
+// fewAtOnce makes the answerers that it wraps wait for one of limit turns.
+func fewAtOnce(limit int) func(answerer) answerer {
+	turns := make(chan struct{}, limit)
+	return func(answer answerer) answerer {
+		return func(ctx context.Context, req *listener.Request) (*remoting.Command, error) {
+			select {
+			case turns <- struct{}{}:
+				defer func() { <-turns }()
+				return answer(ctx, req)
+			case <-ctx.Done():
+				return nil, ctx.Err()
+			}
+		}
+	}
+}
+
+func withHeader[H any, P protocol.HeaderOf[H]](answer func(context.Context, P) (*remoting.Command, error)) answerer {
+	return func(ctx context.Context, req *listener.Request) (*remoting.Command, error) {
+		header := P(new(H))
+		if err := protocol.DecodeHeader(&req.Command, header); err != nil {
+			return nil, invalid(err)
+		}
+		return answer(ctx, header)
+	}
+}
+
+func withBody[B any](answer func(context.Context, *B) (*remoting.Command, error)) answerer {
+	return func(ctx context.Context, req *listener.Request) (*remoting.Command, error) {
+		body := new(B)
+		if err := protocol.DecodeBody(req.Body, body); err != nil {
+			return nil, invalid(err)
+		}
+		return answer(ctx, body)
+	}
+}

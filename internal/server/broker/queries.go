@@ -1,0 +1,110 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
+	"github.com/rocketmqgo/rocketmq-go/remoting"
+)
+
+// queryService finds messages and offsets in the store.
+type queryService struct {
+	store *store.Store
+}
+
+// maxQueryResults bounds the messages that one search by key returns. The store bounds their bytes.
+const maxQueryResults = 1024
+
+func (qs *queryService) queryByKey(ctx context.Context, h *protocol.QueryByKeyRequest) (*remoting.Command, error) {
+	if !slices.Contains([]string{"", "K", "U"}, h.IndexType) {
+		return nil, refuse(protocol.NotSupported, "a search by index type %.10q is not supported: search by key or unique key", h.IndexType)
+	}
+	query := store.KeyQuery{
+		Topic: h.Topic, Key: h.Key, Unique: h.UniqueKey || h.IndexType == "U",
+		Begin: h.BeginTime, End: h.EndTime, MaxMessages: min(max(int(h.MaxMessages), 0), maxQueryResults),
+	}
+	if h.UniqueKey {
+		query.MaxMessages = 0 // as on Apache, the broker's default
+	}
+	records, err := qs.store.Query(ctx, query)
+	if err != nil {
+		return nil, err
+	}
+	figures := qs.store.Stats()
+	header := &protocol.QueryByKeyResponse{IndexTime: figures.NewestTime, IndexLogOffset: figures.Committed}
+	response := protocol.NewResponse(protocol.Success, header, slices.Concat(records...))
+	if len(records) == 0 {
+		response.Code, response.Remark = protocol.QueryNotFound, "no message has that key in that time range"
+	}
+	return response, nil
+}
+
+func (qs *queryService) viewMessage(_ context.Context, h *protocol.ViewMessageRequest) (*remoting.Command, error) {
+	_, record, err := lookup(qs.store, h.LogOffset)
+	return protocol.NewResponse(protocol.Success, nil, record), err
+}
+
+func offsetResponse(offset int64) *remoting.Command {
+	return headerResponse(&protocol.OffsetResponse{Offset: offset})
+}
+
+func (qs *queryService) minOffset(_ context.Context, h *protocol.QueueRequest) (*remoting.Command, error) {
+	return offsetResponse(qs.store.Bounds(store.QueueID{Topic: h.Topic, ID: h.QueueID}).Min), nil
+}
+
+func (qs *queryService) maxOffset(_ context.Context, h *protocol.QueueRequest) (*remoting.Command, error) {
+	return offsetResponse(qs.store.Bounds(store.QueueID{Topic: h.Topic, ID: h.QueueID}).Max), nil
+}
+
+// offsetAtTime gives the first message at or after the time or, for the upper boundary, the last at or before it.
+func (qs *queryService) offsetAtTime(_ context.Context, h *protocol.OffsetAtTimeRequest) (*remoting.Command, error) {
+	q := store.QueueID{Topic: h.Topic, ID: h.QueueID}
+	if !strings.EqualFold(h.Boundary, "UPPER") {
+		offset, err := qs.store.OffsetAt(q, h.Time)
+		return offsetResponse(offset), err
+	}
+	after, err := qs.store.OffsetAt(q, min(h.Time, math.MaxInt64-1)+1)
+	return offsetResponse(max(after-1, qs.store.Bounds(q).Min)), err
+}
+
+func (qs *queryService) earliestStoreTime(_ context.Context, h *protocol.QueueRequest) (*remoting.Command, error) {
+	q := store.QueueID{Topic: h.Topic, ID: h.QueueID}
+	stored, err := storeTime(qs.store, q, qs.store.Bounds(q).Min, -1)
+	return headerResponse(&protocol.TimeResponse{Time: stored}), err
+}
+
+// storeTime returns when a message was stored, or absent if there is none at that offset.
+func storeTime(messages *store.Store, q store.QueueID, offset, absent int64) (int64, error) {
+	stored, err := messages.TimeAt(q, offset)
+	if errors.Is(err, store.ErrNotFound) {
+		return absent, nil
+	}
+	return stored, err
+}
+
+// lookup reads the message that a client names by its commit log offset, decoded and as stored.
+func lookup(messages *store.Store, logOffset int64) (record protocol.Record, encoded []byte, err error) {
+	encoded, err = messages.Lookup(nil, logOffset)
+	if errors.Is(err, store.ErrNotFound) {
+		return record, nil, refuse(protocol.SystemError, "no message is at commit log offset %d: it has expired, or is another broker's", logOffset)
+	}
+	if err == nil {
+		_, err = record.Decode(encoded)
+	}
+	return record, encoded, err
+}
+
+// topicAt tells access control whose message a request names by its offset. It is the one read made on the loop, of a
+// message that the client was given shortly before.
+func (qs *queryService) topicAt(logOffset int64) string {
+	record, _, err := lookup(qs.store, logOffset)
+	if err != nil {
+		return ""
+	}
+	return string(record.Topic)
+}
