@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf16"
 
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/javaprops"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
@@ -132,19 +132,12 @@ func (a *Admin) BrokerConfigs(ctx context.Context, options ...Option) ([]BrokerC
 	})
 }
 
-// settings reads plain "key=value" lines: brokers escape nothing in their answer.
 func (a *Admin) settings(ctx context.Context, b Broker) (map[string]string, error) {
 	response, err := a.do(ctx, b.Address, protocol.ReqBrokerConfig, nil, nil)
 	if err != nil {
 		return nil, err
 	}
-	settings := make(map[string]string)
-	for line := range strings.Lines(string(response.Body)) {
-		if key, value, ok := strings.Cut(strings.TrimRight(line, "\r\n"), "="); ok {
-			settings[key] = value
-		}
-	}
-	return settings, nil
+	return javaprops.ParseListing(response.Body), nil
 }
 
 // UpdateBrokerConfig changes settings on masters and replicas. Apache's brokers accept a key that they do not know and
@@ -158,10 +151,6 @@ func (a *Admin) UpdateBrokerConfig(ctx context.Context, settings map[string]stri
 		return err
 	}
 	keys := slices.Sorted(maps.Keys(settings))
-	var body []byte
-	for _, key := range keys {
-		body = fmt.Appendf(body, "%s=%s\n", escapeProperty(key), escapeProperty(settings[key]))
-	}
 	return each(groups.members(), func(b Broker) error {
 		known, err := a.settings(ctx, b)
 		if err != nil {
@@ -172,22 +161,9 @@ func (a *Admin) UpdateBrokerConfig(ctx context.Context, settings map[string]stri
 				return fmt.Errorf("%w: setting %q", ErrNotFound, key)
 			}
 		}
-		_, err = a.doSlow(ctx, b.Address, protocol.ReqUpdateBrokerConfig, nil, body)
+		_, err = a.doSlow(ctx, b.Address, protocol.ReqUpdateBrokerConfig, nil, javaprops.Format(settings))
 		return err
 	})
-}
-
-// escapeProperty keeps text from being read as the syntax of a Java properties file.
-func escapeProperty(text string) string {
-	var out strings.Builder
-	for i, unit := range utf16.Encode([]rune(text)) {
-		if unit < ' ' || unit > '~' || unit == '\\' || unit == ' ' && i == 0 {
-			fmt.Fprintf(&out, `\u%04x`, unit)
-		} else {
-			out.WriteByte(byte(unit))
-		}
-	}
-	return out.String()
 }
 
 // WipeWritePermission takes a broker out of the producers' routes, as before maintenance. Consumers go on.

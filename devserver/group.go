@@ -14,6 +14,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/replica"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
 
 // WithReplicas runs the broker as a replica group of n brokers, which must be 3, or alone if n is 1, the default.
@@ -91,10 +92,8 @@ func (s *Server) awaitMaster(ctx context.Context) error {
 		if master := s.master(); master != nil {
 			return master.Announce(ctx)
 		}
-		select {
-		case <-ctx.Done():
+		if syncx.Sleep(ctx, 5*time.Millisecond) != nil {
 			return context.Cause(ctx)
-		case <-time.After(5 * time.Millisecond):
 		}
 	}
 }

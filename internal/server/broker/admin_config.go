@@ -5,13 +5,12 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strings"
 
-	"github.com/magiconair/properties"
 	"github.com/sirupsen/logrus"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/registrar"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/javaprops"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
@@ -25,15 +24,8 @@ type configAdmin struct {
 
 func (a *configAdmin) showConfig(context.Context, *listener.Request) (*remoting.Command, error) {
 	current := a.catalog.current.Load()
-	shown := current.shown()
-	var text strings.Builder
-	// Apache's broker escapes nothing. Line breaks are the exception here, since they would read as further settings.
-	escape := strings.NewReplacer("\n", `\n`, "\r", `\r`)
-	for _, key := range slices.Sorted(maps.Keys(shown)) {
-		text.WriteString(key + "=" + escape.Replace(shown[key]) + "\n")
-	}
 	version := protocol.EncodeBody(protocol.DataVersion{Time: current.since.UnixMilli()})
-	return protocol.NewResponse(protocol.Success, &protocol.BrokerConfigResponse{Version: string(version)}, []byte(text.String())), nil
+	return protocol.NewResponse(protocol.Success, &protocol.BrokerConfigResponse{Version: string(version)}, javaprops.FormatListing(current.shown())), nil
 }
 
 // updateConfig makes every change of the request or none. They last until the broker stops.
@@ -42,21 +34,21 @@ func (a *configAdmin) updateConfig(ctx context.Context, req *listener.Request) (
 	if len(req.Body) > maxSize {
 		return nil, refuse(protocol.InvalidParameter, "the settings take %d bytes; the limit is %d", len(req.Body), maxSize)
 	}
-	changes, err := (&properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}).LoadBytes(req.Body)
+	changes, err := javaprops.Parse(req.Body)
 	if err != nil {
 		return nil, invalid(err)
 	}
-	if changes.Len() == 0 {
+	if len(changes) == 0 {
 		return nil, refuse(protocol.InvalidParameter, "the request names no setting")
 	}
-	reroute, err := a.catalog.reconfigure(changes.Map())
+	reroute, err := a.catalog.reconfigure(changes)
 	switch {
 	case errors.Is(err, errGuardedSetting):
 		return nil, refuse(protocol.NoPermission, "%v", err)
 	case err != nil:
 		return nil, invalid(err)
 	}
-	a.log.WithFields(logrus.Fields{"peer": req.Conn().RemoteAddr().String(), "keys": changes.Keys()}).Info("settings changed")
+	a.log.WithFields(logrus.Fields{"peer": req.Conn().RemoteAddr().String(), "keys": slices.Sorted(maps.Keys(changes))}).Info("settings changed")
 	if reroute {
 		err = announce(ctx, a.registrar)
 	}

@@ -4,7 +4,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -51,7 +50,7 @@ func (c *catalog) reconfigure(changes map[string]string) (reroute bool, err erro
 	old := c.config()
 	cfg := old.clone()
 	for _, key := range slices.Sorted(maps.Keys(changes)) {
-		if err := cfg.setLive(key, strings.TrimSpace(changes[key])); err != nil {
+		if err := cfg.setLive(key, changes[key]); err != nil {
 			return false, err
 		}
 	}

@@ -3,6 +3,8 @@ package broker
 import (
 	"context"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
@@ -54,17 +56,15 @@ func offLoop(answer answerer) handler {
 const maxLargeReplies = 16
 
 // fewAtOnce makes the answerers that it wraps wait for one of limit turns.
-func fewAtOnce(limit int) func(answerer) answerer {
-	turns := make(chan struct{}, limit)
+func fewAtOnce(limit int64) func(answerer) answerer {
+	turns := semaphore.NewWeighted(limit)
 	return func(answer answerer) answerer {
 		return func(ctx context.Context, req *listener.Request) (*remoting.Command, error) {
-			select {
-			case turns <- struct{}{}:
-				defer func() { <-turns }()
-				return answer(ctx, req)
-			case <-ctx.Done():
-				return nil, ctx.Err()
+			if err := turns.Acquire(ctx, 1); err != nil {
+				return nil, err
 			}
+			defer turns.Release(1)
+			return answer(ctx, req)
 		}
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/stats"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
@@ -107,12 +108,7 @@ func (p *popPoll) look() {
 
 // lookAgain also notices what an administrator did while the pop waited.
 func (p *popPoll) lookAgain(why parking.Reason) {
-	select {
-	case <-p.to.Conn().Done():
-		return
-	default:
-	}
-	if why == parking.Abandoned {
+	if why == parking.Abandoned || syncx.IsClosed(p.to.Conn().Done()) {
 		return
 	}
 	topic, err := p.catalog.readableTopic(p.request.Topic)

@@ -10,6 +10,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/stats"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
@@ -174,9 +175,7 @@ func (p *pull) resume(why parking.Reason) {
 // turn has a reader do the task, unless the client has gone: the pull must not count as delivered, or use up a reset.
 func (p *pull) turn(task func()) queuedRead {
 	return queuedRead{to: p.to, bulky: true, task: func() {
-		select {
-		case <-p.to.Conn().Done():
-		default:
+		if !syncx.IsClosed(p.to.Conn().Done()) {
 			task()
 		}
 	}}

@@ -8,12 +8,13 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/magiconair/properties"
 	textunicode "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/javaprops"
 )
 
-// logicalLines yields each setting with the number of its first line. The properties library
+// logicalLines yields each setting with the number of its first line. Package javaprops
 // reads the settings themselves, but keeps no line numbers and decodes comments too.
 func logicalLines(data []byte) iter.Seq2[int, string] {
 	// Bytes that do not decode become U+FFFD, which is no failure and matters only outside comments.
@@ -50,19 +51,18 @@ func continues(line string) bool {
 
 // splitLine never quotes a value in its errors: the line may belong to a key that holds a password.
 func splitLine(line string) (key, value string, err error) {
-	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
-	parsed, err := loader.LoadBytes([]byte(line + "\n"))
-	if err != nil || parsed.Len() != 1 {
+	parsed, err := javaprops.Parse([]byte(line + "\n"))
+	if err != nil || len(parsed) != 1 {
 		return "", "", errors.New(`not a key=value line; in a path, write / or \\ for each backslash`)
 	}
-	key = parsed.Keys()[0]
-	value, _ = parsed.Get(key)
-	key = strings.TrimSpace(key)
+	for name, text := range parsed {
+		key, value = strings.TrimSpace(name), text
+	}
 	if i := strings.IndexFunc(key, func(r rune) bool { return r > unicode.MaxASCII || unicode.IsControl(r) }); i >= 0 {
 		odd, _ := utf8.DecodeRuneInString(key[i:])
 		return "", "", fmt.Errorf("%s: a key cannot hold %+q: write key=value with a plain =, and start comments with #", key[:i], odd)
 	}
-	return key, strings.TrimSpace(value), nil
+	return key, value, nil
 }
 
 // checkSpelling refuses the values that the properties format would take in a way their writer cannot have meant.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
@@ -37,28 +38,12 @@ func (c *Conn) intercept(req *Request) (open bool) {
 		return false
 	case fault.Delay > 0 || fault.Until != nil:
 		req.Go(func(ctx context.Context, req *Request) {
-			if c.sitOut(ctx, fault) {
+			if syncx.Sleep(ctx, fault.Delay) == nil && (fault.Until == nil || syncx.Await(ctx, fault.Until) == nil) {
 				c.resume(req, fault)
 			}
 		})
 	default:
 		c.refuseOrHandle(req, fault)
-	}
-	return true
-}
-
-func (c *Conn) sitOut(ctx context.Context, fault Fault) bool {
-	delay := time.NewTimer(fault.Delay)
-	defer delay.Stop()
-	for delayed, held := delay.C, fault.Until; delayed != nil || held != nil; {
-		select {
-		case <-delayed:
-			delayed = nil
-		case <-held:
-			held = nil
-		case <-ctx.Done():
-			return false
-		}
 	}
 	return true
 }

@@ -29,7 +29,7 @@ func (s *Server) patrol() {
 // account adds to the bytes that all connections hold.
 func (s *Server) account(delta int) {
 	if delta != 0 && s.buffered.Add(int64(delta)) > int64(s.cfg.MaxBuffered) {
-		signal(s.overBudget)
+		s.overBudget.Raise()
 	}
 }
 

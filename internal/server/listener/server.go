@@ -22,6 +22,8 @@ import (
 	"github.com/sirupsen/logrus"
 	"go.uber.org/atomic"
 	"golang.org/x/time/rate"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
 
 // Session serves one connection. Its methods are never called concurrently,
@@ -54,7 +56,7 @@ type Server struct {
 	workerBytes atomic.Int64
 	busyWorkers atomic.Int64
 	buffered    atomic.Int64
-	overBudget  chan struct{}
+	overBudget  syncx.Signal
 	buffers     bufferPool
 	warnings    *rate.Limiter
 
@@ -82,7 +84,7 @@ func Start(ln net.Listener, open func(*Conn) Session, cfg Config) (*Server, erro
 		cfg:        cfg.withDefaults(),
 		listener:   ln,
 		open:       open,
-		overBudget: make(chan struct{}, 1),
+		overBudget: syncx.NewSignal(),
 		warnings:   rate.NewLimiter(1, 20),
 		conns:      make(map[*Conn]struct{}),
 	}
@@ -155,9 +157,7 @@ func (s *Server) accept() {
 		}
 		// Running out of descriptors passes once some connections close.
 		s.warn(s.listener.Addr().String(), "cannot accept a connection", err)
-		select {
-		case <-time.After(retryPause):
-		case <-s.stopping.Done():
+		if syncx.Sleep(s.stopping, retryPause) != nil {
 			return
 		}
 	}

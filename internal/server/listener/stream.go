@@ -5,6 +5,8 @@ import (
 	"runtime"
 	"slices"
 	"time"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
 
 // streamTransport serves a connection with a reading and a writing goroutine.
@@ -13,14 +15,14 @@ type streamTransport struct {
 	// stream carries the frames; socket is beneath it, and closes without waiting for the peer.
 	stream, socket net.Conn
 	// ready says that there is output; drained, that some was written.
-	ready, drained chan struct{}
+	ready, drained syncx.Signal
 	closing        chan struct{}
 }
 
 func serveStream(c *Conn, stream, socket net.Conn) {
 	t := &streamTransport{
 		conn: c, stream: stream, socket: socket,
-		ready: make(chan struct{}, 1), drained: make(chan struct{}, 1), closing: make(chan struct{}),
+		ready: syncx.NewSignal(), drained: syncx.NewSignal(), closing: make(chan struct{}),
 	}
 	c.attach(t)
 	c.begin()
@@ -28,7 +30,7 @@ func serveStream(c *Conn, stream, socket net.Conn) {
 	c.server.others.Go(t.read)
 }
 
-func (t *streamTransport) wake() { signal(t.ready) }
+func (t *streamTransport) wake() { t.ready.Raise() }
 
 func (t *streamTransport) close() {
 	// The last replies get a moment to leave, even towards a peer that has stopped reading.
@@ -96,16 +98,9 @@ func (t *streamTransport) flush() bool {
 			}
 			t.conn.noteSent(len(piece))
 		}
-		signal(t.drained)
+		t.drained.Raise()
 	}
 	return true
-}
-
-func signal(ch chan<- struct{}) {
-	select {
-	case ch <- struct{}{}:
-	default:
-	}
 }
 
 // keepRest returns what follows the used part of input, in buf, which is empty or is input itself.

@@ -6,12 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"strconv"
 	"strings"
 	"time"
 
-	"github.com/magiconair/properties"
-
 	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/javaprops"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
@@ -147,8 +147,11 @@ const orderTopicsKey = "orderMessageEnable"
 
 func (s *session) showConfig() *command {
 	_, port, _ := net.SplitHostPort(s.addr.String())
-	return protocol.NewResponse(protocol.Success, nil, fmt.Appendf(nil, "listenPort=%s\n%s=%t\nscanNotActiveBrokerInterval=%d\n",
-		port, orderTopicsKey, s.orderTopics.Load(), s.cfg.ScanInterval.Milliseconds()))
+	return protocol.NewResponse(protocol.Success, nil, javaprops.FormatListing(map[string]string{
+		"listenPort":                  port,
+		orderTopicsKey:                strconv.FormatBool(s.orderTopics.Load()),
+		"scanNotActiveBrokerInterval": strconv.FormatInt(s.cfg.ScanInterval.Milliseconds(), 10),
+	}))
 }
 
 func (s *session) updateConfig(text []byte) *command {
@@ -156,14 +159,12 @@ func (s *session) updateConfig(text []byte) *command {
 	if len(text) > maxLength {
 		return outcome(fmt.Errorf("the settings are over %d bytes", maxLength))
 	}
-	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
-	settings, err := loader.LoadBytes(text)
+	settings, err := javaprops.Parse(text)
 	if err != nil {
 		return outcome(err)
 	}
-	value, found := settings.Get(orderTopicsKey)
-	value = strings.ToLower(strings.TrimSpace(value))
-	if !found || settings.Len() > 1 || value != "true" && value != "false" {
+	value := strings.ToLower(settings[orderTopicsKey])
+	if len(settings) > 1 || value != "true" && value != "false" {
 		return protocol.Refusal(protocol.NoPermission, "only %s can be changed remotely, to true or false", orderTopicsKey)
 	}
 	s.orderTopics.Store(value == "true")

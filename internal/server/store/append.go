@@ -34,7 +34,7 @@ func (s *Store) Append(b *Batch, done func()) {
 	if s.opts.SyncFlush && !s.closed && s.replica == nil {
 		s.pending = append(s.pending, b)
 		s.mu.Unlock()
-		signal(s.flushWanted)
+		s.flushWanted.Raise()
 		return
 	}
 	s.applyBatch(b)
@@ -252,13 +252,5 @@ func (s *Store) fail(cause error) {
 	if s.failure == nil {
 		s.failure = fmt.Errorf("%w until it is restarted: %w", ErrWriteFailed, cause)
 		s.opts.Logger.WithError(cause).Error("the store is read-only until it is restarted")
-	}
-}
-
-// signal wakes a background loop without waiting for it.
-func signal(wanted chan struct{}) {
-	select {
-	case wanted <- struct{}{}:
-	default:
 	}
 }

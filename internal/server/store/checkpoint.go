@@ -83,7 +83,7 @@ func (s *Store) checkpoint(start int64, base bool) (err error) {
 		return err
 	}
 	if err := s.log.sync(); err != nil {
-		signal(s.flushWanted) // which deals with the failure
+		s.flushWanted.Raise() // which deals with the failure
 		return err
 	}
 	if err := s.markVersion(); err != nil {

@@ -6,6 +6,8 @@ import (
 	"runtime"
 	"slices"
 	"time"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
 
 // syncRetryDelay paces syncs that could not start, as for want of a descriptor.
@@ -26,10 +28,8 @@ func (s *Store) flushLoop() {
 		}
 		if err := s.flush(false); err != nil && !errors.Is(err, errSyncFailed) {
 			s.opts.Logger.WithError(err).Warn("the log is not synced yet; trying again")
-			select {
-			case <-s.stopping.Done():
-			case <-time.After(syncRetryDelay):
-				signal(s.flushWanted)
+			if syncx.Sleep(s.stopping, syncRetryDelay) == nil {
+				s.flushWanted.Raise()
 			}
 		}
 	}
@@ -123,7 +123,7 @@ func (s *Store) endApply(b *Batch) {
 	b.arrivals = slices.DeleteFunc(b.arrivals, func(a arrival) bool { return a.max != a.queue.max() })
 	s.index.mu.RUnlock()
 	if s.committed.Load()-s.checkpointed.Load() >= s.opts.CheckpointBytes {
-		signal(s.upkeepWanted)
+		s.upkeepWanted.Raise()
 	}
 }
 
@@ -160,7 +160,7 @@ func (s *Store) applyCommitted(g *segment, offset int64, e rawEntry, b *Batch) e
 	}
 	if _, drops := e.drop(); drops {
 		s.checkpointDue.Store(true) // which frees the queues' files
-		signal(s.upkeepWanted)
+		s.upkeepWanted.Raise()
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
@@ -39,7 +40,7 @@ type outbox struct {
 	term    uint64
 	offset  int64
 	entries []byte
-	filled  chan struct{}
+	filled  syncx.Signal
 }
 
 func (o *outbox) reset(term uint64, offset int64) {
@@ -118,7 +119,7 @@ func (r *replication) stage(entries []byte) {
 	r.outbox.mu.Lock()
 	r.outbox.entries = append(r.outbox.entries, entries...)
 	r.outbox.mu.Unlock()
-	signal(r.outbox.filled)
+	r.outbox.filled.Raise()
 }
 
 // Staged receives when TakeStaged may have something.

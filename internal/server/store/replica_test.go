@@ -179,7 +179,7 @@ func TestAFollowerKeepsPinnedMessagesUntilTheyAreCarried(t *testing.T) {
 
 	leader.SetRetention(Retention{MaxBytes: 3000})
 	leader.eventually(func() bool {
-		signal(leader.upkeepWanted)
+		leader.upkeepWanted.Raise()
 		replicate(leader, follower)
 		return leader.Stats().LogStart > handle
 	})

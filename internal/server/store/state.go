@@ -1,7 +1,6 @@
 package store
 
 import (
-	"encoding/binary"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,8 +9,7 @@ import (
 // state is everything that follows from the log up to one offset.
 //
 // On disk it is "RMQS", a version (4), the CRC-32C of the rest (4), and then the
-// fields in the order of encode: numbers as signed varints, lists and byte
-// strings after their length.
+// fields in the order of encode, as an Encoder writes them.
 type state struct {
 	// start is where the log began, and applied how far it had been applied.
 	start, applied int64
@@ -28,99 +26,52 @@ const (
 	stateHeaderSize = 12
 )
 
-type stateWriter []byte
-
-func (w *stateWriter) numbers(values ...int64) {
-	for _, value := range values {
-		*w = binary.AppendVarint(*w, value)
-	}
-}
-
-func (w *stateWriter) length(n int) { w.numbers(int64(n)) }
-
-func (w *stateWriter) bytes(data []byte) {
-	w.length(len(data))
-	*w = append(*w, data...)
-}
-
 func (st *state) encode() []byte {
-	w := make(stateWriter, stateHeaderSize)
-	w.numbers(st.start, st.applied)
-	w.length(len(st.segments))
+	e := make(Encoder, stateHeaderSize)
+	e = e.Int(st.start).Int(st.applied)
+	e = e.Len(len(st.segments))
 	for _, g := range st.segments {
-		w.numbers(g.base, g.oldest, g.newest, g.carried)
+		e = e.Int(g.base).Int(g.oldest).Int(g.newest).Int(g.carried)
 	}
-	w.length(len(st.queues))
+	e = e.Len(len(st.queues))
 	for _, q := range st.queues {
-		w.bytes([]byte(q.id.Topic))
-		w.numbers(int64(q.id.ID), q.born, q.min, q.tailAt, q.lastTime)
-		w.length(len(q.files))
+		e = e.Text(q.id.Topic)
+		e = e.Int(int64(q.id.ID)).Int(q.born).Int(q.min).Int(q.tailAt).Int(q.lastTime)
+		e = e.Len(len(q.files))
 		for _, file := range q.files {
-			w.numbers(file.first)
+			e = e.Int(file.first)
 		}
-		w.length(len(q.tail))
+		e = e.Len(len(q.tail))
 		for _, s := range q.tail {
-			w.numbers(s.offset, s.time, int64(s.size), int64(s.tagHash))
+			e = e.Int(s.offset).Int(s.time).Int(int64(s.size)).Int(int64(s.tagHash))
 		}
 	}
-	w.length(len(st.carried))
+	e = e.Len(len(st.carried))
 	for _, handle := range slices.Sorted(maps.Keys(st.carried)) {
-		w.numbers(handle, st.carried[handle])
+		e = e.Int(handle).Int(st.carried[handle])
 	}
-	w.length(len(st.machines))
+	e = e.Len(len(st.machines))
 	for _, id := range slices.Sorted(maps.Keys(st.machines)) {
-		w.numbers(int64(id))
-		w.bytes(st.machines[id])
+		e = e.Int(int64(id))
+		e = e.Len(len(st.machines[id])).Raw(st.machines[id])
 	}
-	copy(w, stateMagic)
-	putUint32(w[4:], formatVersion)
-	putUint32(w[8:], checksum(readUint32(w[4:]), w[stateHeaderSize:]))
-	return w
+	copy(e, stateMagic)
+	putUint32(e[4:], formatVersion)
+	putUint32(e[8:], checksum(readUint32(e[4:]), e[stateHeaderSize:]))
+	return e
 }
 
-// stateReader yields zeros once it has met something malformed.
-type stateReader struct {
-	rest      []byte
-	malformed bool
-}
-
-func (r *stateReader) number() int64 {
-	value, n := binary.Varint(r.rest)
-	if n <= 0 {
-		r.rest, r.malformed = nil, true
-		return 0
+func decodeQueue(d *Decoder, x *index) queue {
+	q := queue{id: QueueID{d.Text(), d.Int32()}}
+	q.born, q.min, q.tailAt, q.lastTime = d.Int(), d.Int(), d.Int(), d.Int()
+	for range d.Len() {
+		q.files = append(q.files, x.fileOf(&q, d.Int()))
 	}
-	r.rest = r.rest[n:]
-	return value
-}
-
-func (r *stateReader) length() int {
-	n := r.number()
-	if n < 0 || n > int64(len(r.rest)) {
-		r.rest, r.malformed = nil, true
-		return 0
-	}
-	return int(n)
-}
-
-func (r *stateReader) bytes() []byte {
-	n := r.length()
-	data := r.rest[:n:n]
-	r.rest = r.rest[n:]
-	return data
-}
-
-func (r *stateReader) queue(x *index) queue {
-	q := queue{id: QueueID{string(r.bytes()), int32(r.number())}}
-	q.born, q.min, q.tailAt, q.lastTime = r.number(), r.number(), r.number(), r.number()
-	for range r.length() {
-		q.files = append(q.files, x.fileOf(&q, r.number()))
-	}
-	for range r.length() {
-		q.tail = append(q.tail, slot{r.number(), r.number(), uint32(r.number()), int32(r.number())})
+	for range d.Len() {
+		q.tail = append(q.tail, slot{d.Int(), d.Int(), uint32(d.Int()), d.Int32()})
 	}
 	if q.min > q.tailAt || q.min < q.tailAt && (len(q.files) == 0 || q.files[0].first > q.min) {
-		r.malformed = true
+		d.Fail("a queue's files do not reach back to its start")
 	}
 	return q
 }
@@ -133,24 +84,24 @@ func decodeState(path string, data []byte, x *index) (*state, error) {
 	if version := readUint32(data[4:]); version != formatVersion {
 		return nil, fmt.Errorf("%w: %s has format %d", ErrNewerFormat, path, version)
 	}
-	r := stateReader{rest: data[stateHeaderSize:]}
-	st := &state{start: r.number(), applied: r.number(), carried: map[int64]int64{}, machines: map[MachineID][]byte{}}
-	for range r.length() {
-		st.segments = append(st.segments, segmentFacts{r.number(), r.number(), r.number(), r.number()})
+	d := &Decoder{data: data[stateHeaderSize:]}
+	st := &state{start: d.Int(), applied: d.Int(), carried: map[int64]int64{}, machines: map[MachineID][]byte{}}
+	for range d.Len() {
+		st.segments = append(st.segments, segmentFacts{d.Int(), d.Int(), d.Int(), d.Int()})
 	}
-	for range r.length() {
-		st.queues = append(st.queues, r.queue(x))
+	for range d.Len() {
+		st.queues = append(st.queues, decodeQueue(d, x))
 	}
-	for range r.length() {
-		handle := r.number()
-		st.carried[handle] = r.number()
+	for range d.Len() {
+		handle := d.Int()
+		st.carried[handle] = d.Int()
 	}
-	for range r.length() {
-		id := MachineID(r.number())
-		st.machines[id] = r.bytes()
+	for range d.Len() {
+		id := MachineID(d.Int())
+		st.machines[id] = d.Raw(d.Len())
 	}
-	if r.malformed || len(r.rest) > 0 {
-		return nil, &DamageError{path, int64(len(data) - len(r.rest)), "the contents are malformed"}
+	if unread := len(d.data); d.End() != nil {
+		return nil, &DamageError{path, int64(len(data) - unread), "the contents are malformed"}
 	}
 	return st, nil
 }

@@ -12,6 +12,7 @@ import (
 	"go.uber.org/atomic"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/store/vfs"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
 
 // Store is an open data directory. Its methods are safe for concurrent use.
@@ -61,7 +62,7 @@ type Store struct {
 
 	readers sync.Pool // of *reader
 
-	flushWanted, upkeepWanted chan struct{}
+	flushWanted, upkeepWanted syncx.Signal
 	stopping                  context.Context
 	stop                      context.CancelFunc
 	loops                     sync.WaitGroup
@@ -83,11 +84,11 @@ func Open(opts Options) (*Store, error) {
 		maxPending:   MaxPendingBytes,
 		claims:       map[string]bool{},
 		retention:    opts.Retention,
-		flushWanted:  make(chan struct{}, 1),
-		upkeepWanted: make(chan struct{}, 1),
+		flushWanted:  syncx.NewSignal(),
+		upkeepWanted: syncx.NewSignal(),
 	}
 	if opts.Group != "" {
-		s.replica = &replication{outbox: outbox{filled: make(chan struct{}, 1)}}
+		s.replica = &replication{outbox: outbox{filled: syncx.NewSignal()}}
 	}
 	s.keys = newKeyIndex(&s.core)
 	s.readers.New = func() any { return new(reader) }

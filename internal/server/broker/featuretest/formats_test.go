@@ -69,7 +69,7 @@ func TestStoredFormatsDoNotChange(t *testing.T) {
 			return m.Apply(store.Applied{Data: data, Offset: line.offset, QueueOffset: 7})
 		}
 		require.ErrorIs(t, load(newMachines()[line.machine], append([]byte{2}, line.data[1:]...)), store.ErrNewerFormat)
-		require.ErrorIs(t, load(newMachines()[line.machine], line.data[:len(line.data)-1]), machine.ErrMalformed)
+		require.ErrorIs(t, load(newMachines()[line.machine], line.data[:len(line.data)-1]), store.ErrMalformed)
 
 		if !line.snapshot {
 			require.NoError(t, load(replayed[line.machine], line.data))

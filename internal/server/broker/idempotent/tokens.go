@@ -81,9 +81,9 @@ func (t *Tokens) Once(entry *store.Entry, send Send, window Window) error {
 		return machine.Refuse(protocol.MessageIllegal, "the idempotency token has %d bytes; the limit is %d", len(send.Token), MaxTokenLength)
 	}
 	var scratch [256]byte
-	sum := sha256.Sum256(machine.Encoder(scratch[:0]).Len(send.Item).Len(len(send.Topic)).Raw(send.Topic).Raw(send.Token))
+	sum := sha256.Sum256(store.Encoder(scratch[:0]).Len(send.Item).Len(len(send.Topic)).Raw(send.Topic).Raw(send.Token))
 	k := key(sum[:len(key{})])
-	change := machine.NewEncoder(version).Raw(k[:]).Int(int64(send.QueueID)).Text(send.RecallHandle).
+	change := store.NewEncoder(version).Raw(k[:]).Int(int64(send.QueueID)).Text(send.RecallHandle).
 		Int(t.env.Now()).Int(window.Time.Milliseconds()).Len(window.Messages)
 	entry.Changes = append(entry.Changes, change.For(store.MachineTokens))
 	entry.Guard = store.Guard{Key: "token/" + string(k[:]), Check: func() error { return t.check(k) }}
@@ -103,7 +103,7 @@ func (t *Tokens) check(k key) error {
 
 // Apply implements store.Machine. The change carries the time and the window, so that every replica forgets alike.
 func (t *Tokens) Apply(a store.Applied) error {
-	d := machine.NewDecoder(a.Data, version)
+	d := store.NewDecoder(a.Data, version)
 	m := memory{key: key(d.Raw(len(key{}))), queueID: d.Int32(), logOffset: a.Offset, queueOffset: a.QueueOffset}
 	handle, now, window, limit := d.Text(), d.Int(), d.Int(), d.Int()
 	if err := d.End(); err != nil {
@@ -138,7 +138,7 @@ func (t *Tokens) remember(m memory, recallHandle string) {
 func (t *Tokens) Snapshot() []byte {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	e := machine.NewEncoder(version).Len(len(t.recent))
+	e := store.NewEncoder(version).Len(len(t.recent))
 	var last memory
 	for _, m := range t.recent {
 		e = e.Raw(m.key[:]).Int(m.expires - last.expires).Int(m.logOffset - last.logOffset).Int(m.queueOffset).
@@ -155,7 +155,7 @@ func (t *Tokens) Restore(snapshot []byte) error {
 	t.recent = nil
 	clear(t.places)
 	clear(t.handles)
-	d := machine.NewDecoder(snapshot, version)
+	d := store.NewDecoder(snapshot, version)
 	var m memory
 	for range d.Len() {
 		m = memory{

@@ -22,33 +22,31 @@ type lease struct {
 	until  time.Time
 }
 
+type key struct {
+	group string
+	queue Queue
+}
+
 // Table holds the leases of every group. The zero value is ready to use.
 type Table struct {
 	mu     sync.Mutex
-	groups map[string]map[Queue]lease
-	count  int
+	leases map[key]lease
 }
 
 // Lock grants or renews a lease, unless another client of the group holds a live one.
 func (t *Table) Lock(group, client string, q Queue, now time.Time, lifetime time.Duration) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	held, exists := t.groups[group][q]
+	held, exists := t.leases[key{group, q}]
 	switch {
 	case exists && held.client != client && now.Before(held.until):
 		return false
-	case !exists && t.count >= MaxLeases:
+	case !exists && len(t.leases) >= MaxLeases:
 		return false
-	case !exists:
-		t.count++
+	case t.leases == nil:
+		t.leases = make(map[key]lease)
 	}
-	if t.groups == nil {
-		t.groups = make(map[string]map[Queue]lease)
-	}
-	if t.groups[group] == nil {
-		t.groups[group] = make(map[Queue]lease)
-	}
-	t.groups[group][q] = lease{client, now.Add(lifetime)}
+	t.leases[key{group, q}] = lease{client, now.Add(lifetime)}
 	return true
 }
 
@@ -56,9 +54,8 @@ func (t *Table) Lock(group, client string, q Queue, now time.Time, lifetime time
 func (t *Table) Unlock(group, client string, q Queue) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if held, exists := t.groups[group][q]; exists && held.client == client {
-		delete(t.groups[group], q)
-		t.count--
+	if held, exists := t.leases[key{group, q}]; exists && held.client == client {
+		delete(t.leases, key{group, q})
 	}
 }
 
@@ -66,18 +63,12 @@ func (t *Table) Unlock(group, client string, q Queue) {
 func (t *Table) Clear() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.groups, t.count = nil, 0
+	t.leases = nil
 }
 
 // Expire frees the memory of lapsed leases.
 func (t *Table) Expire(now time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.count = 0
-	for group, leases := range t.groups {
-		maps.DeleteFunc(leases, func(_ Queue, l lease) bool { return !now.Before(l.until) })
-		if t.count += len(leases); len(leases) == 0 {
-			delete(t.groups, group)
-		}
-	}
+	maps.DeleteFunc(t.leases, func(_ key, l lease) bool { return !now.Before(l.until) })
 }

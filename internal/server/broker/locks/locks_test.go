@@ -27,7 +27,7 @@ func TestLeases(t *testing.T) {
 	require.True(t, lock("g", "a", 120))
 
 	table.Expire(time.Unix(179, 0))
-	require.Equal(t, 1, table.count)
+	require.Len(t, table.leases, 1)
 	table.Expire(time.Unix(180, 0))
-	require.Empty(t, table.groups)
+	require.Empty(t, table.leases)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/clock"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
@@ -59,10 +60,8 @@ func (e *Env) Commit(ctx context.Context, batch *store.Batch) error {
 	}
 	done := make(chan struct{})
 	e.Store.Append(batch, func() { close(done) })
-	select {
-	case <-done:
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := syncx.Await(ctx, done); err != nil {
+		return err
 	}
 	for i := range batch.Len() {
 		if err := batch.Result(i).Err; err != nil && !errors.Is(err, ErrObsolete) && !errors.Is(err, store.ErrConflict) {

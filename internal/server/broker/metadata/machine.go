@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/machine"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
@@ -60,7 +59,7 @@ func (c change) encode() store.Change {
 func decode(data []byte) (change, error) {
 	var c change
 	err := json.Unmarshal(data, &c)
-	switch err = machine.CheckJSON(err, c.Version, formatVersion); {
+	switch err = store.CheckJSON(err, c.Version, formatVersion); {
 	case err != nil:
 		return c, fmt.Errorf("topics and groups: %w", err)
 	case slices.Contains(c.Topics, nil) || slices.Contains(c.Groups, nil):

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/machine"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
 )
 
@@ -38,7 +37,7 @@ func (c change) encode() store.Change {
 func decode(data []byte) (change, error) {
 	var c change
 	err := json.Unmarshal(data, &c)
-	if err = machine.CheckJSON(err, c.Version, formatVersion); err != nil {
+	if err = store.CheckJSON(err, c.Version, formatVersion); err != nil {
 		return c, fmt.Errorf("consumer offsets: %w", err)
 	}
 	return c, nil

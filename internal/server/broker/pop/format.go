@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/machine"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/offsets"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
 )
@@ -22,13 +21,13 @@ const (
 	opSetMode = 6
 )
 
-func begin(op int64) machine.Encoder { return machine.NewEncoder(version).Int(op) }
+func begin(op int64) store.Encoder { return store.NewEncoder(version).Int(op) }
 
-func encodeKey(e machine.Encoder, k offsets.Key) machine.Encoder {
+func encodeKey(e store.Encoder, k offsets.Key) store.Encoder {
 	return e.Text(k.Group).Text(k.Topic).Int(int64(k.Queue))
 }
 
-func decodeKey(d *machine.Decoder) offsets.Key {
+func decodeKey(d *store.Decoder) offsets.Key {
 	return offsets.Key{Group: d.Text(), Topic: d.Text(), Queue: d.Int32()}
 }
 
@@ -46,7 +45,7 @@ func grantChange(deletions int64, sub subscription, grants []grant) store.Change
 }
 
 // applyGrants ignores grants that were planned before a deletion, which they might otherwise partly undo.
-func (s *Service) applyGrants(d *machine.Decoder) {
+func (s *Service) applyGrants(d *store.Decoder) {
 	void := d.Int() != s.deletions
 	sub := subscription{d.Text(), d.Text()}
 	if line := s.lines[sub]; line != nil && void {
@@ -82,7 +81,7 @@ func releaseChange(tickets ...ticket) store.Change {
 	return e.For(store.MachinePops)
 }
 
-func (s *Service) applyReleases(d *machine.Decoder) {
+func (s *Service) applyReleases(d *store.Decoder) {
 	var t ticket
 	for range d.Len() {
 		if d.Flag() {
@@ -119,11 +118,11 @@ func SetMode(group, topic string, mode Mode) store.Change {
 	return encodeMode(begin(opSetMode), subscription{group, topic}, mode).For(store.MachinePops)
 }
 
-func encodeMode(e machine.Encoder, sub subscription, mode Mode) machine.Encoder {
+func encodeMode(e store.Encoder, sub subscription, mode Mode) store.Encoder {
 	return e.Text(sub.group).Text(sub.topic).Flag(mode.Pop).Int(int64(mode.Share))
 }
 
-func (s *Service) applyMode(d *machine.Decoder) {
+func (s *Service) applyMode(d *store.Decoder) {
 	sub := subscription{d.Text(), d.Text()}
 	s.modes[sub] = Mode{Pop: d.Flag(), Share: d.Int32()}
 }
@@ -132,7 +131,7 @@ func (s *Service) applyMode(d *machine.Decoder) {
 func (s *Service) Apply(a store.Applied) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	d := machine.NewDecoder(a.Data, version)
+	d := store.NewDecoder(a.Data, version)
 	switch d.Int() {
 	case opGrant:
 		s.applyGrants(d)
@@ -159,7 +158,7 @@ func (s *Service) Apply(a store.Applied) error {
 func (s *Service) Snapshot() []byte {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	e := machine.NewEncoder(version).Int(s.deletions).Len(len(s.modes))
+	e := store.NewEncoder(version).Int(s.deletions).Len(len(s.modes))
 	for _, sub := range slices.SortedFunc(maps.Keys(s.modes), func(a, b subscription) int {
 		return cmp.Or(cmp.Compare(a.group, b.group), cmp.Compare(a.topic, b.topic))
 	}) {
@@ -187,7 +186,7 @@ func (s *Service) Restore(snapshot []byte) error {
 	clear(s.modes)
 	clear(s.queues)
 	s.agenda.Clear(false)
-	d := machine.NewDecoder(snapshot, version)
+	d := store.NewDecoder(snapshot, version)
 	s.deletions = d.Int()
 	for range d.Len() {
 		s.applyMode(d)

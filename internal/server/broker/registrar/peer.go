@@ -8,6 +8,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
@@ -24,7 +25,7 @@ type peer struct {
 	registrar *Registrar
 	addr      string
 	log       logrus.FieldLogger
-	wake      chan struct{}
+	wake      syncx.Signal
 	conn      *remoting.Conn // of run, then of close
 	id        int64          // that it last sent
 	// failures alters the version sent: the NameServer may hold it with part of the table, and would ignore the whole.
@@ -37,7 +38,7 @@ type peer struct {
 }
 
 func newPeer(r *Registrar, addr string) *peer {
-	return &peer{registrar: r, addr: addr, log: r.options.Log.WithField("nameServer", addr), wake: make(chan struct{}, 1)}
+	return &peer{registrar: r, addr: addr, log: r.options.Log.WithField("nameServer", addr), wake: syncx.NewSignal()}
 }
 
 // queue needs the registrar's lock.
@@ -49,14 +50,7 @@ func (p *peer) queue(topics []string) {
 			p.topics[name] = struct{}{}
 		}
 	}
-	p.nudge()
-}
-
-func (p *peer) nudge() {
-	select {
-	case p.wake <- struct{}{}:
-	default:
-	}
+	p.wake.Raise()
 }
 
 func (p *peer) run(ctx context.Context) {
@@ -88,10 +82,7 @@ func (p *peer) registerUntilDone(ctx context.Context, all bool) {
 			p.log.WithError(err).Warn("cannot register with the NameServer; trying until it answers")
 		}
 		all = true
-		select {
-		case <-ctx.Done():
-		case <-time.After(pause):
-		}
+		_ = syncx.Sleep(ctx, pause) // the next attempt notices that ctx has ended
 	}
 }
 
@@ -144,7 +135,7 @@ func (p *peer) connect(ctx context.Context) (err error) {
 	p.conn, err = remoting.Dial(ctx, p.addr, remoting.Config{
 		DialTimeout: options.Timeout,
 		TLS:         options.TLS,
-		OnClose:     func(*remoting.Conn, error) { p.nudge() },
+		OnClose:     func(*remoting.Conn, error) { p.wake.Raise() },
 	})
 	return err
 }

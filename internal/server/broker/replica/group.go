@@ -17,6 +17,7 @@ import (
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/store/vfs"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
 
 const (
@@ -74,7 +75,7 @@ type Group struct {
 
 	inbox             *queue[event]
 	appends, applies  *queue[raftpb.Message]
-	maintenanceWanted chan struct{}
+	maintenanceWanted syncx.Signal
 	// offered is the newest snapshot from a leader, which Raft gets once the store has reached it.
 	offered atomic.Pointer[raftpb.Message]
 	// unsnapped counts what was applied since the last snapshot.
@@ -104,7 +105,7 @@ func Open(opts Options) (*Group, error) {
 		opts: opts, id: IDOf(opts.Peers, opts.Self), remotes: make(map[uint64]*remote), memory: raft.NewMemoryStorage(),
 		journal: journal{fs: opts.FS, dir: opts.Dir, fileSize: opts.SnapshotBytes},
 		inbox:   newQueue[event](), appends: newQueue[raftpb.Message](), applies: newQueue[raftpb.Message](),
-		maintenanceWanted: make(chan struct{}, 1),
+		maintenanceWanted: syncx.NewSignal(),
 	}
 	g.credentials = newCredentials(&opts, g.id)
 	for i, p := range opts.Peers {
@@ -224,31 +225,21 @@ func (g *Group) update(change func(*view)) {
 	change(&g.view)
 }
 
-// pause returns false if the group stops first.
-func (g *Group) pause(d time.Duration) bool {
-	select {
-	case <-g.ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}
-
 // queue passes work between goroutines that must not wait for each other. Raft's limits bound it.
 type queue[T any] struct {
 	mu     sync.Mutex
 	items  []T
-	filled chan struct{}
+	filled syncx.Signal
 }
 
-func newQueue[T any]() *queue[T] { return &queue[T]{filled: make(chan struct{}, 1)} }
+func newQueue[T any]() *queue[T] { return &queue[T]{filled: syncx.NewSignal()} }
 
 // put wakes the reader, even with no items.
 func (q *queue[T]) put(items ...T) {
 	q.mu.Lock()
 	q.items = append(q.items, items...)
 	q.mu.Unlock()
-	signal(q.filled)
+	q.filled.Raise()
 }
 
 func (q *queue[T]) take() (items []T) {
@@ -262,11 +253,4 @@ func (q *queue[T]) len() int {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return len(q.items)
-}
-
-func signal(wanted chan struct{}) {
-	select {
-	case wanted <- struct{}{}:
-	default:
-	}
 }

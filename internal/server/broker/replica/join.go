@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
 
 // report is what a replica tells one that wants to join.
@@ -100,7 +101,7 @@ func (g *Group) newWait(warning string) func(last error) bool {
 			warned = true
 			g.opts.Log.WithError(last).Warn(warning)
 		}
-		return g.pause(min(retryPause+time.Since(began)/10, g.opts.ElectionTimeout))
+		return syncx.Sleep(g.ctx, min(retryPause+time.Since(began)/10, g.opts.ElectionTimeout)) == nil
 	}
 }
 

@@ -145,7 +145,7 @@ func (g *Group) applyEntry(e raftpb.Entry) error {
 	}
 	g.advance(at)
 	if g.unsnapped.Add(int64(entryCost+len(e.Data))) >= g.opts.SnapshotBytes {
-		signal(g.maintenanceWanted)
+		g.maintenanceWanted.Raise()
 	}
 	return nil
 }

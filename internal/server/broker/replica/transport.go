@@ -13,6 +13,7 @@ import (
 	"go.uber.org/atomic"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
 
 const (
@@ -79,7 +80,7 @@ func (g *Group) feed(r *remote) {
 		if failingSince.IsZero() {
 			failingSince = time.Now()
 		}
-		if !g.pause(min(retryPause+time.Since(failingSince)/10, g.opts.ElectionTimeout/4)) {
+		if syncx.Sleep(g.ctx, min(retryPause+time.Since(failingSince)/10, g.opts.ElectionTimeout/4)) != nil {
 			return
 		}
 		if !warned && time.Since(failingSince) > time.Second {
@@ -121,7 +122,7 @@ func (g *Group) accept() {
 	for {
 		conn, err := g.opts.Listener.Accept()
 		if err != nil {
-			if errors.Is(err, net.ErrClosed) || !g.pause(retryPause) {
+			if errors.Is(err, net.ErrClosed) || syncx.Sleep(g.ctx, retryPause) != nil {
 				return
 			}
 			continue
@@ -213,7 +214,7 @@ func (g *Group) receive(r *remote, body []byte) error {
 	case !g.current().joined, g.inbox.len() >= maxQueuedMessages, g.tooFarAhead(m.Entries):
 	case m.Type == raftpb.MsgSnap:
 		g.offered.Store(&m)
-		signal(g.maintenanceWanted)
+		g.maintenanceWanted.Raise()
 	default:
 		g.inbox.put(event{message: m})
 	}

@@ -90,7 +90,7 @@ func (s *Schedule) Hold(record *protocol.Record, entry *store.Entry, rules Rules
 }
 
 func recallKey(h protocol.RecallHandle) uint64 {
-	sum := sha256.Sum256(machine.NewEncoder(version).Text(h.Topic).Text(h.UniqueKey).Int(h.DueTime))
+	sum := sha256.Sum256(store.NewEncoder(version).Text(h.Topic).Text(h.UniqueKey).Int(h.DueTime))
 	return binary.BigEndian.Uint64(sum[:]) | 1
 }
 

@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"unique"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/machine"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
 )
 
@@ -39,30 +38,30 @@ func keyFirst(a, b recallEntry) bool {
 	return cmp.Or(cmp.Compare(a.key, b.key), cmp.Compare(a.handle, b.handle)) < 0
 }
 
-func encodeKey(e machine.Encoder, key uint64) machine.Encoder {
+func encodeKey(e store.Encoder, key uint64) store.Encoder {
 	return binary.BigEndian.AppendUint64(e, key)
 }
 
-func decodeKey(d *machine.Decoder) uint64 { return binary.BigEndian.Uint64(d.Raw(8)) }
+func decodeKey(d *store.Decoder) uint64 { return binary.BigEndian.Uint64(d.Raw(8)) }
 
 func addChange(topic string, due int64, recallKey uint64) store.Change {
-	return encodeKey(machine.NewEncoder(version).Int(opAdd).Text(topic).Int(due), recallKey).For(store.MachineTimers)
+	return encodeKey(store.NewEncoder(version).Int(opAdd).Text(topic).Int(due), recallKey).For(store.MachineTimers)
 }
 
 func removeChange(t timer) store.Change {
-	return machine.NewEncoder(version).Int(opRemove).Int(t.due).Int(t.handle).For(store.MachineTimers)
+	return store.NewEncoder(version).Int(opRemove).Int(t.due).Int(t.handle).For(store.MachineTimers)
 }
 
 // DropTopic returns the change that cancels the timers of a deleted topic.
 func DropTopic(topic string) store.Change {
-	return machine.NewEncoder(version).Int(opDropTopic).Text(topic).For(store.MachineTimers)
+	return store.NewEncoder(version).Int(opDropTopic).Text(topic).For(store.MachineTimers)
 }
 
 // Apply implements store.Machine.
 func (s *Schedule) Apply(a store.Applied) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	d := machine.NewDecoder(a.Data, version)
+	d := store.NewDecoder(a.Data, version)
 	switch d.Int() {
 	case opAdd:
 		t := timer{topic: unique.Make(d.Text()), due: d.Int(), recallKey: decodeKey(d), handle: a.Offset}
@@ -110,7 +109,7 @@ func (s *Schedule) remove(t timer) {
 func (s *Schedule) Snapshot() []byte {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	e := machine.NewEncoder(version).Len(s.pending.Len())
+	e := store.NewEncoder(version).Len(s.pending.Len())
 	topics := make(map[unique.Handle[string]]int)
 	var last timer
 	s.pending.Ascend(func(t timer) bool {
@@ -134,7 +133,7 @@ func (s *Schedule) Restore(snapshot []byte) error {
 	s.pending.Clear(false)
 	s.recallable.Clear(false)
 	clear(s.perTopic)
-	d := machine.NewDecoder(snapshot, version)
+	d := store.NewDecoder(snapshot, version)
 	var topics []unique.Handle[string]
 	var t timer
 	for range d.Len() {

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"unique"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/machine"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
 )
 
@@ -61,38 +60,38 @@ func wakeFirst(a, b *half) bool {
 	return a.wake < b.wake || a.wake == b.wake && a.handle < b.handle
 }
 
-func (h *half) encode(e machine.Encoder) machine.Encoder {
+func (h *half) encode(e store.Encoder) store.Encoder {
 	return e.Text(h.group.Value()).Text(h.topic.Value()).Int(h.began).Int(h.due).Int(h.checks)
 }
 
-func decodeHalf(d *machine.Decoder, handle int64) *half {
+func decodeHalf(d *store.Decoder, handle int64) *half {
 	return &half{
 		handle: handle, group: unique.Make(d.Text()), topic: unique.Make(d.Text()), began: d.Int(), due: d.Int(), checks: d.Int(),
 	}
 }
 
 func beginChange(h *half) store.Change {
-	return h.encode(machine.NewEncoder(version).Int(opBegin)).For(store.MachineTransactions)
+	return h.encode(store.NewEncoder(version).Int(opBegin)).For(store.MachineTransactions)
 }
 
 func checkedChange(handle, checks, nextCheck int64) store.Change {
-	return machine.NewEncoder(version).Int(opChecked).Int(handle).Int(checks).Int(nextCheck).For(store.MachineTransactions)
+	return store.NewEncoder(version).Int(opChecked).Int(handle).Int(checks).Int(nextCheck).For(store.MachineTransactions)
 }
 
 func settleChange(handle int64, how outcome) store.Change {
-	return machine.NewEncoder(version).Int(opSettle).Int(handle).Int(int64(how)).For(store.MachineTransactions)
+	return store.NewEncoder(version).Int(opSettle).Int(handle).Int(int64(how)).For(store.MachineTransactions)
 }
 
 // DropTopic returns the change that forgets the open transactions of a deleted topic.
 func DropTopic(topic string) store.Change {
-	return machine.NewEncoder(version).Int(opDropTopic).Text(topic).For(store.MachineTransactions)
+	return store.NewEncoder(version).Int(opDropTopic).Text(topic).For(store.MachineTransactions)
 }
 
 // Apply implements store.Machine.
 func (c *Coordinator) Apply(a store.Applied) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	d := machine.NewDecoder(a.Data, version)
+	d := store.NewDecoder(a.Data, version)
 	switch d.Int() {
 	case opBegin:
 		c.add(decodeHalf(d, a.Offset))
@@ -155,7 +154,7 @@ func (c *Coordinator) rememberEnding(handle int64, how outcome) {
 func (c *Coordinator) Snapshot() []byte {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	e := machine.NewEncoder(version).Len(len(c.open))
+	e := store.NewEncoder(version).Len(len(c.open))
 	for _, handle := range slices.Sorted(maps.Keys(c.open)) {
 		e = c.open[handle].encode(e.Int(handle))
 	}
@@ -171,7 +170,7 @@ func (c *Coordinator) Restore(snapshot []byte) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.reset()
-	d := machine.NewDecoder(snapshot, version)
+	d := store.NewDecoder(snapshot, version)
 	for range d.Len() {
 		c.add(decodeHalf(d, d.Int()))
 	}

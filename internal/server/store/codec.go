@@ -1,21 +1,19 @@
-package machine
+package store
 
 import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-
-	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
 )
 
 // ErrMalformed is wrapped by every failure to decode a change or a snapshot.
 var ErrMalformed = errors.New("malformed state")
 
-// Encoder builds a change or a snapshot: a version byte, then fields. Numbers are zigzag varints, flags are the
-// numbers 0 and 1, and text and lists start with their length.
+// Encoder builds a machine's change or snapshot, or the store's own saved state.
+// Numbers are zigzag varints, flags are the numbers 0 and 1, and text and lists start with their length.
 type Encoder []byte
 
-// NewEncoder starts the encoding of the given version.
+// NewEncoder starts a change or a snapshot with its version.
 func NewEncoder(version byte) Encoder { return append(make(Encoder, 0, 96), version) }
 
 func (e Encoder) Int(n int64) Encoder   { return binary.AppendVarint(e, n) }
@@ -33,7 +31,7 @@ func (e Encoder) Flag(b bool) Encoder {
 }
 
 // For returns the encoded bytes as a change to a machine.
-func (e Encoder) For(id store.MachineID) store.Change { return store.Change{Machine: id, Data: e} }
+func (e Encoder) For(id MachineID) Change { return Change{Machine: id, Data: e} }
 
 // Decoder reads what an Encoder wrote. After a failure every read gives zero, so one call of End checks them all.
 type Decoder struct {
@@ -45,7 +43,7 @@ type Decoder struct {
 func NewDecoder(data []byte, version byte) *Decoder {
 	d := &Decoder{data: data}
 	if got := d.Raw(1)[0]; got > version {
-		d.data, d.err = nil, fmt.Errorf("format %d: %w", got, store.ErrNewerFormat)
+		d.data, d.err = nil, fmt.Errorf("format %d: %w", got, ErrNewerFormat)
 	} else if got != version {
 		d.Fail("it has no version")
 	}
@@ -89,7 +87,7 @@ func (d *Decoder) Raw(n int) []byte {
 		d.Fail("it is cut short")
 		return make([]byte, n)
 	}
-	raw := d.data[:n]
+	raw := d.data[:n:n]
 	d.data = d.data[n:]
 	return raw
 }
@@ -107,7 +105,7 @@ func (d *Decoder) End() error {
 func CheckJSON(decoding error, got, version int) error {
 	switch {
 	case got > version:
-		return fmt.Errorf("format %d: %w", got, store.ErrNewerFormat)
+		return fmt.Errorf("format %d: %w", got, ErrNewerFormat)
 	case decoding != nil:
 		return fmt.Errorf("%w: %w", ErrMalformed, decoding)
 	case got != version:
