@@ -3,9 +3,12 @@ package listener
 import (
 	"net"
 	"runtime"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/panjf2000/gnet/v2"
+	"github.com/panjf2000/gnet/v2/pkg/logging"
 	"github.com/sirupsen/logrus"
 )
 
@@ -16,16 +19,29 @@ type eventLoops struct {
 	client *gnet.Client
 }
 
+// starting keeps one server from taking another's stand-in for the program's own gnet logger.
+var starting sync.Mutex
+
+// startEventLoops leaves gnet's global logger as it found it, since that belongs to the program.
 func startEventLoops(log logrus.FieldLogger) (*eventLoops, error) {
+	starting.Lock()
+	defer starting.Unlock()
+	// Start announces itself to the global logger, which by default prints to standard output.
+	global, flush := logging.GetDefaultLogger(), logging.GetDefaultFlusher()
+	logging.SetDefaultLoggerAndFlusher(withoutStartNotice{global}, flush)
+	defer logging.SetDefaultLoggerAndFlusher(global, flush)
+
 	l := new(eventLoops)
+	var options *gnet.Options
 	var err error
 	l.client, err = gnet.NewClient(l,
 		gnet.WithNumEventLoop(min(max(runtime.GOMAXPROCS(0)/2, 1), 4)),
 		gnet.WithReadBufferCap(readSize),
-		gnet.WithLogger(gnetLogger{log}))
+		func(o *gnet.Options) { options = o })
 	if err != nil {
 		return nil, err
 	}
+	options.Logger = gnetLogger{log} // gnet.WithLogger would make it the global one too
 	return l, l.client.Start()
 }
 
@@ -174,9 +190,18 @@ func (t *loopTransport) schedulePoll(wrote bool) {
 	}
 }
 
-// gnetLogger passes on gnet's errors and drops its chatter.
+// gnetLogger passes on gnet's errors and drops its other messages.
 type gnetLogger struct{ logrus.FieldLogger }
 
 func (gnetLogger) Debugf(string, ...any)               {}
 func (gnetLogger) Infof(string, ...any)                {}
 func (l gnetLogger) Fatalf(format string, args ...any) { l.Errorf(format, args...) }
+
+// withoutStartNotice passes on everything else, since the program may log while a server starts.
+type withoutStartNotice struct{ logging.Logger }
+
+func (l withoutStartNotice) Infof(format string, args ...any) {
+	if !strings.HasPrefix(format, "Starting gnet client") {
+		l.Logger.Infof(format, args...)
+	}
+}
