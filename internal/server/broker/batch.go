@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"errors"
 	"maps"
 	"net/netip"
 	"slices"
@@ -49,15 +50,15 @@ type put struct {
 	// item is the message's place in a batch send.
 	item            int
 	batch, sendBack bool
-	// settle, if set, may rewrite the outcome before the sender is told. It must not block.
-	settle func(*stored)
+	// recallHandle is set by prepare for a message that can be recalled.
+	recallHandle string
 }
 
 // stored is what a sender is told of one message.
 type stored struct {
 	store.Result
 	queueID      int32
-	recallHandle []byte
+	recallHandle string
 }
 
 // batch gathers what goes to the store in one write, and the answers that wait for it. It is reused with all its
@@ -68,9 +69,9 @@ type batch struct {
 	opened   time.Time
 	entries  store.Batch
 
-	sends     []pendingSend
-	settlers  map[int]func(*stored) // by entry
-	callbacks []func()
+	sends         []pendingSend
+	recallHandles map[int]string // by entry
+	callbacks     []func()
 	// newTopics and newGroups are created by this batch, so the tables do not have them yet.
 	newTopics map[string]*protocol.TopicConfig
 	newGroups map[string]*protocol.GroupConfig
@@ -86,7 +87,7 @@ type batch struct {
 func (w *writer) newBatch() *batch {
 	fresh, reused := w.batches.Get().(*batch)
 	if !reused {
-		fresh = &batch{writer: w, settlers: make(map[int]func(*stored))}
+		fresh = &batch{writer: w, recallHandles: make(map[int]string)}
 		fresh.committed = fresh.announceThenAnswer
 	}
 	fresh.settings, fresh.opened = w.catalog.current.Load(), time.Now()
@@ -106,8 +107,8 @@ func (w *batch) add(special bool) (entry, size int, err error) {
 	}
 	p.entry.Message = &p.record
 	entry = w.entries.Add(p.entry)
-	if p.settle != nil {
-		w.settlers[entry] = p.settle
+	if p.recallHandle != "" {
+		w.recallHandles[entry] = p.recallHandle
 	}
 	return entry, p.record.Size(), nil
 }
@@ -120,15 +121,16 @@ func checkPropertiesSize(size int) error {
 	return nil
 }
 
-// outcome returns what to report of a committed entry that add made.
+// outcome returns what to report of a committed entry that add made. A repeated send gets the answer of the first.
 func (w *batch) outcome(entry int, queueID int32) stored {
-	settle := w.settlers[entry]
-	if settle == nil {
-		return stored{Result: w.entries.Result(entry), queueID: queueID}
+	result := w.entries.Result(entry)
+	if result.Err != nil { // errors.As allocates
+		var first *idempotent.Duplicate
+		if errors.As(result.Err, &first) {
+			return stored{store.Result{Offset: first.LogOffset, QueueOffset: first.QueueOffset}, first.QueueID, first.RecallHandle}
+		}
 	}
-	s := &stored{Result: w.entries.Result(entry), queueID: queueID}
-	settle(s)
-	return *s
+	return stored{result, queueID, w.recallHandles[entry]}
 }
 
 // then calls done once the batch is committed and its new topics are routable. done must not block.
@@ -171,7 +173,7 @@ func (w *batch) answer() {
 	w.entries.Reset()
 	clear(w.sends)
 	clear(w.callbacks)
-	clear(w.settlers)
+	clear(w.recallHandles)
 	w.sends, w.callbacks, w.keys = w.sends[:0], w.callbacks[:0], w.keys[:0]
 	w.newTopics, w.newGroups, w.lastTopic, w.put = nil, nil, nil, put{}
 	w.batches.Put(w)

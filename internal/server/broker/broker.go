@@ -84,14 +84,10 @@ type Broker struct {
 	locks   locks.Table
 	parked  parkingLot
 	readers readers
-	filters filterCache
 	stats   stats.Stats
 
-	// The state machines call these two, so they have their addresses before newDispatcher fills them in.
-	popService         popService
-	transactionService transactionService
-	dispatcher         *dispatcher
-	monitor            *monitor
+	services   services
+	dispatcher *dispatcher
 
 	// ctx ends when the broker begins to stop.
 	ctx          context.Context
@@ -162,9 +158,7 @@ func open(ctx context.Context, cfg *Config, env *Environment) (*Broker, error) {
 		log:     env.Server.Log,
 		catalog: catalog{metadata: metadata.NewTable()},
 		offsets: offsets.NewTable(),
-		readers: readers{log: env.Server.Log},
 	}
-	b.filters.catalog = &b.catalog
 	var err error
 	if b.addr, b.storeHost, err = advertise(ctx, cfg, env.Listener.Addr()); err != nil {
 		return nil, err
@@ -175,7 +169,7 @@ func open(ctx context.Context, cfg *Config, env *Environment) (*Broker, error) {
 	b.role.member.Store(!cfg.Replicated)
 	shared := &machine.Env{Clock: env.Clock, Logger: b.log, QueueFor: b.catalog.survivingQueue}
 	b.timers, b.tokens = timer.New(shared), idempotent.New(shared)
-	b.transactions, b.pops = transaction.New(shared, &b.transactionService), pop.New(shared, &b.popService, b.offsets)
+	b.transactions, b.pops = transaction.New(shared, &b.services.transactions), pop.New(shared, &b.services.pop, b.offsets)
 	if b.store, err = store.Open(b.storeOptions(cfg, env)); err != nil {
 		return nil, err
 	}
@@ -284,12 +278,12 @@ func (b *Broker) maintain() {
 		case <-b.ctx.Done():
 			return
 		case now := <-sweep.C:
-			b.dispatcher.groups.notifyMembers(b.clients.Expire(now.Add(-b.catalog.config().ClientTimeout)))
+			b.services.groups.notifyMembers(b.clients.Expire(now.Add(-b.catalog.config().ClientTimeout)))
 			b.locks.Expire(now)
-			b.filters.expire(now)
+			b.services.filters.expire(now)
 			b.stats.Sample(now)
 		case <-flush.C:
-			err := b.dispatcher.offsets.flush(b.ctx)
+			err := b.services.offsets.flush(b.ctx)
 			if err != nil && !failing && b.ctx.Err() == nil {
 				b.log.WithError(err).Error("a restart would repeat messages")
 			}
@@ -303,7 +297,7 @@ func (b *Broker) Close() error {
 	b.stopping.Do(func() {
 		b.registrar.Close(true)
 		b.halt()
-		err := b.dispatcher.offsets.flush(context.Background())
+		err := b.services.offsets.flush(context.Background())
 		if b.role.replica != nil {
 			b.role.replica.Close()
 			if err != nil { // It has lost its majority, as when all three stop together.

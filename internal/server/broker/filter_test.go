@@ -25,9 +25,9 @@ func TestFiltersAreBoundedByBytes(t *testing.T) {
 		require.Less(t, n, 200, "nothing limits the filters")
 	}
 	r.expect(protocol.Success, pull(0))
-	r.broker.filters.expire(time.Now())
+	r.broker.services.filters.expire(time.Now())
 	r.refused(protocol.SystemBusy, "the filters in use", pull(n))
 
-	r.broker.filters.expire(time.Now().Add(maxHold + time.Second))
+	r.broker.services.filters.expire(time.Now().Add(maxHold + time.Second))
 	r.expect(protocol.Success, pull(n))
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/namesrv"
-	"github.com/rocketmqgo/rocketmq-go/internal/server/store/vfs"
+	"github.com/rocketmqgo/rocketmq-go/internal/testkit/memfs"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
@@ -24,13 +24,13 @@ type rig struct {
 	broker *Broker
 	cfg    Config
 	env    Environment
-	disk   *vfs.Mem
+	disk   *memfs.Mem
 }
 
 // newRig applies each of settings, written as "key=value", and then each of edits.
 func newRig(t testing.TB, settings string, edits ...func(*rig)) *rig {
 	t.Helper()
-	r := &rig{peer: &peer{t: t}, cfg: DefaultConfig(), disk: vfs.NewMem()}
+	r := &rig{peer: &peer{t: t}, cfg: DefaultConfig(), disk: memfs.NewMem()}
 	r.cfg.ListenPort, r.cfg.StoreDirs, r.env.FS = 0, []string{"/data"}, r.disk
 	for setting := range strings.FieldsSeq(settings) {
 		key, value, _ := strings.Cut(setting, "=")

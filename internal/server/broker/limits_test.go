@@ -10,15 +10,15 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/atomic"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/server/store/vfs"
+	"github.com/rocketmqgo/rocketmq-go/internal/testkit/memfs"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
 
 // stall holds every call of one kind on the commit log until release, and counts them.
-func (r *rig) stall(op vfs.Op) (waiting *atomic.Int64, release func()) {
+func (r *rig) stall(op memfs.Op) (waiting *atomic.Int64, release func()) {
 	waiting, gate := new(atomic.Int64), make(chan struct{})
-	r.disk.SetFault(func(called vfs.Op, path string) error {
+	r.disk.SetFault(func(called memfs.Op, path string) error {
 		if called == op && strings.HasSuffix(path, ".log") {
 			waiting.Inc()
 			<-gate
@@ -34,7 +34,7 @@ func TestAStalledDiskRefusesSendsAtOnce(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, "flushDiskType=SYNC_FLUSH syncFlushTimeout=200")
 	r.send("orders", 0, "before")
-	_, release := r.stall(vfs.OpSync)
+	_, release := r.stall(memfs.OpSync)
 	stuck := r.begin(sendRequest("orders", 0, "stuck"))
 	eventually(t, func() bool { return r.broker.Snapshot().Store.Refusal != nil })
 	r.refused(protocol.SystemBusy, "has not finished a sync", sendRequest("orders", 0, "refused"))
@@ -50,7 +50,7 @@ func TestFewLargeRepliesAreBuiltAtOnce(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, "")
 	view := &protocol.ViewMessageRequest{LogOffset: logOffsetOf(t, r.send("orders", 0, "x").OffsetIDs)}
-	reading, release := r.stall(vfs.OpRead)
+	reading, release := r.stall(memfs.OpRead)
 	var replies []<-chan *remoting.Command
 	for range 100 {
 		replies = append(replies, r.begin(protocol.NewRequest(protocol.ReqViewMessage, view, nil)))

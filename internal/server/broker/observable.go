@@ -25,7 +25,7 @@ func (b *Broker) Health() error {
 }
 
 // Snapshot reads memory alone, and takes time in proportion to the number of queues that groups read.
-func (b *Broker) Snapshot() Snapshot { return b.monitor.snapshot(len(b.server.Conns())) }
+func (b *Broker) Snapshot() Snapshot { return b.services.monitor.snapshot(len(b.server.Conns())) }
 
 // Lent counts the messages before a group's offset in a queue that it has popped and may still acknowledge.
 func (b *Broker) Lent(group string, q protocol.Queue) int {

@@ -24,16 +24,17 @@ import (
 
 // popService serves pops, their acknowledgements and queue assignment. Package pop keeps the leases.
 type popService struct {
-	catalog   *catalog
-	store     *store.Store
-	registrar *registrar.Registrar
-	pops      *pop.Service
-	clients   *clientRegistry
-	filters   *filterCache
-	parked    *parkingLot
-	stats     *stats.Stats
-	log       logrus.FieldLogger
-	waiters   popWaiters
+	catalog    *catalog
+	store      *store.Store
+	registrar  *registrar.Registrar
+	pops       *pop.Service
+	clients    *clientRegistry
+	filters    *filterCache
+	parked     *parkingLot
+	stats      *stats.Stats
+	log        logrus.FieldLogger
+	replicated bool
+	waiters    popWaiters
 }
 
 // popGrace is how long after its end a poll still gets a look at the queues.
@@ -107,8 +108,8 @@ func (p *popPoll) look() {
 }
 
 // lookAgain also notices what an administrator did while the pop waited.
-func (p *popPoll) lookAgain(why parking.Reason) {
-	if why == parking.Abandoned || syncx.IsClosed(p.to.Conn().Done()) {
+func (p *popPoll) lookAgain() {
+	if syncx.IsClosed(p.to.Conn().Done()) {
 		return
 	}
 	topic, err := p.catalog.readableTopic(p.request.Topic)
@@ -132,7 +133,7 @@ func (p *popPoll) handle(reply pop.Reply) {
 		p.stats.Delivered(p.request.Group, p.request.Topic, reply.Count, len(reply.Records))
 		p.answer(protocol.Success, reply)
 	case reply.Again && time.Now().Before(p.until.Add(popGrace)):
-		p.lookAgain(parking.Woken)
+		p.lookAgain()
 	case time.Now().Before(p.until):
 		p.wait()
 	default:
@@ -152,9 +153,9 @@ func (p *popPoll) wait() {
 		return
 	}
 	ticket := p.parked.Park(p.to.Conn(), p.until, cfg.MaxParkedRequests,
-		func(why parking.Reason) {
+		func() {
 			p.waiters.leave(key)
-			p.lookAgain(why)
+			p.lookAgain()
 		},
 		parking.Key{Topic: key.Topic, Queue: key.Queue},
 		parking.Key{Topic: protocol.PopRetryV1.Topic(key.Group, key.Topic)},
@@ -163,7 +164,7 @@ func (p *popPoll) wait() {
 		p.waiters.leave(key)
 		p.refuseToWait()
 	} else if p.pops.Ready(&request) { // a copy, because p may now belong to another goroutine
-		p.parked.Resume(ticket, parking.Woken)
+		p.parked.Resume(ticket)
 	}
 }
 

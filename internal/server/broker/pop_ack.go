@@ -8,9 +8,9 @@ import (
 
 // acknowledgement is an ack on its way to an answer.
 type acknowledgement struct {
-	session *session
-	to      listener.Responder
-	written bool
+	session             *session
+	to                  listener.Responder
+	replicated, written bool
 }
 
 func (a *acknowledgement) write(entry store.Entry, done func(store.Result)) {
@@ -18,9 +18,10 @@ func (a *acknowledgement) write(entry store.Entry, done func(store.Result)) {
 	a.session.append(entry, done)
 }
 
-// finish has a group confirm an ack that changed nothing: its receipt may be from a newer master than this broker knows of.
+// finish answers the ack. On a replica, one that changed nothing first writes an empty entry, which fails if this broker
+// is no longer the master: the receipt may have come from its successor.
 func (a *acknowledgement) finish(err error) {
-	if err == nil && !a.written && a.session.dispatcher.role.replica != nil {
+	if err == nil && !a.written && a.replicated {
 		a.write(store.Entry{}, func(result store.Result) { acknowledge(a.to, result.Err) })
 		return
 	}
@@ -31,7 +32,7 @@ func (ps *popService) ack(s *session, req *listener.Request, h *protocol.AckRequ
 	if err := ps.checkPoppedTopic(h.Topic); err != nil {
 		return err
 	}
-	a := &acknowledgement{session: s, to: req.Responder}
+	a := &acknowledgement{session: s, to: req.Responder, replicated: ps.replicated}
 	ps.pops.Ack(h, a.write, a.finish)
 	return nil
 }
@@ -41,7 +42,7 @@ func (ps *popService) batchAck(s *session, req *listener.Request) error {
 	if err := protocol.DecodeBody(req.Body, &body); err != nil {
 		return invalid(err)
 	}
-	a := &acknowledgement{session: s, to: req.Responder}
+	a := &acknowledgement{session: s, to: req.Responder, replicated: ps.replicated}
 	ps.pops.AckAll(body.Acks, a.write, a.finish)
 	return nil
 }

@@ -26,7 +26,7 @@ type pullService struct {
 	parked  *parkingLot
 	readers *readers
 	stats   *stats.Stats
-	buffers bufferPool
+	buffers sync.Pool // of *[]byte, which replies are read into
 }
 
 const (
@@ -66,7 +66,7 @@ func (ps *pullService) pull(s *session, req *listener.Request, h *protocol.PullR
 		ps.offsets.Note(p.key, h.CommitOffset)
 	}
 	if p.hasMessages() {
-		return ps.readers.admit(p.turn(p.readMessages))
+		return ps.readers.admit(p.asRead(p.readMessages))
 	}
 	return nil
 }
@@ -157,7 +157,7 @@ func (p *pull) hold() {
 	if ticket == nil {
 		fail(p.to, refuse(protocol.SystemBusy, "the broker holds its limit of %d long polls: try again, or raise maxParkedRequests", limit))
 	} else if p.hasNews(queue, offset) || p.offsets.IsReset(key) {
-		p.parked.Resume(ticket, parking.Woken)
+		p.parked.Resume(ticket)
 	}
 }
 
@@ -166,14 +166,11 @@ func (ps *pullService) hasNews(queue store.QueueID, offset int64) bool {
 	return end > offset || end < offset && ps.role.isLeader()
 }
 
-func (p *pull) resume(why parking.Reason) {
-	if why != parking.Abandoned {
-		p.readers.run(p.turn(p.lookAgain))
-	}
-}
+func (p *pull) resume() { p.readers.run(p.asRead(p.lookAgain)) }
 
-// turn has a reader do the task, unless the client has gone: the pull must not count as delivered, or use up a reset.
-func (p *pull) turn(task func()) queuedRead {
+// asRead wraps a task for the readers. It is skipped if the client has gone, so that the pull neither counts as
+// delivered nor uses up a reset.
+func (p *pull) asRead(task func()) queuedRead {
 	return queuedRead{to: p.to, bulky: true, task: func() {
 		if !syncx.IsClosed(p.to.Conn().Done()) {
 			task()
@@ -194,22 +191,25 @@ func (p *pull) lookAgain() {
 
 // readMessages runs on a reader.
 func (p *pull) readMessages() {
-	buffer := p.buffers.get()
+	buffer, reused := p.buffers.Get().(*[]byte)
+	if !reused {
+		buffer = new([]byte)
+	}
 	got, err := p.store.Read((*buffer)[:0], p.read)
 	if got.Count > 0 {
 		*buffer = got.Records
 		p.stats.Delivered(p.key.Group, p.key.Topic, got.Count, len(got.Records))
 		response := p.conclude(protocol.Success, "FOUND", got.Next, got.Bounds)
 		response.Body = got.Records
-		p.to.Lend(response, func() { p.buffers.put(buffer) })
+		p.to.Lend(response, func() { p.recycle(buffer) })
 		return
 	}
-	p.buffers.put(buffer)
+	p.recycle(buffer)
 	switch {
 	case err != nil:
 		fail(p.to, err)
 	case p.read.Offset < got.Min || p.read.Offset >= got.Max:
-		p.resume(parking.Woken) // retention or a deletion came between
+		p.resume() // retention or a deletion came between
 	case !p.held || got.Next < got.Max:
 		p.answer(protocol.PullRetryImmediately, "NO_MATCHED_MESSAGE", got.Next, got.Bounds)
 	default:
@@ -217,7 +217,7 @@ func (p *pull) readMessages() {
 		if soon := time.Now().Add(skippedHold); soon.Before(p.holdUntil) {
 			p.holdUntil = soon
 		}
-		p.resume(parking.Woken)
+		p.resume()
 	}
 }
 
@@ -237,18 +237,8 @@ func (p *pull) conclude(code int32, status string, next int64, bounds store.Boun
 	return response
 }
 
-// bufferPool holds the buffers that replies are read into.
-type bufferPool struct{ pool sync.Pool }
-
-func (p *bufferPool) get() *[]byte {
-	if buffer, reused := p.pool.Get().(*[]byte); reused {
-		return buffer
-	}
-	return new([]byte)
-}
-
-func (p *bufferPool) put(buffer *[]byte) {
+func (ps *pullService) recycle(buffer *[]byte) {
 	if cap(*buffer) <= maxPooledBatch {
-		p.pool.Put(buffer)
+		ps.buffers.Put(buffer)
 	}
 }

@@ -1,12 +1,8 @@
 package broker
 
 import (
-	"fmt"
-	"runtime/debug"
 	"sync"
 	"time"
-
-	"github.com/sirupsen/logrus"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
@@ -23,8 +19,6 @@ const (
 // because one consumer opens a pull on each of its queues at once. An idle pool has no goroutines.
 // The bulky reads of a client that is behind with reading are set aside until it catches up.
 type readers struct {
-	log logrus.FieldLogger
-
 	mu      sync.Mutex
 	queue   []queuedRead
 	aside   map[*listener.Conn][]queuedRead
@@ -65,19 +59,8 @@ func (r *readers) enqueue(read queuedRead) {
 
 func (r *readers) work() {
 	for read := r.next(); read.task != nil; read = r.next() {
-		r.contain(read)
+		read.to.Guard(read.task)
 	}
-}
-
-// contain keeps one request's panic from ending the process, as the server does on its own goroutines.
-func (r *readers) contain(read queuedRead) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			r.log.WithFields(logrus.Fields{"panic": fmt.Sprint(cause), "stack": string(debug.Stack())}).Error("a read panicked")
-			read.to.FailInternally()
-		}
-	}()
-	read.task()
 }
 
 func (r *readers) next() queuedRead {

@@ -25,7 +25,7 @@ type bulkyReads struct {
 func serveBulkyReads(t *testing.T, read func(listener.Responder)) bulkyReads {
 	socket, err := listener.Listen("127.0.0.1:0")
 	require.NoError(t, err)
-	b := bulkyReads{&readers{log: listener.Silent()}, read, socket.Addr().String()}
+	b := bulkyReads{new(readers), read, socket.Addr().String()}
 	t.Cleanup(b.close)
 	s, err := listener.Start(socket, func(*listener.Conn) listener.Session { return b }, listener.Config{SendBuffer: 256 << 10})
 	require.NoError(t, err)

@@ -58,7 +58,7 @@ func (w *batch) sendBack(to listener.Responder, h *protocol.SendBackRequest) err
 		return err
 	}
 	w.then(func() {
-		err := w.outcome(entry, record.QueueID).Err
+		err := w.entries.Result(entry).Err
 		if err == nil {
 			w.stats.Stored(topic.Name, stats.Amount{Requests: 1, Messages: 1, Bytes: size})
 			w.handBackCounter(group.Name, origin, dead).Add(1)

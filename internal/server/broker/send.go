@@ -329,7 +329,7 @@ func (w *batch) answerSend(send *pendingSend) {
 		return
 	}
 	response := protocol.SendResponse{
-		OffsetIDs: ids, QueueID: first.queueID, QueueOffset: max(first.QueueOffset, 0), RecallHandle: first.recallHandle,
+		OffsetIDs: ids, QueueID: first.queueID, QueueOffset: max(first.QueueOffset, 0), RecallHandle: []byte(first.recallHandle),
 		TransactionID: w.keys[send.keyStart:send.keyEnd], Region: w.settings.region, TraceOff: !w.settings.TraceOn,
 	}
 	w.response.Fields.Reset()

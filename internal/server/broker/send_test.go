@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/server/store/vfs"
+	"github.com/rocketmqgo/rocketmq-go/internal/testkit/memfs"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
@@ -139,8 +139,8 @@ func TestFailedWriteIsNotAcknowledged(t *testing.T) {
 	r := newRig(t, "")
 	r.send("orders", 0, "kept")
 	r.commit("g", "orders", 0, 0)
-	r.disk.SetFault(func(op vfs.Op, _ string) error {
-		if op == vfs.OpWrite {
+	r.disk.SetFault(func(op memfs.Op, _ string) error {
+		if op == memfs.OpWrite {
 			return errors.New("cable pulled")
 		}
 		return nil

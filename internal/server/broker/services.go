@@ -10,63 +10,62 @@ import (
 
 // services are the parts of a broker that serve requests.
 type services struct {
-	send         *sendService
-	pull         *pullService
-	pop          *popService
-	transactions *transactionService
-	timers       *timerService
-	groups       *groupService
-	offsets      *offsetService
-	filters      *filterCache
-	queries      *queryService
-	progress     *progressService
-	topicAdmin   *topicAdmin
-	groupAdmin   *groupAdmin
-	clientAdmin  *clientAdmin
-	configAdmin  *configAdmin
-	monitor      *monitor
+	send         sendService
+	pull         pullService
+	pop          popService
+	transactions transactionService
+	timers       timerService
+	groups       groupService
+	offsets      offsetService
+	filters      filterCache
+	queries      queryService
+	progress     progressService
+	topicAdmin   topicAdmin
+	groupAdmin   groupAdmin
+	clientAdmin  clientAdmin
+	configAdmin  configAdmin
+	monitor      monitor
 }
 
 // newDispatcher gives each service what it uses. It needs the store open and the registrar started.
 func (b *Broker) newDispatcher(policy *acl.Policy) *dispatcher {
+	s := &b.services
 	catalog, role, clients, parked, stats := &b.catalog, &b.role, &b.clients, &b.parked, &b.stats
 	writer := &writer{
 		catalog: catalog, role: role, store: b.store, registrar: b.registrar, stats: stats, timers: b.timers,
 		transactions: b.transactions, tokens: b.tokens, keyGenerator: protocol.NewKeyGenerator(), storeHost: b.storeHost,
 	}
-	b.popService = popService{
-		catalog: catalog, store: b.store, registrar: b.registrar, pops: b.pops, clients: clients, filters: &b.filters,
-		parked: parked, stats: stats, log: b.log,
+	s.pop = popService{
+		catalog: catalog, store: b.store, registrar: b.registrar, pops: b.pops, clients: clients, filters: &s.filters,
+		parked: parked, stats: stats, log: b.log, replicated: role.replica != nil,
 	}
-	b.transactionService = transactionService{catalog: catalog, transactions: b.transactions, clients: clients, readers: &b.readers, acl: policy}
-
-	s := services{pop: &b.popService, transactions: &b.transactionService, filters: &b.filters}
-	s.send = &sendService{catalog: catalog, writer: writer, clients: clients, readers: &b.readers, acl: policy}
-	s.pull = &pullService{
-		catalog: catalog, role: role, store: b.store, offsets: b.offsets, clients: clients, filters: &b.filters,
+	s.transactions = transactionService{catalog: catalog, transactions: b.transactions, clients: clients, readers: &b.readers, acl: policy}
+	s.filters.catalog = catalog
+	s.send = sendService{catalog: catalog, writer: writer, clients: clients, readers: &b.readers, acl: policy}
+	s.pull = pullService{
+		catalog: catalog, role: role, store: b.store, offsets: b.offsets, clients: clients, filters: &s.filters,
 		parked: parked, readers: &b.readers, stats: stats,
 	}
-	s.timers = &timerService{catalog: catalog, timers: b.timers}
-	s.groups = &groupService{catalog: catalog, role: role, clients: clients, locks: &b.locks, signed: policy != nil, running: b.ctx}
-	s.offsets = &offsetService{catalog: catalog, role: role, store: b.store, offsets: b.offsets, writer: offsets.NewWriter(b.offsets, b.store)}
-	s.queries = &queryService{store: b.store}
-	s.progress = &progressService{
+	s.timers = timerService{catalog: catalog, timers: b.timers}
+	s.groups = groupService{catalog: catalog, role: role, clients: clients, locks: &b.locks, signed: policy != nil, running: b.ctx}
+	s.offsets = offsetService{catalog: catalog, role: role, store: b.store, offsets: b.offsets, writer: offsets.NewWriter(b.offsets, b.store)}
+	s.queries = queryService{store: b.store}
+	s.progress = progressService{
 		catalog: catalog, store: b.store, offsets: b.offsets, clients: clients, stats: stats, timers: b.timers, pops: b.pops, addr: b.addr,
 	}
-	s.topicAdmin = &topicAdmin{catalog: catalog, store: b.store, registrar: b.registrar, parked: parked, stats: stats, running: b.ctx}
-	s.groupAdmin = &groupAdmin{
-		catalog: catalog, store: b.store, offsets: b.offsets, commits: s.offsets, topics: s.topicAdmin, clients: clients,
+	s.topicAdmin = topicAdmin{catalog: catalog, store: b.store, registrar: b.registrar, parked: parked, stats: stats, running: b.ctx}
+	s.groupAdmin = groupAdmin{
+		catalog: catalog, store: b.store, offsets: b.offsets, commits: &s.offsets, topics: &s.topicAdmin, clients: clients,
 		parked: parked, stats: stats,
 	}
-	s.clientAdmin = &clientAdmin{catalog: catalog, store: b.store, clients: clients}
-	s.configAdmin = &configAdmin{catalog: catalog, registrar: b.registrar, log: b.log}
-	s.monitor = &monitor{
-		catalog: catalog, role: role, store: b.store, stats: stats, progress: s.progress, clients: clients, parked: parked,
+	s.clientAdmin = clientAdmin{catalog: catalog, store: b.store, clients: clients}
+	s.configAdmin = configAdmin{catalog: catalog, registrar: b.registrar, log: b.log}
+	s.monitor = monitor{
+		catalog: catalog, role: role, store: b.store, stats: stats, progress: &s.progress, clients: clients, parked: parked,
 		readers: &b.readers, timers: b.timers, transactions: b.transactions, pops: b.pops, started: time.Now(),
 	}
-	b.monitor = s.monitor
 	return &dispatcher{
 		routes: s.routes(), acl: policy, topicAt: s.queries.topicAt, catalog: catalog, role: role, store: b.store,
-		writer: writer, offsets: s.offsets, groups: s.groups, parked: parked,
+		writer: writer, offsets: &s.offsets, groups: &s.groups, parked: parked,
 	}
 }

@@ -106,8 +106,7 @@ func (c *Conn) affordsMoreOutput() bool {
 }
 
 func (c *Conn) handle(req *Request) {
-	defer c.contain(req.FailInternally)
-	c.session.Handle(req)
+	req.Guard(func() { c.session.Handle(req) })
 }
 
 func (c *Conn) endBatch() {

@@ -38,8 +38,7 @@ func (r *Request) Go(serve func(ctx context.Context, req *Request)) {
 	clone := r.Clone()
 	started := s.spawn(&s.workers, func() {
 		defer leave()
-		defer c.contain(clone.FailInternally)
-		serve(c.ctx, clone)
+		clone.Guard(func() { serve(c.ctx, clone) })
 	})
 	if !started {
 		leave()
@@ -90,7 +89,8 @@ func (r Responder) Fail(code int32, remark string) {
 	r.Reply(&remoting.Command{Code: code, Remark: remark})
 }
 
-// FailInternally answers a request whose handler has panicked.
-func (r Responder) FailInternally() {
-	r.Fail(protocol.SystemError, "internal error: see the server's log")
+// Guard runs work for the request. If that panics, it logs the panic and fails the request.
+func (r Responder) Guard(work func()) {
+	defer r.conn.contain(func() { r.Fail(protocol.SystemError, "internal error: see the server's log") })
+	work()
 }

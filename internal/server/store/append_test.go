@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/server/store/vfs"
+	"github.com/rocketmqgo/rocketmq-go/internal/testkit/memfs"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
@@ -169,9 +169,9 @@ func TestCloseCommitsWhatIsPending(t *testing.T) {
 
 func TestEmptyStoreNeverWritesOrSyncs(t *testing.T) {
 	t.Parallel()
-	mem := vfs.NewMem()
-	mem.SetFault(func(op vfs.Op, path string) error {
-		assert.NotContains(t, []vfs.Op{vfs.OpWrite, vfs.OpSync, vfs.OpSyncDir}, op, path)
+	mem := memfs.NewMem()
+	mem.SetFault(func(op memfs.Op, path string) error {
+		assert.NotContains(t, []memfs.Op{memfs.OpWrite, memfs.OpSync, memfs.OpSyncDir}, op, path)
 		return nil
 	})
 	s, err := Open(Options{Dir: memPath("data"), FS: mem})

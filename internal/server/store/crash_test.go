@@ -12,7 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/server/store/vfs"
+	"github.com/rocketmqgo/rocketmq-go/internal/testkit/memfs"
 )
 
 // ledger is what a workload has been promised.
@@ -118,7 +118,7 @@ func crashOptions(syncFlush bool) Options {
 // cut or a kill would leave it, and recovers every copy.
 func crashAtEveryCall(t *testing.T, seed uint64, syncFlush bool) {
 	type crash struct {
-		disk     *vfs.Mem
+		disk     *memfs.Mem
 		promised *ledger
 		durable  bool
 	}
@@ -130,8 +130,8 @@ func crashAtEveryCall(t *testing.T, seed uint64, syncFlush bool) {
 		r       = newRig(t, crashOptions(syncFlush))
 		mem     = r.mem
 	)
-	mem.SetFault(func(op vfs.Op, _ string) error {
-		if !slices.Contains([]vfs.Op{vfs.OpWrite, vfs.OpSync, vfs.OpSyncDir, vfs.OpRename, vfs.OpRemove}, op) {
+	mem.SetFault(func(op memfs.Op, _ string) error {
+		if !slices.Contains([]memfs.Op{memfs.OpWrite, memfs.OpSync, memfs.OpSyncDir, memfs.OpRename, memfs.OpRemove}, op) {
 			return nil
 		}
 		mu.Lock()
@@ -162,7 +162,7 @@ func failEveryCall(t *testing.T, seed uint64, syncFlush bool, stride int) {
 	for failing := int(seed) % stride; ; failing += stride {
 		var mu sync.Mutex
 		calls, l, r := 0, newLedger(), newRig(t, crashOptions(syncFlush))
-		r.mem.SetFault(func(vfs.Op, string) error {
+		r.mem.SetFault(func(memfs.Op, string) error {
 			mu.Lock()
 			defer mu.Unlock()
 			if calls++; calls == failing {

@@ -36,7 +36,7 @@ func (s *Store) place(size int64) (noRoom, err error) {
 
 // segmentSize keeps segments small enough for retention to honour MaxBytes.
 func (s *Store) segmentSize() int64 {
-	if limit := s.retention.MaxBytes; limit > 0 {
+	if limit := s.opts.Retention.MaxBytes; limit > 0 {
 		return min(s.opts.SegmentSize, max(limit/4, 1))
 	}
 	return s.opts.SegmentSize

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/atomic"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/server/store/vfs"
+	"github.com/rocketmqgo/rocketmq-go/internal/testkit/memfs"
 )
 
 func TestTenThousandQueuesCostLittle(t *testing.T) {
@@ -103,7 +103,7 @@ func TestFailedWriteIsUndone(t *testing.T) {
 		r := newRig(t, Options{SyncFlush: syncFlush})
 		r.commit(parkEntry("timer"))
 		r.sendMany(orders, 2)
-		r.failLog(vfs.OpWrite)
+		r.failLog(memfs.OpWrite)
 		b := r.appendLater(r.fireEntry("timer"), Entry{Drop: &Drop{Topic: "orders"}}, parkEntry("a"), parkEntry("b"))()
 		for i := range b.Len() {
 			assert.ErrorIs(t, b.Result(i).Err, ErrWriteFailed)
@@ -126,7 +126,7 @@ func TestWriteThatCannotBeUndoneStopsWrites(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, Options{})
 	r.sendMany(orders, 2)
-	r.failLog(vfs.OpWrite, vfs.OpTruncate)
+	r.failLog(memfs.OpWrite, memfs.OpTruncate)
 	assert.ErrorIs(t, r.trySend(orders, "unknown"), ErrOutcomeUnknown)
 	r.failLog()
 	assert.ErrorIs(t, r.trySend(orders, "refused"), ErrWriteFailed)
@@ -140,7 +140,7 @@ func TestFailedSyncIsNeverRetried(t *testing.T) {
 	r := newRig(t, Options{SyncFlush: true})
 	r.sendMany(orders, 2)
 	end := r.Stats().LogEnd
-	r.failLog(vfs.OpSync)
+	r.failLog(memfs.OpSync)
 	assert.ErrorIs(t, r.trySend(orders, "unknown"), ErrOutcomeUnknown)
 	assert.Equal(t, end, r.Stats().LogEnd, "the uncommitted tail is cut")
 	r.failLog()
@@ -156,8 +156,8 @@ func TestSyncThatCouldNotStartIsRetried(t *testing.T) {
 	r := newRig(t, Options{SyncFlush: true, SegmentSize: 1})
 	r.sendMany(orders, 1)
 	var failed atomic.Bool
-	r.mem.SetFault(func(op vfs.Op, _ string) error {
-		if op == vfs.OpSyncDir && !failed.Swap(true) {
+	r.mem.SetFault(func(op memfs.Op, _ string) error {
+		if op == memfs.OpSyncDir && !failed.Swap(true) {
 			return errInjected
 		}
 		return nil
@@ -169,8 +169,8 @@ func TestSyncThatCouldNotStartIsRetried(t *testing.T) {
 func TestFailingCheckpointsBoundMemory(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, Options{CheckpointBytes: 1000})
-	r.mem.SetFault(func(op vfs.Op, _ string) error {
-		if op == vfs.OpRename {
+	r.mem.SetFault(func(op memfs.Op, _ string) error {
+		if op == memfs.OpRename {
 			return errInjected
 		}
 		return nil

@@ -16,6 +16,7 @@ import (
 	"go.uber.org/atomic"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/store/vfs"
+	"github.com/rocketmqgo/rocketmq-go/internal/testkit/memfs"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
@@ -81,7 +82,7 @@ type rig struct {
 	*Store
 	t       testing.TB
 	options Options
-	mem     *vfs.Mem
+	mem     *memfs.Mem
 	parking *parking
 	clock   *atomic.Int64
 }
@@ -94,7 +95,7 @@ func newRig(t testing.TB, opts Options) *rig {
 		r.options.FlushInterval = time.Hour
 	}
 	if opts.Dir == "" {
-		r.options.Dir, r.mem = memPath("data"), vfs.NewMem()
+		r.options.Dir, r.mem = memPath("data"), memfs.NewMem()
 	}
 	require.NoError(t, r.open())
 	t.Cleanup(r.shut)
@@ -128,7 +129,7 @@ func (r *rig) restart() {
 }
 
 // continueOn abandons the store, and opens what a crash left of its files.
-func (r *rig) continueOn(survivor *vfs.Mem) error {
+func (r *rig) continueOn(survivor *memfs.Mem) error {
 	r.shut()
 	r.mem = survivor
 	return r.open()
@@ -289,8 +290,8 @@ func (r *rig) damageEntry(offset int64) (path string, position int64) {
 }
 
 // failLog makes calls of one kind on segments fail.
-func (r *rig) failLog(ops ...vfs.Op) {
-	r.mem.SetFault(func(op vfs.Op, path string) error {
+func (r *rig) failLog(ops ...memfs.Op) {
+	r.mem.SetFault(func(op memfs.Op, path string) error {
 		for _, failing := range ops {
 			if op == failing && strings.HasSuffix(path, segmentSuffix) {
 				return errInjected
@@ -303,8 +304,8 @@ func (r *rig) failLog(ops ...vfs.Op) {
 // holdSyncs blocks syncs of the log until the returned function is called.
 func (r *rig) holdSyncs() (release func()) {
 	gate := make(chan struct{})
-	r.mem.SetFault(func(op vfs.Op, path string) error {
-		if op == vfs.OpSync && strings.HasSuffix(path, segmentSuffix) {
+	r.mem.SetFault(func(op memfs.Op, path string) error {
+		if op == memfs.OpSync && strings.HasSuffix(path, segmentSuffix) {
 			<-gate
 		}
 		return nil

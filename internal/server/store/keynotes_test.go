@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/atomic"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/server/store/vfs"
+	"github.com/rocketmqgo/rocketmq-go/internal/testkit/memfs"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
@@ -25,8 +25,8 @@ func (r *rig) keyFiles() map[string]string {
 
 func (r *rig) countLogReads() *atomic.Int64 {
 	reads := new(atomic.Int64)
-	r.mem.SetFault(func(op vfs.Op, path string) error {
-		if op == vfs.OpRead && strings.HasSuffix(path, segmentSuffix) {
+	r.mem.SetFault(func(op memfs.Op, path string) error {
+		if op == memfs.OpRead && strings.HasSuffix(path, segmentSuffix) {
 			reads.Inc()
 		}
 		return nil

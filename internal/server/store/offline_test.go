@@ -9,11 +9,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/store/vfs"
+	"github.com/rocketmqgo/rocketmq-go/internal/testkit/memfs"
 )
 
 func (r *rig) verify() Report {
-	r.mem.SetFault(func(op vfs.Op, path string) error {
-		assert.NotContains(r.t, []vfs.Op{vfs.OpWrite, vfs.OpTruncate, vfs.OpRemove, vfs.OpRename}, op, path)
+	r.mem.SetFault(func(op memfs.Op, path string) error {
+		assert.NotContains(r.t, []memfs.Op{memfs.OpWrite, memfs.OpTruncate, memfs.OpRemove, memfs.OpRename}, op, path)
 		return nil
 	})
 	defer r.mem.SetFault(nil)

@@ -12,6 +12,7 @@ import (
 	"go.uber.org/atomic"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/store/vfs"
+	"github.com/rocketmqgo/rocketmq-go/internal/testkit/memfs"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
@@ -65,8 +66,8 @@ func TestNeighboursShareOneRead(t *testing.T) {
 		r.send(QueueID{"orders", i % 4}, strings.Repeat("x", 1024))
 	}
 	var reads atomic.Int64
-	r.mem.SetFault(func(op vfs.Op, _ string) error {
-		if op == vfs.OpRead {
+	r.mem.SetFault(func(op memfs.Op, _ string) error {
+		if op == memfs.OpRead {
 			reads.Inc()
 		}
 		return nil

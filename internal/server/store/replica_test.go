@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/server/store/vfs"
+	"github.com/rocketmqgo/rocketmq-go/internal/testkit/memfs"
 )
 
 func newReplica(t testing.TB, segmentSize int64) *rig {
@@ -144,16 +144,16 @@ func TestAReplicaSurvivesAPowerCutAtEveryStepOfAnInstall(t *testing.T) {
 		require.Equal(t, leader.parking.Snapshot(), r.parking.Snapshot())
 	}
 	require.NoError(t, follower.Sync())
-	cuts := make(chan *vfs.Mem, 10_000)
-	follower.mem.SetFault(func(op vfs.Op, _ string) error {
-		if op == vfs.OpSync || op == vfs.OpSyncDir || op == vfs.OpRemove || op == vfs.OpRename {
+	cuts := make(chan *memfs.Mem, 10_000)
+	follower.mem.SetFault(func(op memfs.Op, _ string) error {
+		if op == memfs.OpSync || op == memfs.OpSyncDir || op == memfs.OpRemove || op == memfs.OpRename {
 			cuts <- follower.mem.Crash()
 			cuts <- follower.mem.Kill()
 		}
 		return nil
 	})
 	check(follower)
-	follower.mem.SetFault(func(vfs.Op, string) error { return nil })
+	follower.mem.SetFault(func(memfs.Op, string) error { return nil })
 	follower.restart()
 	assert.Equal(t, leader.End(), follower.End())
 	check(follower)

@@ -14,7 +14,7 @@ const carryBatchBytes = 1 << 20
 func (s *Store) SetRetention(r Retention) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.retention = r
+	s.opts.Retention = r
 }
 
 // Retain drops the segments that Retention no longer keeps, after carrying
@@ -47,7 +47,7 @@ func (s *Store) Retain() error {
 func (s *Store) chooseCut() (int64, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	maxAge, maxBytes, now := s.retention.MaxAge.Milliseconds(), s.retention.MaxBytes, s.opts.Now().UnixMilli()
+	maxAge, maxBytes, now := s.opts.Retention.MaxAge.Milliseconds(), s.opts.Retention.MaxBytes, s.opts.Now().UnixMilli()
 	if s.failure != nil {
 		return 0, nil
 	}

@@ -37,8 +37,7 @@ type Store struct {
 	// heads are the next queue offsets, counting pending entries.
 	heads byQueue[int64]
 	// claims are the guard keys of pending entries.
-	claims    map[string]bool
-	retention Retention
+	claims map[string]bool
 	// room is how much may be written before the next look at the free space.
 	room     int64
 	refusing bool
@@ -83,7 +82,6 @@ func Open(opts Options) (*Store, error) {
 		opts:         opts,
 		maxPending:   MaxPendingBytes,
 		claims:       map[string]bool{},
-		retention:    opts.Retention,
 		flushWanted:  syncx.NewSignal(),
 		upkeepWanted: syncx.NewSignal(),
 	}

@@ -11,15 +11,15 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/server/store/vfs"
+	"github.com/rocketmqgo/rocketmq-go/internal/testkit/memfs"
 	"github.com/rocketmqgo/rocketmq-go/internal/testkit/testbed"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 func TestDueWorkOutlastsADiskFault(t *testing.T) {
 	t.Parallel()
-	for name, set := range map[string]func(r *rig, disk *vfs.Mem, broken bool){
-		"full": func(r *rig, disk *vfs.Mem, broken bool) {
+	for name, set := range map[string]func(r *rig, disk *memfs.Mem, broken bool){
+		"full": func(r *rig, disk *memfs.Mem, broken bool) {
 			free, code := int64(1<<40), protocol.Success
 			if broken {
 				free, code = 0, protocol.ServiceNotAvailable
@@ -27,9 +27,9 @@ func TestDueWorkOutlastsADiskFault(t *testing.T) {
 			disk.SetFree(free)
 			r.await("the broker to notice", func() bool { return r.begin(message{body: "probe", queue: 3}.request())().Code == code })
 		},
-		"unreadable": func(_ *rig, disk *vfs.Mem, broken bool) {
-			disk.SetFault(func(op vfs.Op, _ string) error {
-				if broken && op == vfs.OpRead {
+		"unreadable": func(_ *rig, disk *memfs.Mem, broken bool) {
+			disk.SetFault(func(op memfs.Op, _ string) error {
+				if broken && op == memfs.OpRead {
 					return errors.New("input/output error")
 				}
 				return nil
@@ -38,7 +38,7 @@ func TestDueWorkOutlastsADiskFault(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			disk := vfs.NewMem()
+			disk := memfs.NewMem()
 			r := newRigOn(t, disk)
 			r.send(message{body: "leased", queue: 1})
 			r.pops(these("leased"))
@@ -63,7 +63,7 @@ func TestDueWorkOutlastsADiskFault(t *testing.T) {
 func TestPowerCutDuringDueWorkRepeatsAndLosesNothing(t *testing.T) {
 	t.Parallel()
 	for seed := range uint64(4) {
-		disk := vfs.NewMem()
+		disk := memfs.NewMem()
 		r := newRigOn(t, disk, syncFlush)
 		var names []string
 		for i := range 30 {
@@ -76,12 +76,12 @@ func TestPowerCutDuringDueWorkRepeatsAndLosesNothing(t *testing.T) {
 
 		// The power fails before a sync, with only some sectors of the last write on disk.
 		var mu sync.Mutex
-		var survivor *vfs.Mem
+		var survivor *memfs.Mem
 		syncs := seed
-		disk.SetFault(func(op vfs.Op, path string) error {
+		disk.SetFault(func(op memfs.Op, path string) error {
 			mu.Lock()
 			defer mu.Unlock()
-			if op == vfs.OpSync && strings.HasSuffix(path, ".log") && survivor == nil {
+			if op == memfs.OpSync && strings.HasSuffix(path, ".log") && survivor == nil {
 				if syncs == 0 {
 					survivor = disk.CrashPartly(rand.New(rand.NewPCG(seed, 0)))
 				}

@@ -1,5 +1,5 @@
-// Package machine holds what the broker's feature state machines share: their surroundings, the encoding of their
-// changes and snapshots, and an alarm for background work.
+// Package machine holds what the broker's feature state machines share: their access to the store and the clock,
+// and an alarm for background work.
 package machine
 
 import (
@@ -21,7 +21,7 @@ const (
 	RoundBytes   = 4 << 20
 )
 
-// Env is the surroundings of a machine.
+// Env is what every machine needs from its broker.
 type Env struct {
 	// Store is set once it has opened, which is after it has restored the machines and before any other use.
 	Store  *store.Store

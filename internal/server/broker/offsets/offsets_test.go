@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
-	"github.com/rocketmqgo/rocketmq-go/internal/server/store/vfs"
+	"github.com/rocketmqgo/rocketmq-go/internal/testkit/memfs"
 )
 
 // stalledLog holds each batch until the test lets it through to a real store.
@@ -29,7 +29,7 @@ func (l *stalledLog) release(t *testing.T) {
 func TestCommitsInFlightUndoNothing(t *testing.T) {
 	t.Parallel()
 	table := NewTable()
-	s, err := store.Open(store.Options{Dir: "/data", FS: vfs.NewMem(), Machines: map[store.MachineID]store.Machine{store.MachineOffsets: table}})
+	s, err := store.Open(store.Options{Dir: "/data", FS: memfs.NewMem(), Machines: map[store.MachineID]store.Machine{store.MachineOffsets: table}})
 	require.NoError(t, err)
 	defer s.Close()
 	log := &stalledLog{Store: s}

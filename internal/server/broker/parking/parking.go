@@ -18,24 +18,12 @@ type Key struct {
 	Queue int32
 }
 
-// Reason says why a request left the lot.
-type Reason int
-
-const (
-	// Woken means that it should look again; there may still be nothing for it.
-	Woken Reason = iota
-	// Expired means that its deadline came.
-	Expired
-	// Abandoned means that its connection or the lot closed, so nobody waits for an answer.
-	Abandoned
-)
-
 // Ticket is one parked request.
 type Ticket[Owner comparable] struct {
 	owner  Owner
 	keys   []Key
 	timer  *time.Timer
-	resume func(Reason)
+	resume func()
 }
 
 type tickets[Owner comparable] map[*Ticket[Owner]]struct{}
@@ -50,12 +38,12 @@ type Lot[Owner comparable] struct {
 	closed  bool
 }
 
-// Park holds a request until one of keys is woken or deadline comes, then calls resume exactly once. Resume runs on
-// the waker's goroutine and must not block. Park returns nil, and never calls resume, if limit requests are parked
-// already or the lot is closed.
+// Park holds a request until one of keys is woken, deadline comes or its owner is abandoned, then
+// calls resume exactly once. Resume runs on the waker's goroutine and must not block.
+// Park returns nil, and never calls resume, if limit requests are parked already or the lot is closed.
 //
 // News that came before Park is not remembered: look once more afterwards, and call Resume if there is some.
-func (l *Lot[Owner]) Park(owner Owner, deadline time.Time, limit int, resume func(Reason), keys ...Key) *Ticket[Owner] {
+func (l *Lot[Owner]) Park(owner Owner, deadline time.Time, limit int, resume func(), keys ...Key) *Ticket[Owner] {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.closed || l.Len() >= limit {
@@ -74,7 +62,7 @@ func (l *Lot[Owner]) Park(owner Owner, deadline time.Time, limit int, resume fun
 	}
 	add(l.byOwner, owner, t)
 	l.count.Inc()
-	t.timer = time.AfterFunc(time.Until(deadline), func() { l.Resume(t, Expired) })
+	t.timer = time.AfterFunc(time.Until(deadline), func() { l.Resume(t) })
 	return t
 }
 
@@ -82,8 +70,8 @@ func (l *Lot[Owner]) Park(owner Owner, deadline time.Time, limit int, resume fun
 func (l *Lot[Owner]) Len() int { return int(l.count.Load()) }
 
 // Resume releases one request, unless it has left already.
-func (l *Lot[Owner]) Resume(t *Ticket[Owner], why Reason) {
-	l.release(why, func(take func(tickets[Owner])) {
+func (l *Lot[Owner]) Resume(t *Ticket[Owner]) {
+	l.release(func(take func(tickets[Owner])) {
 		if _, parked := l.byOwner[t.owner][t]; parked {
 			take(tickets[Owner]{t: {}})
 		}
@@ -95,7 +83,7 @@ func (l *Lot[Owner]) Wake(topic string, queue int32) {
 	if l.Len() == 0 {
 		return
 	}
-	l.release(Woken, func(take func(tickets[Owner])) {
+	l.release(func(take func(tickets[Owner])) {
 		queues := l.byTopic[topic]
 		if queue != AnyQueue {
 			take(queues[queue])
@@ -110,12 +98,12 @@ func (l *Lot[Owner]) Wake(topic string, queue int32) {
 
 // Abandon releases the requests of a connection that has closed.
 func (l *Lot[Owner]) Abandon(owner Owner) {
-	l.release(Abandoned, func(take func(tickets[Owner])) { take(l.byOwner[owner]) })
+	l.release(func(take func(tickets[Owner])) { take(l.byOwner[owner]) })
 }
 
-// Close abandons every request and refuses new ones.
+// Close releases every request and refuses new ones.
 func (l *Lot[Owner]) Close() {
-	l.release(Abandoned, func(take func(tickets[Owner])) {
+	l.release(func(take func(tickets[Owner])) {
 		l.closed = true
 		for _, waiting := range l.byOwner {
 			take(waiting)
@@ -124,7 +112,7 @@ func (l *Lot[Owner]) Close() {
 }
 
 // release removes the tickets that choose takes, under the lock, and resumes them outside it.
-func (l *Lot[Owner]) release(why Reason, choose func(take func(tickets[Owner]))) {
+func (l *Lot[Owner]) release(choose func(take func(tickets[Owner]))) {
 	var leaving []*Ticket[Owner]
 	l.mu.Lock()
 	choose(func(waiting tickets[Owner]) {
@@ -135,7 +123,7 @@ func (l *Lot[Owner]) release(why Reason, choose func(take func(tickets[Owner])))
 	})
 	l.mu.Unlock()
 	for _, t := range leaving {
-		t.resume(why)
+		t.resume()
 	}
 }
 

@@ -13,15 +13,16 @@ func TestEachRequestLeavesOnce(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		var (
-			lot  Lot[string]
-			mu   sync.Mutex
-			left = map[string][]Reason{}
+			lot   Lot[string]
+			mu    sync.Mutex
+			left  = map[string][]time.Duration{}
+			began = time.Now()
 		)
 		park := func(name string, hold time.Duration, keys ...Key) *Ticket[string] {
-			return lot.Park(name, time.Now().Add(hold), 6, func(why Reason) {
+			return lot.Park(name, time.Now().Add(hold), 6, func() {
 				mu.Lock()
 				defer mu.Unlock()
-				left[name] = append(left[name], why)
+				left[name] = append(left[name], time.Since(began))
 			}, keys...)
 		}
 		woken := park("queue", time.Minute, Key{"a", 1})
@@ -34,16 +35,16 @@ func TestEachRequestLeavesOnce(t *testing.T) {
 
 		lot.Wake("a", 1)
 		lot.Wake("retry", 0)
-		lot.Resume(woken, Woken)
+		lot.Resume(woken)
 		lot.Abandon("disconnected")
 		lot.Wake("c", AnyQueue)
 		time.Sleep(2 * time.Minute)
 		lot.Close()
 		require.Nil(t, park("after close", time.Minute, Key{"a", 1}))
 
-		require.Equal(t, map[string][]Reason{
-			"queue": {Woken}, "topic and retry": {Woken}, "other queue": {Expired},
-			"disconnected": {Abandoned}, "whole topic woken": {Woken}, "at close": {Abandoned},
+		require.Equal(t, map[string][]time.Duration{
+			"queue": {0}, "topic and retry": {0}, "other queue": {time.Second},
+			"disconnected": {0}, "whole topic woken": {0}, "at close": {2 * time.Minute},
 		}, left)
 		require.Zero(t, lot.Len())
 		require.Empty(t, lot.byTopic)

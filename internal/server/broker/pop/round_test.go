@@ -10,13 +10,13 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/offsets"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/clock"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
-	"github.com/rocketmqgo/rocketmq-go/internal/server/store/vfs"
+	"github.com/rocketmqgo/rocketmq-go/internal/testkit/memfs"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 func TestAnOrderedPopThatRacesTheLastAckRepeatsNothing(t *testing.T) {
 	t.Parallel()
-	log, err := store.Open(store.Options{Dir: "/data", FS: vfs.NewMem()})
+	log, err := store.Open(store.Options{Dir: "/data", FS: memfs.NewMem()})
 	require.NoError(t, err)
 	defer log.Close()
 	_, err = log.Commit(t.Context(), store.Entry{Record: (&protocol.Record{Topic: []byte("t")}).Append(nil)})

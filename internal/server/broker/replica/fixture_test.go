@@ -11,13 +11,14 @@ import (
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/store/vfs"
+	"github.com/rocketmqgo/rocketmq-go/internal/testkit/memfs"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 var newFixture = flag.String("new-fixture", "", "write a journal of the current format to this `directory`")
 
 func emptyReplicaStore(t *testing.T) *store.Store {
-	s, err := store.Open(store.Options{Dir: "/data", FS: vfs.NewMem(), Group: "fixture"})
+	s, err := store.Open(store.Options{Dir: "/data", FS: memfs.NewMem(), Group: "fixture"})
 	require.NoError(t, err)
 	t.Cleanup(s.Abandon)
 	return s

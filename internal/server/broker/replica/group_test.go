@@ -13,7 +13,7 @@ import (
 	"go.uber.org/atomic"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
-	"github.com/rocketmqgo/rocketmq-go/internal/server/store/vfs"
+	"github.com/rocketmqgo/rocketmq-go/internal/testkit/memfs"
 )
 
 func electionsAfter(timeout time.Duration) func(*node) {
@@ -97,8 +97,8 @@ func TestASendWaitsForTheDisksOfAMajority(t *testing.T) {
 	var held atomic.Int32
 	release := make(chan struct{})
 	for _, n := range []*node{first, second} {
-		n.disk.SetFault(func(op vfs.Op, path string) error {
-			if op == vfs.OpSync && strings.HasSuffix(path, journalSuffix) {
+		n.disk.SetFault(func(op memfs.Op, path string) error {
+			if op == memfs.OpSync && strings.HasSuffix(path, journalSuffix) {
 				held.Inc()
 				<-release
 			}
@@ -124,8 +124,8 @@ func TestABusyGroupHoldsNoElections(t *testing.T) {
 	c.send(200)
 	stall := time.Now().Add(2*timeout + timeout/4)
 	for _, n := range c.nodes {
-		n.disk.SetFault(func(op vfs.Op, _ string) error {
-			if op == vfs.OpSync {
+		n.disk.SetFault(func(op memfs.Op, _ string) error {
+			if op == memfs.OpSync {
 				time.Sleep(time.Until(stall))
 			}
 			return nil
@@ -226,8 +226,8 @@ func TestALeaderWhoseDiskFailsLeaves(t *testing.T) {
 	for _, suffix := range []string{journalSuffix, ".log"} {
 		c := startTrio(t)
 		old := c.leader()
-		old.disk.SetFault(func(op vfs.Op, path string) error {
-			if op == vfs.OpWrite && strings.HasSuffix(path, suffix) {
+		old.disk.SetFault(func(op memfs.Op, path string) error {
+			if op == memfs.OpWrite && strings.HasSuffix(path, suffix) {
 				return errors.New("injected fault")
 			}
 			return nil

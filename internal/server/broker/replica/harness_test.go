@@ -17,7 +17,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
-	"github.com/rocketmqgo/rocketmq-go/internal/server/store/vfs"
+	"github.com/rocketmqgo/rocketmq-go/internal/testkit/memfs"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
@@ -30,7 +30,7 @@ type node struct {
 	t        *testing.T
 	options  Options
 	storage  store.Options
-	disk     *vfs.Mem
+	disk     *memfs.Mem
 	port     *net.TCPListener
 	isolated atomic.Bool
 
@@ -82,7 +82,7 @@ func newTrio(t *testing.T, adjust ...func(*node)) *trio {
 	for range Size {
 		port, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.MustParseAddrPort("127.0.0.1:0")))
 		require.NoError(t, err)
-		n := &node{t: t, disk: vfs.NewMem(), port: port}
+		n := &node{t: t, disk: memfs.NewMem(), port: port}
 		t.Cleanup(func() { n.stop(); port.Close() })
 		c.nodes, addrs = append(c.nodes, n), append(addrs, port.Addr().String())
 	}
@@ -145,7 +145,7 @@ func (n *node) cutPower() {
 
 func (n *node) loseDisk() {
 	n.stop()
-	n.disk = vfs.NewMem()
+	n.disk = memfs.NewMem()
 }
 
 func (n *node) send(ctx context.Context, body string) (store.Result, error) {

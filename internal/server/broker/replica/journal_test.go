@@ -11,10 +11,10 @@ import (
 	"go.etcd.io/raft/v3/raftpb"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
-	"github.com/rocketmqgo/rocketmq-go/internal/server/store/vfs"
+	"github.com/rocketmqgo/rocketmq-go/internal/testkit/memfs"
 )
 
-func journalOn(disk *vfs.Mem) *journal {
+func journalOn(disk *memfs.Mem) *journal {
 	return &journal{fs: disk, dir: filepath.FromSlash("/data/raft"), fileSize: 2000}
 }
 
@@ -28,9 +28,9 @@ func describe(state durable, entries []raftpb.Entry) string {
 
 func TestAPowerCutLeavesTheJournalBeforeOrAfterASave(t *testing.T) {
 	t.Parallel()
-	rng, disk := rand.New(rand.NewPCG(3, 4)), vfs.NewMem()
-	var cuts []*vfs.Mem
-	disk.SetFault(func(vfs.Op, string) error { cuts = append(cuts, disk.CrashPartly(rng)); return nil })
+	rng, disk := rand.New(rand.NewPCG(3, 4)), memfs.NewMem()
+	var cuts []*memfs.Mem
+	disk.SetFault(func(memfs.Op, string) error { cuts = append(cuts, disk.CrashPartly(rng)); return nil })
 	j := journalOn(disk)
 	var state durable
 	var log []raftpb.Entry
@@ -51,7 +51,7 @@ func TestAPowerCutLeavesTheJournalBeforeOrAfterASave(t *testing.T) {
 		}
 		log, cuts = slices.Concat(log, added), nil
 		require.NoError(t, j.save(state, reset, added))
-		reopen := func(survivor *vfs.Mem) string {
+		reopen := func(survivor *memfs.Mem) string {
 			reopened := journalOn(survivor)
 			entries, err := reopened.open()
 			require.NoError(t, err)
@@ -66,7 +66,7 @@ func TestAPowerCutLeavesTheJournalBeforeOrAfterASave(t *testing.T) {
 
 func TestADamagedJournalIsNotTakenForATornOne(t *testing.T) {
 	t.Parallel()
-	disk := vfs.NewMem()
+	disk := memfs.NewMem()
 	j := journalOn(disk)
 	require.NoError(t, j.save(durable{Term: 1}, false, nil))
 	require.NoError(t, j.save(durable{Term: 2}, false, nil))
@@ -77,7 +77,7 @@ func TestADamagedJournalIsNotTakenForATornOne(t *testing.T) {
 }
 
 func FuzzJournalFrame(f *testing.F) {
-	j := journalOn(vfs.NewMem())
+	j := journalOn(memfs.NewMem())
 	require.NoError(f, j.save(durable{Term: 1}, false, []raftpb.Entry{{Index: 1, Term: 1, Data: []byte("a")}, {Index: 2, Term: 1}}))
 	f.Add(j.buf[frameHeader:])
 	f.Fuzz(func(t *testing.T, payload []byte) {

@@ -1,5 +1,4 @@
-// Package vfs is the file layer under the store: the operating system's, or one
-// in memory that can lose power and fail any call.
+// Package vfs is the file layer under the store, which tests replace with one that fails.
 package vfs
 
 import (

@@ -1,4 +1,4 @@
-package vfs
+package memfs
 
 import (
 	"io"
@@ -8,10 +8,12 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/server/store/vfs"
 )
 
-func write(t *testing.T, fsys FS, path, text string, at int64, sync bool) {
-	f, err := fsys.Open(path, Create)
+func write(t *testing.T, fsys vfs.FS, path, text string, at int64, sync bool) {
+	f, err := fsys.Open(path, vfs.Create)
 	require.NoError(t, err)
 	defer f.Close()
 	_, err = f.WriteAt([]byte(text), at)
@@ -21,12 +23,12 @@ func write(t *testing.T, fsys FS, path, text string, at int64, sync bool) {
 	}
 }
 
-func contents(t *testing.T, fsys FS, dir string) map[string]string {
+func contents(t *testing.T, fsys vfs.FS, dir string) map[string]string {
 	names, err := fsys.List(dir)
 	require.NoError(t, err)
 	files := map[string]string{}
 	for _, name := range names {
-		f, err := fsys.Open(filepath.Join(dir, name), Read)
+		f, err := fsys.Open(filepath.Join(dir, name), vfs.Read)
 		require.NoError(t, err)
 		data, err := io.ReadAll(io.NewSectionReader(f, 0, 100))
 		require.NoError(t, err)
@@ -38,7 +40,7 @@ func contents(t *testing.T, fsys FS, dir string) map[string]string {
 
 func TestMemBehavesAsTheOS(t *testing.T) {
 	t.Parallel()
-	for _, fsys := range []FS{OS{}, NewMem(), WithoutSync(OS{})} {
+	for _, fsys := range []vfs.FS{vfs.OS{}, NewMem(), vfs.WithoutSync(vfs.OS{})} {
 		dir := t.TempDir()
 		a, b := filepath.Join(dir, "a"), filepath.Join(dir, "b")
 		write(t, fsys, a, "x", 2, true)
@@ -46,14 +48,14 @@ func TestMemBehavesAsTheOS(t *testing.T) {
 		require.NoError(t, fsys.Rename(a, b))
 		require.NoError(t, fsys.SyncDir(dir))
 		assert.Equal(t, map[string]string{"b": "\x00\x00x"}, contents(t, fsys, dir))
-		_, err := fsys.Open(a, Write)
+		_, err := fsys.Open(a, vfs.Write)
 		assert.ErrorIs(t, err, fs.ErrNotExist)
 		assert.ErrorIs(t, fsys.Remove(a), fs.ErrNotExist)
 
 		lock, err := fsys.Lock(a)
 		require.NoError(t, err)
 		_, err = fsys.Lock(a)
-		assert.ErrorIs(t, err, ErrLocked)
+		assert.ErrorIs(t, err, vfs.ErrLocked)
 		require.NoError(t, lock.Close())
 
 		space, err := fsys.Space(dir)

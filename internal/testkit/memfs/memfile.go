@@ -1,15 +1,17 @@
-package vfs
+package memfs
 
 import (
 	"io"
 	"io/fs"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/server/store/vfs"
 )
 
 type memFile struct {
 	mem    *Mem
 	node   *inode
 	path   string
-	mode   Mode
+	mode   vfs.Mode
 	closed bool
 }
 
@@ -18,7 +20,7 @@ func (f *memFile) call(op Op, do func()) error {
 		switch {
 		case f.closed:
 			return fs.ErrClosed
-		case f.mode == Read && op != OpRead:
+		case f.mode == vfs.Read && op != OpRead:
 			return fs.ErrPermission
 		}
 		do()
@@ -41,7 +43,7 @@ func (f *memFile) WriteAt(p []byte, at int64) (int, error) {
 	}
 	f.mem.mu.Lock()
 	defer f.mem.mu.Unlock()
-	if !f.closed && f.mode != Read {
+	if !f.closed && f.mode != vfs.Read {
 		f.node.write(p[:len(p)/2], int(at))
 	}
 	return 0, err // as os.File, which does not count a partial write either

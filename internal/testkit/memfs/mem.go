@@ -1,4 +1,5 @@
-package vfs
+// Package memfs is a file system in memory that can lose power and fail any call.
+package memfs
 
 import (
 	"io"
@@ -8,6 +9,8 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/server/store/vfs"
 )
 
 // Op names a call, for faults.
@@ -188,10 +191,10 @@ func (m *Mem) callOn(op Op, path string, do func(*inode)) error {
 	})
 }
 
-func (m *Mem) Open(path string, mode Mode) (file File, err error) {
+func (m *Mem) Open(path string, mode vfs.Mode) (file vfs.File, err error) {
 	err = m.call(OpOpen, path, func() error {
 		if m.files[path] == nil {
-			if mode != Create {
+			if mode != vfs.Create {
 				return fs.ErrNotExist
 			}
 			m.files[path] = &inode{}
@@ -255,7 +258,7 @@ func (m *Mem) SyncDir(dir string) error {
 func (m *Mem) Lock(path string) (lock io.Closer, err error) {
 	err = m.call(OpLock, path, func() error {
 		if m.locks[path] {
-			return ErrLocked
+			return vfs.ErrLocked
 		}
 		m.locks[path] = true
 		lock = memLock{m, path}
@@ -264,13 +267,13 @@ func (m *Mem) Lock(path string) (lock io.Closer, err error) {
 	return lock, err
 }
 
-func (m *Mem) Space(dir string) (space Space, err error) {
+func (m *Mem) Space(dir string) (space vfs.Space, err error) {
 	err = m.call(OpSpace, dir, func() error {
 		free, own := m.free[dir]
 		if !own {
 			free = m.free[""]
 		}
-		space = Space{Free: free, Total: memDiskSize}
+		space = vfs.Space{Free: free, Total: memDiskSize}
 		return nil
 	})
 	return space, err
