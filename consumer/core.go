@@ -1,78 +1,151 @@
 package consumer
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"math"
+	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/fetch"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/convert"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/direct"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/dispatch"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/group"
-	"github.com/rocketmqgo/rocketmq-go/internal/sdk/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/retry"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/status"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/transport"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/workpool"
-	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 // core is what every kind of consumer has.
 type core struct {
-	settings
-	client    *rocketmq.Client
-	in        *instance.MQClientInstance
-	hooks     *rocketmq.Hooks
-	group     string
-	wireGroup string
-	owner     workpool.Owner
-	reader    *fetch.Reader
-	logLimit  logLimit
-	life      lifetime
-	// groupSettings are those that an operator has stored on the brokers.
-	groupSettings *group.Settings
+	settings settings
+	client   *rocketmq.Client
+	hooks    *rocketmq.Hooks
+	group    *group.Group
 }
 
-// coreFor applies the options of one kind of consumer.
-func coreFor[O any](client *rocketmq.Client, group string, options []O, apply func(O, *settings)) (*core, error) {
-	s := defaultSettings()
+// newCore applies the options of one kind of consumer. Its lifetime is yet to begin.
+func newCore[O any](client *rocketmq.Client, name string, options []O, apply func(O, *settings)) (*core, error) {
+	c := &core{settings: defaultSettings(), client: client}
 	for _, o := range options {
 		if any(o) == nil {
 			return nil, errors.New("consumer: an option is nil")
 		}
-		apply(o, &s)
+		apply(o, &c.settings)
 	}
-	return newCore(client, group, s)
-}
-
-func newCore(c *rocketmq.Client, name string, s settings) (*core, error) {
-	if c == nil {
+	if client == nil {
 		return nil, errors.New("consumer: the client is nil")
 	}
-	in := convert.Instance(c)
-	wireGroup := in.Namespace().Wrap(name)
-	if err := protocol.CheckGroup(wireGroup); err != nil {
+	remote, err := transportOf(client).Group(name)
+	if err != nil {
 		return nil, fmt.Errorf("consumer: %w", err)
 	}
-	if err := s.validate(); err != nil {
+	if err := c.settings.validate(); err != nil {
 		return nil, err
 	}
-	if s.allocator == nil {
-		s.allocator = AllocateAverage()
+	owner := workpool.Owner{Client: client.ID(), Group: name}
+	c.hooks = convert.Hooks(client)
+	c.group = &group.Group{
+		Name: name, Transport: remote, Owner: owner, Life: group.NewLifetime(owner),
+		Events:  &status.Reporter{Client: client, Group: name, OnEvent: c.settings.onEvent},
+		Retries: retry.Policy{Delay: c.retryDelay, Limit: c.retryLimit},
 	}
-	switch s.offsetStore.(type) {
-	case nil:
-		if s.broadcast {
-			s.offsetStore = NewMemoryOffsetStore()
-		} else {
-			s.offsetStore = NewBrokerOffsetStore(c)
-		}
-	case *BrokerOffsetStore: // A starter must be able to recognise it.
-	default:
-		s.offsetStore = guardedStore{s.offsetStore}
-	}
-	return &core{
-		settings: s, client: c, in: in, hooks: convert.Hooks(c), group: name, wireGroup: wireGroup,
-		owner: workpool.Owner{Client: in.ClientID(), Group: name}, reader: fetch.NewReader(in, name), groupSettings: group.NewSettings(in, name),
-	}, nil
+	c.group.Offsets, c.group.Home = c.offsets()
+	return c, nil
 }
 
-func (c *core) wireQueue(q rocketmq.Queue) protocol.Queue {
-	return convert.WireQueue(c.in.Namespace(), q)
+func transportOf(client *rocketmq.Client) transport.Transport { return direct.Of(client) }
+
+// begin has the client close the consumer, if the application does not.
+func (c *core) begin(shutDown func(context.Context) error) error {
+	return c.group.Life.Begin(convert.Instance(c.client), shutDown)
+}
+
+func (c *core) offsets() (transport.Offsets, group.Home) {
+	store, name := c.settings.offsetStore, c.group.Name
+	if onBrokers, is := store.(*BrokerOffsetStore); is {
+		remote, _ := onBrokers.transport.Group(name) // The name has been checked.
+		return remote.Queues(), group.OnBrokers
+	}
+	switch {
+	case store == nil && c.settings.broadcast:
+		return groupStore{NewMemoryOffsetStore(), name}, group.InOwnStore
+	case store == nil:
+		return c.group.Transport.Queues(), group.OnBrokers
+	case c.settings.broadcast:
+		return groupStore{store, name}, group.InOwnStore
+	}
+	return groupStore{store, name}, group.InSharedStore
+}
+
+func (c *core) retryDelay(attempt int) time.Duration {
+	delay := retry.DefaultDelay
+	if choose := c.settings.retryDelay; choose != nil {
+		c.group.Events.Guard("the function of WithRetryDelay", func() { delay = max(choose(attempt), 0) })
+	}
+	return delay
+}
+
+func (c *core) retryLimit(ctx context.Context, d *rocketmq.Delivery) int {
+	switch {
+	case c.settings.maxRetries != retriesNotSet:
+		return c.settings.maxRetries
+	case c.settings.ordered:
+		return math.MaxInt32
+	}
+	return c.group.Transport.RetryLimit(ctx, d)
+}
+
+// newMember gives every kind but the poller a dispatcher.
+func (c *core) newMember(kind transport.MemberKind) *group.Member {
+	s := &c.settings
+	config := group.MemberConfig{
+		Kind: kind, Broadcast: s.broadcast, Ordered: s.ordered, Start: s.start.plain(), OnJoin: c.hooks.OnJoin,
+		RebalanceInterval: s.rebalanceInterval, StallThreshold: s.stallThreshold, Settings: s.reported(kind),
+		Allocate:    func(a group.Allocation) ([]rocketmq.Queue, error) { return share(s.allocator, Allocation(a)) },
+		Conflicting: func(conflict group.Conflict) error { return (*Conflict)(&conflict) },
+	}
+	if s.onAssignment != nil {
+		config.OnAssignment = func(topic string, queues []rocketmq.Queue) { s.onAssignment(Assignment{Topic: topic, Queues: queues}) }
+	}
+	if kind != transport.Polled {
+		config.Dispatcher = dispatch.New(dispatch.Config{
+			Owner: c.group.Owner, MinWorkers: s.minWorkers, MaxWorkers: s.maxWorkers, Order: s.order(),
+			HandlerTimeout: s.handlerTimeout, Noticeable: s.noticeable(), RateLimit: s.rateLimit,
+			Retries: c.group.Retries, Hooks: c.hooks, Events: c.group.Events,
+			Panicked: func(value any, stack string) error { return &PanicError{Value: value, Stack: stack} },
+		})
+	}
+	return group.NewMember(c.group, config)
+}
+
+type coreKey struct{}
+
+// handlerContext lets middleware find the consumer, with coreOf.
+func (c *core) handlerContext(run context.Context) context.Context {
+	return context.WithValue(run, coreKey{}, c)
+}
+
+// coreOf returns nil outside a handler.
+func coreOf(ctx context.Context) *core {
+	c, _ := ctx.Value(coreKey{}).(*core)
+	return c
+}
+
+func (c *core) readableQueues(ctx context.Context, topic string) ([]rocketmq.Queue, error) {
+	queues, err := c.group.Transport.Readable(ctx, topic)
+	if err != nil {
+		return nil, fmt.Errorf("list the queues of %s: %w", topic, err)
+	}
+	return queues, nil
+}
+
+func (c *core) offsetOf(ctx context.Context, q rocketmq.Queue, where Start) (int64, error) {
+	offset, err := c.group.Transport.Queues().OffsetOf(ctx, q, where.plain())
+	if err != nil {
+		return 0, fmt.Errorf("find offset %q of %v: %w", where, q, err)
+	}
+	return offset, nil
 }

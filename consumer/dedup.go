@@ -8,6 +8,9 @@ import (
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/convert"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/retry"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/status"
 	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
 
@@ -84,8 +87,8 @@ func (d *deduplicator) handle(ctx context.Context, delivery *rocketmq.Delivery, 
 	}
 	c, group := coreOf(ctx), ""
 	if c != nil {
-		if group = c.wireGroup; c.broadcast {
-			group += "@" + c.in.ClientID() // Every member must handle the message, even if they share the store.
+		if group = convert.Instance(c.client).Namespace().Wrap(c.group.Name); c.settings.broadcast {
+			group += "@" + c.client.ID() // Every member must handle the message, even if they share the store.
 		}
 	}
 	key = group + ":" + delivery.Topic + ":" + key // Neither name can hold a colon.
@@ -111,7 +114,7 @@ func (d *deduplicator) handle(ctx context.Context, delivery *rocketmq.Delivery, 
 	defer cancel()
 	if err := syncx.GuardFallible(func() error { return d.store.Remember(ctx, key) }); err != nil && c != nil {
 		// Failing the message now would cause the very repeat that this is to prevent.
-		c.emit(messageEvent(EventNotRemembered, delivery, err, "the message was handled, but a duplicate would be handled too"))
+		c.group.Events.Warn(status.About(delivery, EventNotRemembered, err, "the message was handled, but a duplicate would be handled too"))
 	}
 	return nil
 }
@@ -120,7 +123,7 @@ func (d *deduplicator) handle(ctx context.Context, delivery *rocketmq.Delivery, 
 func (d *deduplicator) seen(ctx context.Context, c *core, key string) (bool, error) {
 	if c != nil {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, min(dedupStoreTimeout, c.handlerTimeout/2))
+		ctx, cancel = context.WithTimeout(ctx, min(dedupStoreTimeout, c.settings.handlerTimeout/2))
 		defer cancel()
 	}
 	return syncx.Guarded(func() (bool, error) { return d.store.Seen(ctx, key) })
@@ -129,9 +132,9 @@ func (d *deduplicator) seen(ctx context.Context, c *core, key string) (bool, err
 // postpone rests on the worker, so that the number of workers bounds the calls to a store that is down.
 func postpone(ctx context.Context, c *core, cause error) error {
 	if c != nil {
-		_ = syncx.Sleep(ctx, min(dedupPause, c.handlerTimeout/4))
+		_ = syncx.Sleep(ctx, min(dedupPause, c.settings.handlerTimeout/4))
 	}
-	return &verdict{untried: true, cause: cause}
+	return &retry.Verdict{Action: retry.Wait, Cause: cause}
 }
 
 func (d *deduplicator) enter(ctx context.Context, key string) error {
@@ -145,7 +148,7 @@ func (d *deduplicator) enter(ctx context.Context, key string) error {
 		if !busy {
 			return nil
 		}
-		if err := await(ctx, other); err != nil {
+		if err := syncx.Await(ctx, other); err != nil {
 			return err
 		}
 	}

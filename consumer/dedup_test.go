@@ -79,7 +79,7 @@ func TestBrokenDedupStoreRetriesBeforeTheHandlerAndReportsAfterIt(t *testing.T) 
 	require.NoError(t, err)
 	defer client.Close(t.Context())
 	var events []rocketmq.Event
-	c, err := coreFor(client, "g", []PushOption{WithEventHandler(func(e rocketmq.Event) { events = append(events, e) })}, PushOption.applyPush)
+	c, err := newCore(client, "g", []PushOption{WithEventHandler(func(e rocketmq.Event) { events = append(events, e) })}, PushOption.applyPush)
 	require.NoError(t, err)
 	calls, down := 0, errors.New("down")
 	handle := func(store DedupStore) error {

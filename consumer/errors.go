@@ -3,28 +3,31 @@ package consumer
 import (
 	"errors"
 	"fmt"
-	"runtime/debug"
+	"strings"
 
-	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/cursor"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/dispatch"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/group"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/retry"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/workpool"
 )
 
 // Errors to test for with [errors.Is], besides those of the root package.
 var (
 	// ErrAlreadyRun is returned by a second call of Run. Build a new consumer instead.
-	ErrAlreadyRun = errors.New("consumer: Run may be called only once")
+	ErrAlreadyRun = group.ErrAlreadyRun
 	// ErrAlreadySubscribed is returned when a topic is subscribed twice. Unsubscribe first.
-	ErrAlreadySubscribed = errors.New("consumer: already subscribed")
+	ErrAlreadySubscribed = group.ErrAlreadySubscribed
 	// ErrNotSubscribed is returned for a topic that the consumer does not subscribe to.
-	ErrNotSubscribed = errors.New("consumer: not subscribed")
+	ErrNotSubscribed = retry.ErrNotSubscribed
 	// ErrHandlerTimeout ends a handler's context after [WithHandlerTimeout].
 	ErrHandlerTimeout = workpool.ErrTimeout
 	// ErrQueueLost ends a handler's context when its queue goes to another
 	// member, its lock cannot be renewed or its offset is reset.
-	ErrQueueLost = errors.New("consumer: the queue is no longer this member's to handle")
+	ErrQueueLost = cursor.ErrQueueLost
 	// ErrDrainTimeout means that handlers were still running after
 	// [WithDrainTimeout]. Their messages will be delivered again.
-	ErrDrainTimeout = errors.New("consumer: handlers still running after the drain timeout")
+	ErrDrainTimeout = dispatch.ErrDrainTimeout
 
 	errNilHandler = errors.New("consumer: the handler is nil")
 )
@@ -38,12 +41,25 @@ type PanicError struct {
 // Error gives the panic's value, without the stack.
 func (e *PanicError) Error() string { return fmt.Sprintf("handler panicked: %v", e.Value) }
 
-// newPanicError must be called by the deferred function that recovered value.
-func newPanicError(value any) *PanicError {
-	return &PanicError{Value: value, Stack: string(debug.Stack())}
+// Conflict is a topic on which two members of a group subscribe differently.
+// Each then skips, or never reads, messages that the other wants.
+type Conflict struct {
+	// Topic has no namespace.
+	Topic string
+	// Member is the other's client id. It is empty if only the broker's record of the group could be read.
+	Member string
+	// Ours and Theirs are the filter expressions, or "" for no subscription.
+	Ours, Theirs string
 }
 
-// errOrphan is the failure of a retried message whose topic is no longer subscribed.
-func errOrphan(d *rocketmq.Delivery) error {
-	return fmt.Errorf("%w to topic %s, for which a retry has come", ErrNotSubscribed, d.Topic)
+// Error names both subscriptions.
+func (c *Conflict) Error() string {
+	describe := func(expression string) string {
+		if expression == "" {
+			return "does not subscribe"
+		}
+		return fmt.Sprintf("subscribes to %q", expression)
+	}
+	return fmt.Sprintf("on topic %s this member %s but %s %s; give them the same subscriptions or separate groups",
+		c.Topic, describe(c.Ours), strings.TrimSpace("member "+c.Member), describe(c.Theirs))
 }

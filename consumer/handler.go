@@ -8,6 +8,8 @@ import (
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/dispatch"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/retry"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/workpool"
 )
 
@@ -45,87 +47,42 @@ func WorkerName(ctx context.Context) string { return workpool.WorkerName(ctx) }
 // standard delay levels, 2 h at most. The retry limit still applies.
 // The cause is reported in events and may be nil.
 func RetryAfter(delay time.Duration, cause error) error {
-	return &verdict{delay: max(delay, 0), cause: cause}
+	return &retry.Verdict{Delay: max(delay, 0), Cause: cause}
 }
 
 // DeadLetter returns an error that sends the message to the group's
 // dead-letter queue with no further retry. A broadcasting consumer has no
 // such queue: it raises [EventDropped]. The cause may be nil.
 func DeadLetter(cause error) error {
-	return &verdict{dead: true, cause: cause}
+	return &retry.Verdict{Action: retry.DeadLetter, Cause: cause}
 }
 
-// verdict is what becomes of a failed message.
-type verdict struct {
-	dead bool
-	// untried means that the handler was not called, so the message waits where it is and keeps its attempt.
-	untried bool
-	delay   time.Duration // defaultDelay leaves the choice to the consumer
-	cause   error
-}
-
-const defaultDelay time.Duration = -1
-
-func (v *verdict) Error() string {
-	text := "dead letter"
-	if v.untried {
-		text = "not attempted"
-	} else if !v.dead {
-		text = "retry after " + v.delay.String()
-	}
-	if v.cause == nil {
-		return text
-	}
-	return text + ": " + v.cause.Error()
-}
-
-func (v *verdict) Unwrap() error { return v.cause }
-
-// untried reports whether a call failed before the handler got the message.
-func untried(err error) bool {
-	var v *verdict
-	return errors.As(err, &v) && v.untried
-}
-
-// judge decides what follows when an attempt at d fails with err. It may ask the broker.
-func (c *core) judge(ctx context.Context, err error, d *rocketmq.Delivery) verdict {
-	v := verdict{delay: defaultDelay}
-	var asked *verdict
-	if errors.As(err, &asked) {
-		v = *asked
-	} else if c.retryDelay != nil {
-		c.guard("the function of WithRetryDelay", func() { v.delay = max(c.retryDelay(d.Attempt), 0) })
-	}
-	v.dead = v.dead || !v.untried && d.Attempt > c.retryLimit(ctx, d)
-	v.cause = err
-	return v
-}
-
-// listener is a subscription's handler, of either kind.
-type listener struct {
-	single Handler
-	batch  BatchHandler
-	size   int // the most messages per call
-}
-
-func (s *settings) singleListener(handler Handler) (listener, error) {
+func (s *settings) single(handler Handler) (*dispatch.Handler, error) {
 	if handler == nil {
-		return listener{}, errNilHandler
+		return nil, errNilHandler
 	}
 	for i, wrap := range slices.Backward(s.middleware) {
 		if handler = wrap(handler); handler == nil {
-			return listener{}, fmt.Errorf("consumer: middleware %d returned a nil handler", i+1)
+			return nil, fmt.Errorf("consumer: middleware %d returned a nil handler", i+1)
 		}
 	}
-	return listener{single: handler, size: 1}, nil
+	return &dispatch.Handler{Single: handler, Size: 1}, nil
 }
 
-func (s *settings) batchListener(handler BatchHandler) (listener, error) {
+func (s *settings) batch(handler BatchHandler) (*dispatch.Handler, error) {
 	if handler == nil {
-		return listener{}, errNilHandler
+		return nil, errNilHandler
 	}
 	if len(s.middleware) > 0 {
-		return listener{}, errors.New("consumer: WithMiddleware cannot wrap a batch handler: drop the option and wrap each handler yourself")
+		return nil, errors.New("consumer: WithMiddleware cannot wrap a batch handler: drop the option and wrap each handler yourself")
 	}
-	return listener{batch: handler, size: s.batchSize}, nil
+	return &dispatch.Handler{Batch: handler, Size: s.batchSize}, nil
+}
+
+func setWorkers(d *dispatch.Dispatcher, least, most int) error {
+	err := checkWorkerRange(least, most)
+	if err == nil {
+		d.SetWorkers(least, most)
+	}
+	return err
 }

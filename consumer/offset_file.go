@@ -7,6 +7,7 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/offsetfile"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
 
 // FileOffsetStore is an [OffsetStore] in one JSON file of at most 16 MiB.
@@ -17,7 +18,7 @@ import (
 // be understood is an error, and is never overwritten.
 type FileOffsetStore struct {
 	path    string
-	writing turnstile
+	writing syncx.Lock
 
 	mu   sync.Mutex
 	next *fileWrite
@@ -32,7 +33,7 @@ type fileWrite struct {
 // NewFileOffsetStore returns the store at path. The first Save creates the file
 // and its directory.
 func NewFileOffsetStore(path string) *FileOffsetStore {
-	return &FileOffsetStore{path: path, writing: newTurnstile()}
+	return &FileOffsetStore{path: path, writing: syncx.NewLock()}
 }
 
 // Load implements [OffsetStore].
@@ -65,10 +66,10 @@ func (s *FileOffsetStore) Save(ctx context.Context, group string, offsets map[ro
 
 // await makes the write, unless another Save gets to it first.
 func (s *FileOffsetStore) await(ctx context.Context, write *fileWrite) error {
-	if err := s.writing.enter(ctx); err != nil {
+	if err := s.writing.Lock(ctx); err != nil {
 		return err
 	}
-	defer s.writing.leave()
+	defer s.writing.Unlock()
 	s.mu.Lock()
 	due := s.next == write
 	if due {

@@ -2,9 +2,12 @@ package consumer
 
 import (
 	"context"
+	"fmt"
 	"sync"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/transport"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
 
 // An OffsetStore keeps a group's progress: for each queue, the offset to read
@@ -17,6 +20,31 @@ type OffsetStore interface {
 	// Save stores the offsets, also ones that move back, and leaves other
 	// queues alone. After an error any of them may have been stored.
 	Save(ctx context.Context, group string, offsets map[rocketmq.Queue]int64) error
+}
+
+// groupStore is one group's part of an application's store, whose panics it turns into errors.
+type groupStore struct {
+	store OffsetStore
+	group string
+}
+
+func (g groupStore) Load(ctx context.Context, q rocketmq.Queue) (offset int64, _ transport.Presence, _ error) {
+	var found bool
+	err := syncx.GuardFallible(func() (err error) {
+		offset, found, err = g.store.Load(ctx, g.group, q)
+		return err
+	})
+	switch {
+	case err != nil || !found:
+		return 0, transport.Absent, err
+	case offset < 0:
+		return 0, transport.Absent, fmt.Errorf("the offset store holds the negative offset %d for %v", offset, q)
+	}
+	return offset, transport.Present, nil
+}
+
+func (g groupStore) Save(ctx context.Context, offsets map[rocketmq.Queue]int64) error {
+	return syncx.GuardFallible(func() error { return g.store.Save(ctx, g.group, offsets) })
 }
 
 // MemoryOffsetStore is an [OffsetStore] that lasts as long as the process.

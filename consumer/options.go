@@ -2,9 +2,6 @@ package consumer
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"math"
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
@@ -63,100 +60,6 @@ func (o option) applyPush(s *settings)   { o(s) }
 func (o option) applyPull(s *settings)   { o(s) }
 func (o option) applyPoller(s *settings) { o(s) }
 func (o option) applyPop(s *settings)    { o(s) }
-
-const (
-	retriesNotSet = math.MinInt
-	maxWorkers    = 100_000
-	maxPullBatch  = 1024
-)
-
-type settings struct {
-	start             Start
-	onEvent           func(rocketmq.Event)
-	rebalanceInterval time.Duration
-
-	minWorkers, maxWorkers int
-	handlerTimeout         time.Duration
-	drainTimeout           time.Duration
-	stallThreshold         time.Duration
-	middleware             []Middleware
-	batchSize              int
-	ordered                bool
-	maxRetries             int
-	retryDelay             func(attempt int) time.Duration
-	rateLimit              float64
-
-	broadcast      bool
-	allocator      Allocator   // nil means average
-	offsetStore    OffsetStore // nil means the broker, or memory when broadcasting
-	commitInterval time.Duration
-	pullBatch      int
-	bufferMessages int
-	bufferBytes    int
-	offsetSpan     int64
-	lockLifetime   time.Duration
-	onAssignment   func(Assignment)
-
-	manualCommit       bool
-	onAssign, onRevoke func(context.Context, []rocketmq.Queue)
-	invisibleTime      time.Duration
-}
-
-func defaultSettings() settings {
-	return settings{
-		rebalanceInterval: 3 * time.Second,
-		minWorkers:        20,
-		maxWorkers:        20,
-		handlerTimeout:    15 * time.Minute,
-		drainTimeout:      20 * time.Second,
-		stallThreshold:    30 * time.Second,
-		batchSize:         32,
-		maxRetries:        retriesNotSet,
-		commitInterval:    time.Second,
-		pullBatch:         256,
-		bufferMessages:    1024,
-		bufferBytes:       128 << 20,
-		offsetSpan:        10_000,
-		lockLifetime:      time.Minute,
-		invisibleTime:     time.Minute,
-	}
-}
-
-// validate reports every option whose value cannot work.
-func (s *settings) validate() error {
-	var errs []error
-	check := func(ok bool, name string, got any, want string) {
-		if !ok {
-			errs = append(errs, fmt.Errorf("consumer: %s(%v): want %s", name, got, want))
-		}
-	}
-	const positive = "a value above zero"
-	check(s.rebalanceInterval > 0, "WithRebalanceInterval", s.rebalanceInterval, positive)
-	check(s.handlerTimeout > 0, "WithHandlerTimeout", s.handlerTimeout, positive)
-	check(s.drainTimeout > 0, "WithDrainTimeout", s.drainTimeout, positive)
-	check(s.stallThreshold > 0, "WithStallThreshold", s.stallThreshold, positive)
-	check(s.commitInterval > 0, "WithCommitInterval", s.commitInterval, positive)
-	check(s.batchSize > 0, "WithBatchSize", s.batchSize, positive)
-	check(s.bufferMessages > 0, "WithBufferMessages", s.bufferMessages, positive)
-	check(s.bufferBytes > 0, "WithBufferBytes", s.bufferBytes, positive)
-	check(s.offsetSpan > 0, "WithOffsetSpan", s.offsetSpan, positive)
-	check(s.lockLifetime >= 100*time.Millisecond, "WithLockLifetime", s.lockLifetime, "100ms or more")
-	check(s.pullBatch > 0 && s.pullBatch <= maxPullBatch, "WithPullBatchSize", s.pullBatch, fmt.Sprint("1 to ", maxPullBatch))
-	check(s.maxRetries == retriesNotSet || s.maxRetries >= 0 && s.maxRetries <= math.MaxInt32, "WithMaxRetries", s.maxRetries, "0 to 2147483647")
-	check(s.rateLimit >= 0 && !math.IsInf(s.rateLimit, 0), "WithRateLimit", s.rateLimit, "a finite rate, or 0 for no limit")
-	check(!s.start.atTime || !s.start.time.IsZero(), "FromTime", s.start.time, "a time that is set")
-	for _, m := range s.middleware {
-		check(m != nil, "WithMiddleware", nil, "a function")
-	}
-	return errors.Join(append(errs, checkWorkerRange(s.minWorkers, s.maxWorkers))...)
-}
-
-func checkWorkerRange(least, most int) error {
-	if least < 0 || most < 1 || least > most || most > maxWorkers {
-		return fmt.Errorf("consumer: %d to %d workers: want 0 <= minimum <= maximum, and a maximum of 1 to %d", least, most, maxWorkers)
-	}
-	return nil
-}
 
 // WithStart sets where to begin in a topic that the group has never read; see
 // [Start]. The default is [FromLast].
@@ -258,7 +161,11 @@ func WithBroadcast() QueueOption {
 // WithAllocator sets how queues are shared out. Every member of a group must
 // use the same rule. The default is [AllocateAverage].
 func WithAllocator(a Allocator) QueueOption {
-	return option(func(s *settings) { s.allocator = a })
+	return option(func(s *settings) {
+		if a != nil {
+			s.allocator = a
+		}
+	})
 }
 
 // WithOffsetStore sets where offsets are kept. The default is the broker,

@@ -1,18 +1,23 @@
 package consumer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"iter"
+	"math"
 	"slices"
 	"sync"
 	"time"
 
+	"go.uber.org/atomic"
+
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/sdk/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/cursor"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/group"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/transport"
 	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
-	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 // ErrNotAssigned is returned for a queue that the poller does not hold.
@@ -23,8 +28,7 @@ var (
 	errPollInHook     = errors.New("consumer: Poll has no messages for a hook, since they wait for it to return")
 )
 
-// hookPatience is how long Close waits for a hook whose context it has ended.
-const hookPatience = 5 * time.Second
+const maxCommitsInFlight = 256
 
 // Poller reads ahead in the background and hands messages over when asked, like
 // Java's lite pull consumer. It gets its queues either from the group, after
@@ -40,51 +44,45 @@ const hookPatience = 5 * time.Second
 //
 // One goroutine at a time may poll. The other methods are safe for concurrent use.
 type Poller struct {
-	core       *core
-	member     *member
-	background sync.WaitGroup
-	committing turnstile
-	hookTurn   turnstile
-	handOver   syncx.Signal // a queue is ready to be announced, or to be let go
-	pollable   syncx.Signal // Poll may now find messages
+	core        *core
+	member      *group.Member
+	cursors     *cursor.Set
+	reassigning sync.Mutex   // taken before any other lock
+	hookTurn    syncx.Lock   // held while hooks run
+	hookBegan   atomic.Time  // zero while none does
+	handOver    syncx.Signal // a queue is ready to be announced, or to be let go
+	pollable    syncx.Signal // Poll may now find messages
 
 	mu         sync.Mutex
 	mode       pollerMode
-	wanted     map[rocketmq.Queue]*subscription
-	queues     map[rocketmq.Queue]*polledQueue // the wanted ones, and those still leaving
-	shared     map[*subscription]bool          // those whose share is known
-	rotation   []*polledQueue                  // what Poll reads
-	turn       int                             // in rotation
-	held       []*polledQueue                  // those with unfinished messages
-	polling    bool
-	away       bool // the application has not come back since Poll gave it messages
+	queues     []*polledQueue // those that are not revoked yet
+	turn       int            // in queues
+	held       []*polledQueue // those with unfinished messages
+	caller     callerState
 	hooksDue   bool // Poll must wait for the hooks
 	lastPolled time.Time
-	hookBegan  time.Time // zero while no hook runs
-	closed     bool      // the last commit is over
 }
 
-type pollerMode int
+// callerState is where the application is. Each Poll moves it to polling, and from there to one of the others.
+type callerState int
 
 const (
-	undecided pollerMode = iota
-	subscribing
-	assigning
+	emptyHanded callerState = iota
+	polling
+	away // with the messages of its last Poll
 )
 
 // NewPoller returns a poller for group. It does no I/O.
 func NewPoller(client *rocketmq.Client, group string, options ...PollerOption) (*Poller, error) {
-	c, err := coreFor(client, group, options, PollerOption.applyPoller)
+	c, err := newCore(client, group, options, PollerOption.applyPoller)
 	if err != nil {
 		return nil, err
 	}
-	p := &Poller{
-		core: c, committing: newTurnstile(), hookTurn: newTurnstile(), handOver: syncx.NewSignal(), pollable: syncx.NewSignal(),
-		wanted: make(map[rocketmq.Queue]*subscription), queues: make(map[rocketmq.Queue]*polledQueue),
-		shared: make(map[*subscription]bool),
-	}
-	p.member = newMember(c, protocol.ConsumeTypePull, nil, p)
-	if err := p.core.life.begin(c, p.shutDown); err != nil {
+	p := &Poller{core: c, member: c.newMember(transport.Polled), hookTurn: syncx.NewLock(), handOver: syncx.NewSignal(), pollable: syncx.NewSignal()}
+	config := c.settings.forCursor(p.newQueue)
+	config.HandsOut, config.OffsetSpan = true, math.MaxInt32
+	p.cursors = cursor.NewSet(p.member, config)
+	if err := c.begin(p.shutDown); err != nil {
 		return nil, err
 	}
 	return p, nil
@@ -96,22 +94,7 @@ func NewPoller(client *rocketmq.Client, group string, options ...PollerOption) (
 //
 // It rides out outages. If ctx ends during one, the error says what is wrong.
 func (p *Poller) Poll(ctx context.Context, limit int, options ...ReadOption) ([]*rocketmq.Delivery, error) {
-	read, err := newRead(limit, options)
-	if err != nil {
-		return nil, err
-	}
-	watch := p.core.beginReceive(ctx)
-	ctx, cancel := read.bound(ctx)
-	defer cancel()
-	deliveries, err := p.poll(ctx, nil, limit)
-	watch.end(deliveries)
-	switch {
-	case err == nil || !errors.Is(err, ctx.Err()):
-		return deliveries, err
-	case waitOver(ctx):
-		return nil, nil
-	}
-	return nil, p.member.explain(err)
+	return p.core.read(ctx, p.member, limit, options, func(ctx context.Context) ([]*rocketmq.Delivery, error) { return p.poll(ctx, nil, limit) })
 }
 
 // Messages polls one message at a time, until ctx ends or the poller is closed,
@@ -123,7 +106,7 @@ func (p *Poller) Messages(ctx context.Context) iter.Seq2[*rocketmq.Delivery, err
 		for {
 			watch := p.core.beginReceive(ctx)
 			if _, err := p.poll(ctx, one[:0], 1); err != nil {
-				yield(nil, p.member.explain(err))
+				yield(nil, p.member.Explain(err))
 				return
 			}
 			watch.end(one[:])
@@ -137,29 +120,28 @@ func (p *Poller) Messages(ctx context.Context) iter.Seq2[*rocketmq.Delivery, err
 func (p *Poller) poll(ctx context.Context, into []*rocketmq.Delivery, limit int) ([]*rocketmq.Delivery, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.core.life.inHook(ctx) {
+	life := p.member.Life
+	switch {
+	case life.InHook(ctx):
 		return nil, errPollInHook
-	}
-	if p.polling {
+	case p.caller == polling:
 		return nil, errConcurrentPoll
 	}
-	p.polling = true
-	defer func() { p.polling, p.lastPolled = false, time.Now() }()
-	p.finishHeld()
-	if p.away = false; p.hooksDue {
+	p.caller = polling
+	next := emptyHanded
+	defer func() { p.caller, p.lastPolled = next, time.Now() }()
+	if p.finishHeld(); p.hooksDue {
 		p.handOver.Raise()
 	}
 	for {
-		switch {
-		case p.core.life.closing():
-			return nil, rocketmq.ErrClosed
-		case ctx.Err() != nil:
-			return nil, ctx.Err()
+		switch err := cmp.Or(life.Err(), ctx.Err()); {
+		case err != nil:
+			return nil, err
 		case p.mode == undecided:
 			return nil, fmt.Errorf("%w: call Subscribe or Assign before Poll", ErrNotSubscribed)
 		case !p.hooksDue:
 			if into = p.take(into, limit); len(into) > 0 {
-				p.away = true
+				next = away
 				return into, nil
 			}
 		}
@@ -167,7 +149,7 @@ func (p *Poller) poll(ctx context.Context, into []*rocketmq.Delivery, limit int)
 		select {
 		case <-p.pollable:
 		case <-ctx.Done():
-		case <-p.core.life.ctx.Done():
+		case <-life.Context().Done():
 		}
 		p.mu.Lock()
 	}
@@ -175,9 +157,9 @@ func (p *Poller) poll(ctx context.Context, into []*rocketmq.Delivery, limit int)
 
 // take goes round the queues, starting with another each time.
 func (p *Poller) take(into []*rocketmq.Delivery, limit int) []*rocketmq.Delivery {
-	for visited := 0; visited < len(p.rotation) && len(into) < limit; visited++ {
-		p.turn = (p.turn + 1) % len(p.rotation)
-		if q := p.rotation[p.turn]; !q.paused && len(q.buffer) > 0 {
+	for visited := 0; visited < len(p.queues) && len(into) < limit; visited++ {
+		p.turn = (p.turn + 1) % len(p.queues)
+		if q := p.queues[p.turn]; q.phase == announced && !q.paused && len(q.buffer) > 0 {
 			into = q.handOut(into, limit-len(into))
 			p.held = append(p.held, q)
 		}
@@ -187,9 +169,49 @@ func (p *Poller) take(into []*rocketmq.Delivery, limit int) []*rocketmq.Delivery
 
 func (p *Poller) finishHeld() {
 	for _, q := range p.held {
-		q.heldFrom = noOffset
+		q.queue.FinishHandedOut()
 	}
 	p.held = slices.Delete(p.held, 0, len(p.held))
+}
+
+// Commit declares everything that Poll has returned finished, stores the
+// offsets and waits for the store's answer. Once Close has begun, as in the
+// last revoke hook, it leaves out the messages of a Poll that was not followed by another.
+func (p *Poller) Commit(ctx context.Context) error {
+	p.mu.Lock()
+	if p.member.Life.Err() == nil {
+		p.finishHeld()
+	}
+	p.mu.Unlock()
+	return p.commit(ctx, p.cursors.Held(), (*cursor.Queue).Offset)
+}
+
+// CommitOffsets stores the given offsets, each the next to read, for queues that
+// the poller holds. It needs [WithManualCommit], and does not move Poll.
+func (p *Poller) CommitOffsets(ctx context.Context, offsets map[rocketmq.Queue]int64) error {
+	if !p.core.settings.manualCommit {
+		return errors.New("consumer: CommitOffsets needs WithManualCommit, or the next automatic commit would undo it")
+	}
+	held := p.cursors.Held()
+	var queues []*cursor.Queue
+	var refusals error
+	for name, offset := range offsets {
+		err := checkOffset(name, offset)
+		if i := slices.IndexFunc(held, func(q *cursor.Queue) bool { return q.Name == name }); i < 0 {
+			err = cmp.Or(err, fmt.Errorf("%w: %v", ErrNotAssigned, name))
+		} else if err == nil {
+			queues = append(queues, held[i])
+		}
+		refusals = errors.Join(refusals, err)
+	}
+	return errors.Join(p.commit(ctx, queues, func(q *cursor.Queue) int64 { return offsets[q.Name] }), refusals)
+}
+
+func (p *Poller) commit(ctx context.Context, queues []*cursor.Queue, offsetOf func(*cursor.Queue) int64) error {
+	if syncx.IsClosed(p.member.Life.Done()) {
+		return rocketmq.ErrClosed
+	}
+	return syncx.Each(maxCommitsInFlight, queues, func(q *cursor.Queue) error { return q.Commit(ctx, func() int64 { return offsetOf(q) }) })
 }
 
 // Seek makes Poll go on at offset in q. What was read ahead is dropped.
@@ -197,11 +219,7 @@ func (p *Poller) Seek(q rocketmq.Queue, offset int64) error {
 	if err := checkOffset(q, offset); err != nil {
 		return err
 	}
-	return p.change([]rocketmq.Queue{q}, func(q *polledQueue) {
-		q.peak = max(q.peak, q.committed) // Going back is meant, whoever stored that.
-		q.sought = offset
-		q.moveTo(offset)
-	})
+	return p.change([]rocketmq.Queue{q}, func(q *polledQueue) { q.queue.GoTo(offset) })
 }
 
 // SeekTo is Seek to the queue's first message, to its end, or to a time.
@@ -209,9 +227,9 @@ func (p *Poller) SeekTo(ctx context.Context, q rocketmq.Queue, where Start) erro
 	if err := p.change([]rocketmq.Queue{q}, func(*polledQueue) {}); err != nil {
 		return err
 	}
-	offset, err := offsetOf(ctx, p.core.reader, q, where)
+	offset, err := p.core.offsetOf(ctx, q, where)
 	if err != nil {
-		return fmt.Errorf("seek to %q in %v: %w", where, q, err)
+		return err
 	}
 	return p.Seek(q, offset)
 }
@@ -224,26 +242,26 @@ func (p *Poller) Resume(queues ...rocketmq.Queue) error { return p.setPaused(que
 
 func (p *Poller) setPaused(queues []rocketmq.Queue, paused bool) error {
 	defer p.pollable.Raise()
-	return p.change(queues, func(q *polledQueue) {
-		q.paused, q.since = paused, time.Now()
-		q.wake.Raise()
-	})
+	return p.change(queues, func(q *polledQueue) { q.paused = paused })
 }
 
 // change applies fn to all of the queues, or to none.
-func (p *Poller) change(queues []rocketmq.Queue, fn func(*polledQueue)) error {
+func (p *Poller) change(names []rocketmq.Queue, fn func(*polledQueue)) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.core.life.closing() {
-		return rocketmq.ErrClosed
+	if err := p.member.Life.Err(); err != nil {
+		return err
 	}
-	for _, q := range queues {
-		if held := p.queues[q]; held == nil || held.leaving {
-			return fmt.Errorf("%w: %v", ErrNotAssigned, q)
+	var queues []*polledQueue
+	for _, name := range names {
+		i := slices.IndexFunc(p.queues, func(q *polledQueue) bool { return q.queue.Name == name && !q.queue.Leaving() })
+		if i < 0 {
+			return fmt.Errorf("%w: %v", ErrNotAssigned, name)
 		}
+		queues = append(queues, p.queues[i])
 	}
 	for _, q := range queues {
-		fn(p.queues[q])
+		fn(q)
 	}
 	return nil
 }
@@ -251,73 +269,24 @@ func (p *Poller) change(queues []rocketmq.Queue, fn func(*polledQueue)) error {
 // WaitReady blocks until the poller knows its queues and its position in each.
 // No message sent afterwards is skipped.
 func (p *Poller) WaitReady(ctx context.Context) error {
-	return p.member.waitUntil(ctx, func() bool {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		// The caller may be the hook that the queues are waiting for.
-		hooksWait := p.away || !p.hookBegan.IsZero() && time.Since(p.hookBegan) > instance.CallbackGrace
-		for name, sub := range p.wanted {
-			if q := p.queues[name]; !sub.inherited && (q == nil || q.leaving || q.next == noOffset || !q.announced && !hooksWait) {
-				return false
-			}
-		}
-		return p.mode == assigning || !slices.ContainsFunc(p.member.subscriptions(), func(sub *subscription) bool { return !p.shared[sub] && !sub.inherited })
-	})
+	return p.member.WaitReady(ctx, p.hooksCaughtUp)
 }
 
 // Status says where each queue stands and, if it is not moving, why.
-func (p *Poller) Status() Status { return p.member.status() }
+func (p *Poller) Status() Status { return statusOf(p.member) }
 
 // Close revokes the queues, makes the last automatic commit and leaves the
 // group. Closing the client does the same. Give it a context that has not ended.
-func (p *Poller) Close(ctx context.Context) error { return p.core.life.close(ctx) }
+func (p *Poller) Close(ctx context.Context) error { return p.member.Life.Close(ctx) }
 
 func (p *Poller) shutDown(ctx context.Context) error {
-	p.mu.Lock() // Whoever starts a goroutine holds this, and from now on sees the poller closing.
-	for _, q := range p.queues {
-		q.stop()
-	}
-	p.mu.Unlock()
-	p.member.stopRebalancing()
-	p.background.Wait()
-	err := p.revokeAll(ctx)
-	if !p.core.manualCommit {
-		err = errors.Join(err, p.commitFinished(ctx))
-	}
-	p.mu.Lock()
-	p.closed, p.rotation = true, nil
-	clear(p.queues)
-	p.mu.Unlock()
-	p.member.leave(ctx)
-	return err
-}
-
-// revokeAll makes the last call of the revoke hook, after the hook that is running unless that is the caller.
-func (p *Poller) revokeAll(ctx context.Context) error {
-	if !p.core.life.inHook(ctx) {
-		patience, cancel := context.WithTimeout(ctx, hookPatience)
-		defer cancel()
-		if err := p.hookTurn.enter(patience); err != nil {
-			return fmt.Errorf("consumer: wait for the poller's hooks: %w", err)
-		}
-		defer p.hookTurn.leave()
-	}
-	ctx, cancel := context.WithTimeout(ctx, p.core.drainTimeout)
-	defer cancel()
-	revoked := make(chan struct{})
-	go func() {
-		defer close(revoked)
-		p.callHook(ctx, p.core.onRevoke, p.pick(func(q *polledQueue) bool { return q.announced }))
-	}()
-	if err := await(ctx, revoked); err != nil && p.core.onRevoke != nil {
-		return fmt.Errorf("consumer: wait for the revoke hook: %w", err)
-	}
-	return nil
-}
-
-// spawn needs the lock.
-func (p *Poller) spawn(role string, work func()) {
-	if !p.core.life.closing() {
-		p.background.Go(func() { p.core.owner.Do(role, work) })
-	}
+	return p.member.Leave(ctx, func() error {
+		released := p.cursors.Release(nil)
+		p.mu.Lock()
+		queues := slices.Clone(p.queues)
+		p.mu.Unlock()
+		err := p.revokeAll(ctx, queues)
+		p.forget(queues) // even if a hook hangs
+		return errors.Join(err, released(ctx))
+	})
 }

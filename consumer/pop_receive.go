@@ -8,27 +8,24 @@ import (
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/pop"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/lease"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/retry"
 )
 
 var (
 	// ErrLeaseExpired means that a popped message was settled too late. It will be delivered again.
-	ErrLeaseExpired = pop.ErrExpired
+	ErrLeaseExpired = lease.ErrExpired
 	// ErrSettled means that a popped message was already acknowledged or handed back.
-	ErrSettled = pop.ErrSettled
+	ErrSettled = lease.ErrSettled
 	// ErrNotLeased means that a delivery did not come from this pop consumer.
 	ErrNotLeased = errors.New("consumer: the delivery did not come from this pop consumer")
 )
 
-const (
-	minInvisibleTime = 100 * time.Millisecond
-	// maxInvisibleTime stays within the three days that Apache's timers reach.
-	maxInvisibleTime = 48 * time.Hour
-)
+const minInvisibleTime = 100 * time.Millisecond
 
 func checkInvisibleTime(what string, d, least time.Duration) error {
-	if d < least || d > maxInvisibleTime {
-		return fmt.Errorf("consumer: %s(%v): want %v to %v", what, d, least, maxInvisibleTime)
+	if d < least || d > lease.MaxInvisible {
+		return fmt.Errorf("consumer: %s(%v): want %v to %v", what, d, least, lease.MaxInvisible)
 	}
 	return nil
 }
@@ -54,74 +51,53 @@ type Receiver interface {
 // Receive rides out outages, and fails once every broker refuses. If ctx ends
 // during an outage, the error says what is wrong.
 func (p *PopConsumer) Receive(ctx context.Context, topic string, filter rocketmq.Filter, limit int, options ...ReadOption) ([]*rocketmq.Delivery, error) {
-	read, err := newRead(limit, options)
-	if err != nil {
-		return nil, err
-	}
-	t, err := p.receiving(topic, filter)
-	if err != nil {
-		return nil, err
-	}
-	watch := p.core.beginReceive(ctx)
-	ctx, cancel := read.bound(ctx)
-	defer cancel()
-	leases, err := t.source.Take(ctx, min(limit, maxPopAhead), limit)
-	switch {
-	case err == nil:
-		t.source.Count(leases)
-		deliveries := deliveriesOf(leases)
-		watch.end(deliveries)
-		return deliveries, nil
-	case !errors.Is(err, ctx.Err()):
-		return nil, err
-	case waitOver(ctx):
-		return nil, nil
-	}
-	return nil, p.member.explain(err)
-}
-
-func (p *PopConsumer) receiving(topic string, filter rocketmq.Filter) (*popTopic, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	t := p.topics[topic]
-	switch {
-	case p.core.life.closing():
-		return nil, rocketmq.ErrClosed
-	case t == nil:
-		if err := p.join(); err != nil {
+	return p.core.read(ctx, p.member, limit, options, func(ctx context.Context) ([]*rocketmq.Delivery, error) {
+		source, err := p.receiving(topic, filter)
+		if err != nil {
 			return nil, err
 		}
-		return p.addTopic(topic, filter, listener{})
-	case t.sub.size > 0:
-		return nil, fmt.Errorf("%w to topic %s with a handler", ErrAlreadySubscribed, topic)
-	case t.sub.filter != filter:
-		return nil, errOtherFilter(t.sub, filter)
-	}
-	return t, nil
+		leases, err := source.Take(ctx, min(limit, maxPopAhead), limit)
+		deliveries := make([]*rocketmq.Delivery, len(leases))
+		for i, l := range leases {
+			deliveries[i] = l.Delivery
+		}
+		return deliveries, err
+	})
 }
 
-func deliveriesOf(leases []*pop.Lease) []*rocketmq.Delivery {
-	deliveries := make([]*rocketmq.Delivery, len(leases))
-	for i, l := range leases {
-		deliveries[i] = l.Delivery
+func (p *PopConsumer) receiving(topic string, filter rocketmq.Filter) (*lease.Source, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err := p.member.Join(); err != nil {
+		return nil, err
 	}
-	return deliveries
+	source := p.leases.Source(topic)
+	switch {
+	case source == nil:
+		return p.leases.Subscribe(topic, filter, nil, nil)
+	case source.Sub.Handler != nil:
+		return nil, fmt.Errorf("%w to topic %s with a handler", ErrAlreadySubscribed, topic)
+	case source.Sub.Filter != filter:
+		return nil, errOtherFilter(source.Sub, filter)
+	}
+	return source, nil
 }
 
 // Ack acknowledges the messages and waits for the brokers' answers. Acks of
 // concurrent calls share requests. During an outage it keeps trying until the
 // leases run out, also after ctx has ended. The error names each message that failed.
 func (p *PopConsumer) Ack(ctx context.Context, deliveries ...*rocketmq.Delivery) error {
-	leases := make([]*pop.Lease, len(deliveries))
+	leases := make([]*lease.Lease, len(deliveries))
 	for i, d := range deliveries {
 		var err error
 		if leases[i], err = p.leaseOf(ctx, d); err != nil {
 			return err
 		}
 	}
-	outcomes := make(ackOutcomes, len(leases))
+	outcomes := make(chan error, len(leases))
+	done := func(l *lease.Lease, err error) { outcomes <- aboutLease("acknowledge", l, err) }
 	for _, l := range leases {
-		l.Ack(outcomes)
+		l.Ack(done)
 	}
 	var errs []error
 	for range leases {
@@ -135,13 +111,7 @@ func (p *PopConsumer) Ack(ctx context.Context, deliveries ...*rocketmq.Delivery)
 	return errors.Join(errs...)
 }
 
-// ackOutcomes has room for every ack that reports to it.
-type ackOutcomes chan error
-
-// Acked implements [pop.AckListener].
-func (c ackOutcomes) Acked(l *pop.Lease, err error) { c <- aboutLease("acknowledge", l, err) }
-
-func aboutLease(action string, l *pop.Lease, err error) error {
+func aboutLease(action string, l *lease.Lease, err error) error {
 	if err == nil {
 		return nil
 	}
@@ -155,16 +125,16 @@ func (p *PopConsumer) Nack(ctx context.Context, d *rocketmq.Delivery, delay time
 	if err := checkInvisibleTime("Nack", delay, 0); err != nil {
 		return err
 	}
-	return p.settle(ctx, "hand back", d, func(l *pop.Lease, done func(error)) {
-		p.handBack(l, RetryAfter(delay, nil), done)
+	return p.settle(ctx, "hand back", d, func(l *lease.Lease, done func(*lease.Lease, error)) {
+		l.Redeliver(d, p.member.Retries.Judge(ctx, d, RetryAfter(delay, nil)), done)
 	})
 }
 
 // DeadLetter sends the message to the group's dead-letter queue and
 // acknowledges it. The cause is reported in [EventDeadLettered] and may be nil.
 func (p *PopConsumer) DeadLetter(ctx context.Context, d *rocketmq.Delivery, cause error) error {
-	return p.settle(ctx, "dead-letter", d, func(l *pop.Lease, done func(error)) {
-		p.handBack(l, DeadLetter(cause), done)
+	return p.settle(ctx, "dead-letter", d, func(l *lease.Lease, done func(*lease.Lease, error)) {
+		l.Redeliver(d, retry.Verdict{Action: retry.DeadLetter, Cause: cause}, done)
 	})
 }
 
@@ -174,17 +144,17 @@ func (p *PopConsumer) Extend(ctx context.Context, d *rocketmq.Delivery, invisibl
 	if err := checkInvisibleTime("Extend", invisible, minInvisibleTime); err != nil {
 		return err
 	}
-	return p.settle(ctx, "extend the lease of", d, func(l *pop.Lease, done func(error)) { l.Extend(invisible, done) })
+	return p.settle(ctx, "extend the lease of", d, func(l *lease.Lease, done func(*lease.Lease, error)) { l.Extend(invisible, done) })
 }
 
 // settle leaves the request running if ctx ends, since its answer carries the only valid receipt.
-func (p *PopConsumer) settle(ctx context.Context, action string, d *rocketmq.Delivery, begin func(*pop.Lease, func(error))) error {
+func (p *PopConsumer) settle(ctx context.Context, action string, d *rocketmq.Delivery, begin func(*lease.Lease, func(*lease.Lease, error))) error {
 	l, err := p.leaseOf(ctx, d)
 	if err != nil {
 		return err
 	}
 	outcome := make(chan error, 1)
-	begin(l, func(err error) { outcome <- err })
+	begin(l, func(_ *lease.Lease, err error) { outcome <- err })
 	select {
 	case err = <-outcome:
 	case <-ctx.Done():
@@ -193,7 +163,7 @@ func (p *PopConsumer) settle(ctx context.Context, action string, d *rocketmq.Del
 	return aboutLease(action, l, err)
 }
 
-func (p *PopConsumer) leaseOf(ctx context.Context, d *rocketmq.Delivery) (*pop.Lease, error) {
+func (p *PopConsumer) leaseOf(ctx context.Context, d *rocketmq.Delivery) (*lease.Lease, error) {
 	l := p.leases.LeaseOf(d)
 	if l == nil {
 		return nil, ErrNotLeased

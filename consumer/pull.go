@@ -8,13 +8,13 @@ import (
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/fetch"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/retry"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/transport"
 	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
 
-// fruitlessPause spaces out requests that fail, or that come back early with
-// nothing. It is short enough to follow a failover within a second.
-const fruitlessPause = 200 * time.Millisecond
+// pullHold is how long a broker may keep one request of a blocking pull.
+const pullHold = 5 * time.Second
 
 // Puller reads a queue at an offset. [PullConsumer] implements it.
 type Puller interface {
@@ -76,22 +76,20 @@ type PullConsumer struct {
 	core       *core
 	offsets    OffsetTable
 	unsaved    OffsetTable
-	committing turnstile
-
-	mu        sync.Mutex
-	suggested map[rocketmq.Queue]int64 // the broker id to ask next
+	committing syncx.Lock
+	mu         sync.Mutex // keeps the two tables alike
 }
 
 var _ Puller = (*PullConsumer)(nil)
 
 // NewPull returns a consumer that reads and commits in the name of group. It does no I/O.
 func NewPull(client *rocketmq.Client, group string, options ...PullOption) (*PullConsumer, error) {
-	c, err := coreFor(client, group, options, PullOption.applyPull)
+	c, err := newCore(client, group, options, PullOption.applyPull)
 	if err != nil {
 		return nil, err
 	}
-	p := &PullConsumer{core: c, committing: newTurnstile(), suggested: make(map[rocketmq.Queue]int64)}
-	if err := p.core.life.begin(c, p.commit); err != nil {
+	p := &PullConsumer{core: c, committing: syncx.NewLock()}
+	if err := c.begin(p.commit); err != nil {
 		return nil, err
 	}
 	return p, nil
@@ -99,26 +97,27 @@ func NewPull(client *rocketmq.Client, group string, options ...PullOption) (*Pul
 
 // Queues lists the topic's readable queues, by broker and id.
 func (p *PullConsumer) Queues(ctx context.Context, topic string) ([]rocketmq.Queue, error) {
-	if p.core.life.closing() {
+	if p.core.group.Life.Err() != nil {
 		return nil, rocketmq.ErrClosed
 	}
-	return p.core.reader.Queues(ctx, topic)
+	return p.core.readableQueues(ctx, topic)
 }
 
 // Pull reads up to limit messages from offset on, and does not wait for new ones.
 // One pull brings at most 1024, and Apache's brokers send 32 by default.
 // While the master is away it reads from a replica.
 func (p *PullConsumer) Pull(ctx context.Context, q rocketmq.Queue, filter rocketmq.Filter, offset int64, limit int, options ...ReadOption) (PullResult, error) {
-	return p.pull(ctx, fetch.Request{Queue: q, Filter: filter, Offset: offset, Max: limit}, false, options)
+	return p.pull(ctx, q, filter, transport.PullRange{Offset: offset, Max: limit}, false, options)
 }
 
 // PullBlocking is Pull, except that at the end of the queue it waits for a
 // message: until ctx ends, which is an error, or for [WaitAtMost].
 func (p *PullConsumer) PullBlocking(ctx context.Context, q rocketmq.Queue, filter rocketmq.Filter, offset int64, limit int, options ...ReadOption) (PullResult, error) {
-	return p.pull(ctx, fetch.Request{Queue: q, Filter: filter, Offset: offset, Max: limit}, true, options)
+	return p.pull(ctx, q, filter, transport.PullRange{Offset: offset, Max: limit}, true, options)
 }
 
-func (p *PullConsumer) pull(ctx context.Context, req fetch.Request, blocking bool, options []ReadOption) (PullResult, error) {
+func (p *PullConsumer) pull(ctx context.Context, q rocketmq.Queue, filter rocketmq.Filter, wanted transport.PullRange, blocking bool, options []ReadOption) (PullResult, error) {
+	req := transport.PullRequest{Queue: q, Filter: filter, PullRange: wanted}
 	read, err := newRead(req.Max, options)
 	if err = cmp.Or(err, checkOffset(req.Queue, req.Offset), p.usable(req.Queue)); err != nil {
 		return PullResult{}, err
@@ -127,14 +126,14 @@ func (p *PullConsumer) pull(ctx context.Context, req fetch.Request, blocking boo
 	watch := p.core.beginReceive(ctx)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(p.core.life.ctx, cancel)()
+	defer context.AfterFunc(p.core.group.Life.Context(), cancel)()
 
-	result, err := p.pullOnce(ctx, req)
-	if err == nil && result.Status == fetch.NoNew && (blocking || read.limited) {
+	result, err := p.core.group.Transport.Queues().Pull(ctx, req)
+	if err == nil && result.Status == transport.NoNew && (blocking || read.limited) {
 		result, err = p.awaitMessage(ctx, req, read, result)
 	}
 	switch {
-	case err != nil && p.core.life.closing():
+	case err != nil && p.core.group.Life.Err() != nil:
 		return PullResult{}, rocketmq.ErrClosed
 	case err != nil:
 		return PullResult{}, err
@@ -145,7 +144,7 @@ func (p *PullConsumer) pull(ctx context.Context, req fetch.Request, blocking boo
 }
 
 // awaitMessage keeps the time itself, since Apache ends a long poll up to 5 s late.
-func (p *PullConsumer) awaitMessage(ctx context.Context, req fetch.Request, read readSettings, last fetch.Result) (fetch.Result, error) {
+func (p *PullConsumer) awaitMessage(ctx context.Context, req transport.PullRequest, read readSettings, last transport.Pulled) (transport.Pulled, error) {
 	ctx, cancel := read.bound(ctx)
 	defer cancel()
 	if req.Hold = pullHold; read.limited {
@@ -153,9 +152,9 @@ func (p *PullConsumer) awaitMessage(ctx context.Context, req fetch.Request, read
 	}
 	for {
 		began := time.Now()
-		result, err := p.pullOnce(ctx, req)
-		if err == nil && result.Status == fetch.NoNew {
-			last, err = result, syncx.Sleep(ctx, fruitlessPause-time.Since(began))
+		result, err := p.core.group.Transport.Queues().Pull(ctx, req)
+		if err == nil && result.Status == transport.NoNew {
+			last, err = result, syncx.Sleep(ctx, retry.Pause-time.Since(began))
 			if err == nil {
 				continue
 			}
@@ -167,38 +166,28 @@ func (p *PullConsumer) awaitMessage(ctx context.Context, req fetch.Request, read
 	}
 }
 
-func (p *PullConsumer) pullOnce(ctx context.Context, req fetch.Request) (fetch.Result, error) {
-	p.mu.Lock()
-	req.BrokerID = p.suggested[req.Queue]
-	p.mu.Unlock()
-	result, err := p.core.reader.Pull(ctx, req)
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.suggested[req.Queue] = result.SuggestedID; result.SuggestedID == 0 {
-		delete(p.suggested, req.Queue)
-	}
-	return result, err
-}
-
-func (p *PullConsumer) publicResult(req fetch.Request, r fetch.Result) PullResult {
+func (p *PullConsumer) publicResult(req transport.PullRequest, r transport.Pulled) PullResult {
 	result := PullResult{Status: PullIllegalOffset, NextOffset: r.Next, MinOffset: r.Min, MaxOffset: r.Max}
 	switch r.Status {
-	case fetch.Found:
-		result.Status, result.Messages = PullFound, pointersTo(r.Deliveries)
-	case fetch.NoMatch:
+	case transport.Found:
+		result.Status, result.Messages = PullFound, make([]*rocketmq.Delivery, len(r.Deliveries))
+		for i := range r.Deliveries {
+			result.Messages[i] = &r.Deliveries[i]
+		}
+	case transport.NoMatch:
 		result.Status = PullNoMatchedMessage
-	case fetch.NoNew:
+	case transport.NoNew:
 		result.Status = PullNoNewMessage
 	}
 	for _, bad := range r.Undecodable {
 		result.Undecodable = append(result.Undecodable, bad.Offset)
-		p.core.reportUndecodable(req.Queue, bad.Offset, bad.Err)
+		p.core.group.Events.Undecodable(req.Queue, bad.Offset, bad.Err, "is skipped")
 	}
 	return result
 }
 
 func (p *PullConsumer) usable(q rocketmq.Queue) error {
-	if p.core.life.closing() {
+	if p.core.group.Life.Err() != nil {
 		return rocketmq.ErrClosed
 	}
 	return checkQueue(q)
@@ -206,4 +195,4 @@ func (p *PullConsumer) usable(q rocketmq.Queue) error {
 
 // Close commits the offsets that were updated and not yet committed, and ends
 // blocking pulls. Closing the client does the same.
-func (p *PullConsumer) Close(ctx context.Context) error { return p.core.life.close(ctx) }
+func (p *PullConsumer) Close(ctx context.Context) error { return p.core.group.Life.Close(ctx) }

@@ -35,7 +35,8 @@ func (p *PullConsumer) FetchOffset(ctx context.Context, q rocketmq.Queue, source
 	default:
 		return 0, false, fmt.Errorf("consumer: unknown offset source %d", source)
 	}
-	return p.core.offsetStore.Load(ctx, p.core.group, q)
+	offset, presence, err := p.core.group.Offsets.Load(ctx, q)
+	return offset, isFound(presence), err
 }
 
 // UpdateOffset notes in memory the next offset to read in q, for Commit to
@@ -44,7 +45,7 @@ func (p *PullConsumer) UpdateOffset(q rocketmq.Queue, offset int64) error {
 	if err := cmp.Or(p.usable(q), checkOffset(q, offset)); err != nil {
 		return err
 	}
-	p.mu.Lock() // keeps the two tables alike
+	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.offsets.Set(q, offset)
 	p.unsaved.Set(q, offset)
@@ -54,22 +55,22 @@ func (p *PullConsumer) UpdateOffset(q rocketmq.Queue, offset int64) error {
 // Commit stores the offsets updated since the last commit, and waits for the
 // store's answer. After an error, the next Commit tries them again.
 func (p *PullConsumer) Commit(ctx context.Context) error {
-	if p.core.life.closing() {
+	if p.core.group.Life.Err() != nil {
 		return rocketmq.ErrClosed
 	}
 	return p.commit(ctx)
 }
 
 func (p *PullConsumer) commit(ctx context.Context) error {
-	if err := p.committing.enter(ctx); err != nil {
+	if err := p.committing.Lock(ctx); err != nil {
 		return err
 	}
-	defer p.committing.leave()
+	defer p.committing.Unlock()
 	offsets := p.unsaved.Snapshot()
 	if len(offsets) == 0 {
 		return nil
 	}
-	if err := p.core.offsetStore.Save(ctx, p.core.group, offsets); err != nil {
+	if err := p.core.group.Offsets.Save(ctx, offsets); err != nil {
 		return err
 	}
 	p.unsaved.deleteUnchanged(offsets)
@@ -96,9 +97,5 @@ func (p *PullConsumer) lookUp(ctx context.Context, q rocketmq.Queue, where Start
 	if err := p.usable(q); err != nil {
 		return 0, err
 	}
-	offset, err := offsetOf(ctx, p.core.reader, q, where)
-	if err != nil {
-		return 0, fmt.Errorf("find offset %q of %v: %w", where, q, err)
-	}
-	return offset, nil
+	return p.core.offsetOf(ctx, q, where)
 }

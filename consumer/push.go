@@ -1,44 +1,54 @@
 package consumer
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"sync"
+	"slices"
+	"time"
+
+	"go.uber.org/atomic"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/cursor"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/dispatch"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/group"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/status"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/transport"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
+
+// revokeGrace is how long the handlers of an unlocked queue get when another member is waiting for it.
+const revokeGrace = 100 * time.Millisecond
 
 // PushConsumer reads its share of the subscribed topics and calls a handler for
 // every message, at least once. Its methods are safe for concurrent use.
 type PushConsumer struct {
-	runner *runner
-	member *member
-	queues *ownedQueues
-
-	mu    sync.Mutex
-	abort context.CancelCauseFunc // ends the handlers' contexts; nil until Run
+	core       *core
+	member     *group.Member
+	queues     *cursor.Set
+	dispatcher *dispatch.Dispatcher
 }
 
 var _ Subscriber = (*PushConsumer)(nil)
 
 // NewPush returns a member of group. It does no I/O until [PushConsumer.Run].
 func NewPush(client *rocketmq.Client, group string, options ...PushOption) (*PushConsumer, error) {
-	core, err := coreFor(client, group, options, PushOption.applyPush)
+	c, err := newCore(client, group, options, PushOption.applyPush)
 	if err != nil {
 		return nil, err
 	}
-	p := &PushConsumer{runner: newRunner(core)}
-	p.queues = newOwnedQueues(p.runner)
-	p.member = newMember(core, protocol.ConsumeTypePush, p.runner, p.queues)
-	p.queues.member = p.member
-	if err := core.life.begin(core, p.shutDown); err != nil {
-		return nil, err
-	}
-	if !core.broadcast {
-		if _, err := p.member.subscribe(protocol.RetryTopic(group), rocketmq.All(), listener{}); err != nil {
+	p := &PushConsumer{core: c, member: c.newMember(transport.Pushed)}
+	p.dispatcher = p.member.Config.Dispatcher
+	p.queues = cursor.NewSet(p.member, c.settings.forCursor(func(q *cursor.Queue) cursor.Sink { return &pushedQueue{push: p, queue: q} }))
+	if !c.settings.broadcast {
+		if _, err := p.member.Subscribe(c.group.Transport.RetryTopic().Name, rocketmq.All(), nil); err != nil {
 			return nil, err
 		}
+	}
+	if err := c.begin(p.shutDown); err != nil {
+		return nil, err
 	}
 	return p, nil
 }
@@ -47,9 +57,9 @@ func NewPush(client *rocketmq.Client, group string, options ...PushOption) (*Pus
 // It may be called before or during Run and does no I/O; the topic need not
 // exist yet. All members of a group must have the same subscriptions.
 func (p *PushConsumer) Subscribe(topic string, filter rocketmq.Filter, handler Handler) error {
-	l, err := p.runner.singleListener(handler)
+	h, err := p.core.settings.single(handler)
 	if err == nil {
-		_, err = p.member.subscribe(topic, filter, l)
+		_, err = p.member.Subscribe(topic, filter, h)
 	}
 	return err
 }
@@ -57,9 +67,9 @@ func (p *PushConsumer) Subscribe(topic string, filter rocketmq.Filter, handler H
 // SubscribeBatch is [PushConsumer.Subscribe] for a handler that takes several
 // messages at a time. Messages that come back for a retry arrive one by one.
 func (p *PushConsumer) SubscribeBatch(topic string, filter rocketmq.Filter, handler BatchHandler) error {
-	l, err := p.runner.batchListener(handler)
+	h, err := p.core.settings.batch(handler)
 	if err == nil {
-		_, err = p.member.subscribe(topic, filter, l)
+		_, err = p.member.Subscribe(topic, filter, h)
 	}
 	return err
 }
@@ -68,11 +78,13 @@ func (p *PushConsumer) SubscribeBatch(topic string, filter rocketmq.Filter, hand
 // so one of them must not call it, and then commits and unlocks. If ctx ends
 // first, that goes on in the background.
 func (p *PushConsumer) Unsubscribe(ctx context.Context, topic string) error {
-	sub, err := p.member.unsubscribe(topic)
+	sub, err := p.member.Unsubscribe(topic)
 	if err != nil {
 		return err
 	}
-	return p.queues.remove(ctx, sub)
+	released := p.queues.Release(sub)
+	retries := p.dispatcher.Remove(ctx, sub.Handler, p.core.settings.drainTimeout)
+	return cmp.Or(released(ctx), retries)
 }
 
 // Pause starts no more handler calls for the topics, or for all current ones
@@ -83,41 +95,35 @@ func (p *PushConsumer) Pause(topics ...string) error { return p.setPaused(true, 
 func (p *PushConsumer) Resume(topics ...string) error { return p.setPaused(false, topics) }
 
 func (p *PushConsumer) setPaused(paused bool, topics []string) error {
-	var subs []*subscription
-	if len(topics) == 0 {
-		subs = p.member.subscriptions()
-	}
 	for _, topic := range topics {
-		sub := p.member.subscription(topic)
-		if sub == nil {
+		if p.member.Subscription(topic) == nil {
 			return fmt.Errorf("%w to topic %s", ErrNotSubscribed, topic)
 		}
-		subs = append(subs, sub)
 	}
-	for _, sub := range subs {
-		// A retried message goes by its own topic's state.
-		sub.paused.Store(paused && !sub.retry)
+	var handlers []*dispatch.Handler
+	for _, sub := range p.member.Subscriptions() {
+		if sub.Handler != nil && (len(topics) == 0 || slices.Contains(topics, sub.Topic.Name)) {
+			handlers = append(handlers, sub.Handler)
+		}
 	}
-	p.queues.dispatch()
+	p.dispatcher.SetPaused(paused, handlers...)
 	return nil
 }
 
 // SetWorkers changes the bounds of [WithWorkerRange], at any time.
 // Surplus workers end after their current call.
 func (p *PushConsumer) SetWorkers(minimum, maximum int) error {
-	return p.runner.setWorkers(minimum, maximum)
+	return setWorkers(p.dispatcher, minimum, maximum)
 }
 
 // Status says, per queue, how far the consumer is and what holds it up.
-func (p *PushConsumer) Status() Status { return p.member.status() }
+func (p *PushConsumer) Status() Status { return statusOf(p.member) }
 
 // WaitReady blocks until this member has its share of every subscribed topic
 // and a position in each of those queues. No message sent afterwards is
 // skipped. It fails with [rocketmq.ErrClosed] if the consumer stops first.
 // If ctx ends first, the error says what holds it up.
-func (p *PushConsumer) WaitReady(ctx context.Context) error {
-	return p.member.waitUntil(ctx, p.queues.ready)
-}
+func (p *PushConsumer) WaitReady(ctx context.Context) error { return p.member.WaitReady(ctx, nil) }
 
 // Run consumes until ctx ends or the consumer is closed. It then waits for
 // running handlers, commits, unlocks, leaves the group and returns nil, or an
@@ -126,50 +132,57 @@ func (p *PushConsumer) WaitReady(ctx context.Context) error {
 // Unreachable servers and missing topics do not end it: it reports them as
 // events and keeps trying. Run may be called once.
 func (p *PushConsumer) Run(ctx context.Context) error {
-	if err := p.start(ctx); err != nil {
-		return err
-	}
-	life := &p.runner.life
-	_ = await(ctx, life.ctx.Done()) // Either end calls for the same.
-	return life.close(context.WithoutCancel(ctx))
-}
-
-func (p *PushConsumer) start(ctx context.Context) error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	switch {
-	case p.abort != nil:
-		return ErrAlreadyRun
-	case p.runner.life.closing():
-		return rocketmq.ErrClosed
-	}
-	p.queues.handlers, p.abort = context.WithCancelCause(p.runner.handlerContext(ctx))
-	if err := p.member.join(); err != nil {
-		p.runner.life.beginShutDown(context.Background())
-		return err
-	}
-	p.runner.pool.Start()
-	return nil
+	return p.member.Life.Run(ctx, func() error {
+		p.dispatcher.Start(p.core.handlerContext(ctx))
+		return p.member.Join()
+	})
 }
 
 // Close stops the consumer as the end of Run's context does, and waits for
 // that, so a handler must not call it. If ctx ends first, so do the handlers'
 // contexts. Every call returns the outcome of the one shutdown. Closing the client does the same.
-func (p *PushConsumer) Close(ctx context.Context) error { return p.runner.life.close(ctx) }
+func (p *PushConsumer) Close(ctx context.Context) error { return p.member.Life.Close(ctx) }
 
 func (p *PushConsumer) shutDown(ctx context.Context) error {
-	p.mu.Lock()
-	abort := p.abort
-	p.mu.Unlock()
-	if abort != nil {
-		defer abort(rocketmq.ErrClosed)
-		defer context.AfterFunc(ctx, func() { abort(ErrDrainTimeout) })()
+	return p.member.Leave(ctx, func() error { return p.queues.Release(nil)(context.Background()) })
+}
+
+// pushedQueue joins a queue to the handlers, with a stream for each session. It implements [cursor.Sink].
+type pushedQueue struct {
+	push   *PushConsumer
+	queue  *cursor.Queue
+	stream atomic.Pointer[dispatch.Stream]
+}
+
+func (q *pushedQueue) Begin(session context.Context) {
+	q.stream.Store(q.push.dispatcher.NewStream(dispatch.StreamConfig{
+		Open: session, Handler: q.queue.Sub.Handler, Route: q.push.member.HandlerOf, MayStart: q.queue.MayStart,
+	}))
+}
+
+func (q *pushedQueue) Add(b *cursor.Batch) { q.stream.Load().Add(b) }
+func (q *pushedQueue) Abort(cause error)   { q.stream.Load().Cancel(cause) }
+func (q *pushedQueue) Release()            {}
+
+func (q *pushedQueue) End(cause error) (busy <-chan struct{}, err error) {
+	stream, s := q.stream.Load(), &q.push.core.settings
+	switch {
+	case errors.Is(cause, cursor.ErrOffsetMoved), errors.Is(cause, cursor.ErrLockLost):
+		stream.Drain(0, cause)
+	case errors.Is(cause, ErrQueueLost) && !s.ordered:
+		stream.Drain(revokeGrace, cause)
+	case !stream.Drain(s.drainTimeout, ErrDrainTimeout):
+		err = fmt.Errorf("%v: %w", q.queue.Name, ErrDrainTimeout)
+		syncx.AwaitFor(dispatch.CancelGrace, stream.Idle())
 	}
-	p.member.stopRebalancing()
-	err := p.queues.releaseAll()
-	leaving, cancel := context.WithTimeout(context.Background(), p.runner.in.RequestTimeout())
-	defer cancel()
-	p.member.leave(leaving)
-	waitFor(p.runner.pool.Close(), cancelGrace) // A handler that ignores its context cannot be ended.
-	return err
+	if s.ordered {
+		return stream.Idle(), err
+	}
+	return nil, err
+}
+
+func (q *pushedQueue) Describe(s *status.Queue) {
+	if stream := q.stream.Load(); stream != nil && s.State != status.LockNotHeld {
+		stream.Describe(s)
+	}
 }

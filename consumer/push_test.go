@@ -2,8 +2,6 @@ package consumer
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"math"
 	"testing"
 	"time"
@@ -67,26 +65,4 @@ func TestPushRefusesBadSubscriptionsBeforeAnyPull(t *testing.T) {
 	require.NoError(t, p.Subscribe("t", rocketmq.All(), handler))
 	require.ErrorIs(t, p.Subscribe("t", rocketmq.Tags("x"), handler), ErrAlreadySubscribed)
 	require.NoError(t, p.Unsubscribe(t.Context(), "t"))
-}
-
-func TestVerdictOnAFailure(t *testing.T) {
-	t.Parallel()
-	s, cause := &core{settings: defaultSettings()}, errors.New("cause")
-	s.maxRetries = 16
-	judge := func(err error, attempt int) verdict {
-		return s.judge(t.Context(), err, &rocketmq.Delivery{Attempt: attempt})
-	}
-	require.Equal(t, verdict{delay: defaultDelay, cause: cause}, judge(cause, 16))
-	require.True(t, judge(cause, 17).dead, "16 retries make 17 deliveries")
-	require.True(t, judge(RetryAfter(time.Second, nil), 17).dead)
-	require.True(t, judge(fmt.Errorf("wrapped: %w", DeadLetter(nil)), 1).dead)
-	require.ErrorIs(t, RetryAfter(time.Second, cause), cause)
-
-	s.maxRetries, s.ordered, s.retryDelay = retriesNotSet, true, func(attempt int) time.Duration { return time.Duration(attempt) }
-	require.Equal(t, verdict{delay: 1000, cause: cause}, judge(cause, 1000))
-	require.Equal(t, time.Hour, judge(RetryAfter(time.Hour, nil), 1).delay)
-
-	for delay, level := range map[time.Duration]int32{0: 1, time.Second: 1, time.Second + 1: 2, time.Minute: 5, 2 * time.Hour: 18, 99 * time.Hour: 18} {
-		require.Equal(t, level, delayLevel(delay), delay)
-	}
 }

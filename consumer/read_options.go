@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/group"
 )
 
 // ReadOption changes one call of Pull, PullBlocking, Poll or Receive.
@@ -67,4 +69,48 @@ func checkQueue(q rocketmq.Queue) error {
 		return fmt.Errorf("consumer: queue %q: want a topic, a broker and an id of 0 or more", q)
 	}
 	return nil
+}
+
+// read is what Poll and Receive share: their limit on waiting, their hook, and an error that says what held them up.
+func (c *core) read(ctx context.Context, m *group.Member, limit int, options []ReadOption, take func(context.Context) ([]*rocketmq.Delivery, error)) ([]*rocketmq.Delivery, error) {
+	read, err := newRead(limit, options)
+	if err != nil {
+		return nil, err
+	}
+	watch := c.beginReceive(ctx)
+	ctx, cancel := read.bound(ctx)
+	defer cancel()
+	deliveries, err := take(ctx)
+	switch {
+	case err == nil:
+		watch.end(deliveries)
+		return deliveries, nil
+	case !errors.Is(err, ctx.Err()):
+		return nil, err
+	case waitOver(ctx):
+		return nil, nil
+	}
+	return nil, m.Explain(err)
+}
+
+// receiveWatch times a call that returns messages, for the AfterReceive hook. It is zero if there is no hook.
+type receiveWatch struct {
+	core  *core
+	ctx   context.Context
+	began time.Time
+}
+
+func (c *core) beginReceive(ctx context.Context) receiveWatch {
+	if c.hooks.AfterReceive == nil {
+		return receiveWatch{}
+	}
+	return receiveWatch{c, ctx, time.Now()}
+}
+
+// end survives the hook's panic, because the messages have been taken and must reach the caller.
+func (w receiveWatch) end(deliveries []*rocketmq.Delivery) {
+	if c := w.core; c != nil && len(deliveries) > 0 {
+		info := &rocketmq.ReceiveInfo{Group: c.group.Name, Deliveries: slices.Clone(deliveries), Elapsed: time.Since(w.began)}
+		c.group.Events.Guard("an AfterReceive hook", func() { c.hooks.AfterReceive(w.ctx, info) })
+	}
 }

@@ -1,6 +1,10 @@
 package consumer
 
-import "time"
+import (
+	"time"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/transport"
+)
 
 // Start says where to begin in a topic that the group has never read. The zero
 // value is [FromLast]. Once the group has read the topic, a queue in which it has no
@@ -30,3 +34,5 @@ func (s Start) String() string {
 	}
 	return "last"
 }
+
+func (s Start) plain() transport.Start { return transport.Start{First: s.first, Time: s.time} }

@@ -1,12 +1,11 @@
 package consumer
 
 import (
-	"fmt"
-	"strings"
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/sdk/meter"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/group"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/status"
 )
 
 // Status is a snapshot of a consumer. Taking one does no I/O.
@@ -57,19 +56,19 @@ type State string
 
 // The states of queues and topics. Later releases may add others.
 const (
-	StateStarting          State = "starting"           // finding its share or its position
-	StateRunning           State = "running"            // reading, or waiting for new messages
-	StatePaused            State = "paused"             // by the application
-	StateFlowControl       State = "flow-control"       // a buffer limit stops pulling until handlers catch up
-	StateBlocked           State = "blocked"            // a handler call holds the offset; see QueueStatus.Blocker
-	StateWaitingForWorker  State = "waiting-for-worker" // every worker is busy elsewhere, or the rate limit applies
-	StateRetrying          State = "retrying"           // the oldest message failed and waits for its retry or hand-back
-	StateLockNotHeld       State = "lock-not-held"      // an ordered queue is locked by another member
-	StateBrokerUnreachable State = "broker-unreachable" // no server answers
-	StateRefused           State = "refused"            // a server, the offset store or the allocator answers with an error
-	StateTopicMissing      State = "topic-missing"      // waiting for the topic to be created
-	StateUndecodable       State = "undecodable"        // the next record can be neither decoded nor set aside
-	StateReleasing         State = "releasing"          // waiting for handlers before giving the queue up
+	StateStarting          = State(status.Starting)          // finding its share or its position
+	StateRunning           = State(status.Running)           // reading, or waiting for new messages
+	StatePaused            = State(status.Paused)            // by the application
+	StateFlowControl       = State(status.FlowControl)       // a buffer limit stops pulling until handlers catch up
+	StateBlocked           = State(status.Blocked)           // a handler call holds the offset; see QueueStatus.Blocker
+	StateWaitingForWorker  = State(status.WaitingForWorker)  // every worker is busy elsewhere, or the rate limit applies
+	StateRetrying          = State(status.Retrying)          // the oldest message failed and waits for its retry or hand-back
+	StateLockNotHeld       = State(status.LockNotHeld)       // an ordered queue is locked by another member
+	StateBrokerUnreachable = State(status.BrokerUnreachable) // no server answers
+	StateRefused           = State(status.Refused)           // a server, the offset store or the allocator answers with an error
+	StateTopicMissing      = State(status.TopicMissing)      // waiting for the topic to be created
+	StateUndecodable       = State(status.Undecodable)       // the next record can be neither decoded nor set aside
+	StateReleasing         = State(status.Releasing)         // waiting for handlers before giving the queue up
 )
 
 // QueueStatus describes one queue that this member holds.
@@ -99,25 +98,13 @@ type QueueStatus struct {
 	LastPull    time.Time // when a broker last answered a pull
 	LastHandled time.Time // when a message was last finished
 
-	next     int64 // the next offset to pull
-	lastLock time.Time
+	_ struct{} // Literals must name their fields, so that more can be added.
 }
 
 // String explains the queue in one line.
 func (q QueueStatus) String() string {
-	var b strings.Builder
-	fmt.Fprintf(&b, "%v: %s", q.Queue, q.State)
-	if q.State != StateRunning && !q.Since.IsZero() {
-		fmt.Fprintf(&b, " for %v", time.Since(q.Since).Round(time.Millisecond))
-	}
-	fmt.Fprintf(&b, ", offset %d, lag %d", q.Offset, q.Lag)
-	if q.Blocker != nil {
-		fmt.Fprintf(&b, "; %v", q.Blocker)
-	}
-	if q.Err != nil {
-		fmt.Fprintf(&b, ": %v", q.Err)
-	}
-	return b.String()
+	condition := status.Condition{State: status.State(q.State), Err: q.Err, Since: q.Since}
+	return status.Queue{Queue: q.Queue, Condition: condition, Blocker: (*status.Worker)(q.Blocker), Offset: q.Offset, Lag: q.Lag}.String()
 }
 
 // WorkerStatus describes one worker. Only Name is set while it is idle.
@@ -134,13 +121,7 @@ type WorkerStatus struct {
 }
 
 // String says what the worker is doing.
-func (w WorkerStatus) String() string {
-	if w.Messages == 0 {
-		return w.Name + " is idle"
-	}
-	return fmt.Sprintf("%s has been handling message %s (%v offset %d, attempt %d) for %v",
-		w.Name, w.MessageID, w.Queue, w.Offset, w.Attempt, w.Elapsed.Round(time.Millisecond))
-}
+func (w WorkerStatus) String() string { return status.Worker(w).String() }
 
 // Assignment is this member's share of one topic.
 type Assignment struct {
@@ -149,33 +130,28 @@ type Assignment struct {
 	Queues []rocketmq.Queue // in order; empty if the others have them all
 }
 
-// topicStats feeds [TopicStatus] and the running info.
-type topicStats struct {
-	pulled, succeeded, failed, failedInHour *meter.Meter
-}
-
-func newTopicStats() *topicStats {
-	return &topicStats{meter.New(time.Minute), meter.New(time.Minute), meter.New(time.Minute), meter.New(time.Hour)}
-}
-
-// addPull records a pull or pop that began at the given time and found messages.
-func (s *topicStats) addPull(began time.Time, messages int) {
-	now := time.Now()
-	s.pulled.Add(now, messages, now.Sub(began))
-}
-
-func (s *topicStats) addCall(ended time.Time, messages int, took time.Duration, err error) {
-	if err == nil {
-		s.succeeded.Add(ended, messages, took)
-		return
+func statusOf(m *group.Member) Status {
+	report := m.Report(false)
+	s := Status{Group: m.Name, Member: m.Owner.Client}
+	for _, sub := range m.Subscriptions() {
+		c, r := sub.Condition(), sub.Meters.Rates(sub.Topic.Name)
+		s.Topics = append(s.Topics, TopicStatus{
+			Topic: r.Topic, Filter: sub.Filter, State: State(c.State), Err: c.Err, Owners: m.Owners(sub), PullTime: r.PullTime,
+			PullRate: r.PullRate, HandlerTime: r.HandlerTime, SuccessRate: r.SuccessRate, FailureRate: r.FailureRate, Failures: r.Failures,
+		})
 	}
-	s.failed.Add(ended, messages, took)
-	s.failedInHour.Add(ended, messages, took)
-}
-
-func (s *topicStats) fill(t *TopicStatus) {
-	pulled, succeeded, failed := s.pulled.Read(), s.succeeded.Read(), s.failed.Read()
-	calls := meter.Reading{Samples: succeeded.Samples + failed.Samples, Took: succeeded.Took + failed.Took}
-	t.PullTime, t.PullRate, t.HandlerTime = pulled.Mean(), pulled.PerSecond, calls.Mean()
-	t.SuccessRate, t.FailureRate, t.Failures = succeeded.PerSecond, failed.PerSecond, s.failedInHour.Read().Items
+	for _, q := range report.Queues {
+		s.Queues = append(s.Queues, QueueStatus{
+			Queue: q.Queue, Owner: s.Member, State: State(q.State), Since: q.Since, Err: q.Err, Blocker: (*WorkerStatus)(q.Blocker),
+			Offset: q.Offset, Committed: q.Committed, MaxOffset: q.MaxOffset, Lag: q.Lag, Expired: q.Expired, Buffered: q.Buffered,
+			BufferedBytes: q.BufferedBytes, Locked: q.Locked, FromReplica: q.FromReplica, LastPull: q.LastPull, LastHandled: q.LastHandled,
+		})
+	}
+	for _, w := range report.Workers {
+		s.Workers = append(s.Workers, WorkerStatus(w))
+	}
+	for _, c := range m.Conflicts() {
+		s.Conflicts = append(s.Conflicts, Conflict(c))
+	}
+	return s
 }

@@ -1,7 +1,11 @@
 // Package syncx holds the few helpers for concurrency that the standard library lacks.
 package syncx
 
-import "golang.org/x/sync/errgroup"
+import (
+	"errors"
+
+	"golang.org/x/sync/errgroup"
+)
 
 // Map calls work for every item, at most limit at a time, and returns the results and errors in the order of the items.
 func Map[In, Out any](limit int, items []In, work func(In) (Out, error)) ([]Out, []error) {
@@ -16,4 +20,10 @@ func Map[In, Out any](limit int, items []In, work func(In) (Out, error)) ([]Out,
 	}
 	_ = group.Wait() // the errors are in errs
 	return results, errs
+}
+
+// Each is Map for work that has no result. It joins the errors.
+func Each[In any](limit int, items []In, work func(In) error) error {
+	_, errs := Map(limit, items, func(item In) (struct{}, error) { return struct{}{}, work(item) })
+	return errors.Join(errs...)
 }

@@ -48,10 +48,3 @@ func Queues(ns instance.Namespace, wire []protocol.Queue) []rocketmq.Queue {
 func WireQueue(ns instance.Namespace, q rocketmq.Queue) protocol.Queue {
 	return protocol.Queue{Topic: ns.Wrap(q.Topic), BrokerName: q.Broker, ID: int32(q.ID)}
 }
-
-func Subscription(wireTopic string, filter rocketmq.Filter, version int64) protocol.Subscription {
-	if filter.IsSQL() {
-		return protocol.NewSubscription(wireTopic, protocol.ExpressionSQL92, filter.String(), version)
-	}
-	return protocol.NewSubscription(wireTopic, protocol.ExpressionTag, filter.String(), version)
-}

@@ -8,25 +8,16 @@ import (
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/fetch"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/status"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/transport"
 	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
-	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 const (
 	// startGrace is how long a missing offset may still be on its way from a member that is storing the group's start.
-	startGrace  = 2 * time.Second
-	startPoll   = 100 * time.Millisecond
-	saveTimeout = 10 * time.Second
-	// maxLookUps bounds the requests in flight while a topic's start is chosen.
-	maxLookUps = 32
+	startGrace = 2 * time.Second
+	startPoll  = 100 * time.Millisecond
 )
-
-// Store keeps a group's offsets. It is the consumer package's OffsetStore.
-type Store interface {
-	Load(ctx context.Context, group string, q rocketmq.Queue) (offset int64, found bool, err error)
-	Save(ctx context.Context, group string, offsets map[rocketmq.Queue]int64) error
-}
 
 // Home says who else sees a group's offsets.
 type Home int
@@ -40,72 +31,51 @@ const (
 	InOwnStore
 )
 
-// StartConfig is what a Starter works with.
-type StartConfig struct {
-	Group  string
-	Reader *fetch.Reader
-	Store  Store
-	Home   Home
-	// Choose returns the application's start in a queue. It is nil if that is the oldest message.
-	Choose func(context.Context, rocketmq.Queue) (int64, error)
-	// OthersHaveRead reports whether another running member has a position in the topic.
-	OthersHaveRead func(ctx context.Context, topic string) bool
-	Report         StartReporter
-}
-
-// A StartReporter hears of each start that passes over or repeats messages.
-type StartReporter interface {
-	Skipped(topic string, messages int64)
-	StartUncertain(q rocketmq.Queue, offset int64, why string)
-	StoredPastEnd(q rocketmq.Queue, stored, oldest int64)
-}
-
 // Position is where a group goes on in a queue.
 type Position struct {
 	Offset int64
-	// Stored is false for the oldest message, taken because the store has no offset that can be used.
-	Stored bool
+	Stored bool // the store has it
 }
 
 // Starter applies the start rule to one topic: the application's start is for a topic that the group has never read.
 // The first member stores it for all queues at once. From then on, a queue with no offset starts at its oldest message.
 type Starter struct {
-	config   StartConfig
+	member   *Member
 	topic    string
-	choosing chan struct{} // full while the start is being chosen
+	choosing syncx.Lock
 
 	mu       sync.Mutex
 	hasRead  bool      // the group has left a trace in the topic
 	deadline time.Time // when a missing offset comes to mean the oldest message; zero until there is a reason
-	// unsaved is the part of the chosen start that the store has not taken yet.
+	// unsaved is the chosen start of each queue for which the store may not have taken it.
 	unsaved map[rocketmq.Queue]int64
 }
 
-func NewStarter(config StartConfig, topic string) *Starter {
-	s := &Starter{config: config, topic: topic, choosing: make(chan struct{}, 1)}
-	if config.Choose == nil {
-		s.TopicMissing()
+func oldest() transport.Start { return transport.Start{First: true} }
+
+func newStarter(m *Member, topic transport.Topic) *Starter {
+	s := &Starter{member: m, topic: topic.Name, choosing: syncx.NewLock()}
+	if m.Config.Start.First || topic.Kind == transport.OwnRetries || topic.Kind == transport.OthersRetries {
+		s.topicMissing()
 	}
 	return s
 }
 
-// TopicMissing notes that all of the topic, once it exists, is newer than the member.
-func (s *Starter) TopicMissing() {
+// topicMissing has all of the topic read, since all of it will be newer than the member.
+func (s *Starter) topicMissing() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.hasRead, s.deadline = true, time.Now()
 }
 
-// Standby notes that other members have all of the queues, and so will store the start.
-func (s *Starter) Standby() { s.note(false) }
-
+// note starts the grace, at the end of which the application's start no longer applies.
 func (s *Starter) note(hasRead bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.hasRead = s.hasRead || hasRead
 	switch {
 	case !s.deadline.IsZero():
-	case s.config.Home == InOwnStore:
+	case s.member.Home == InOwnStore:
 		s.deadline = time.Now()
 	default:
 		s.deadline = time.Now().Add(startGrace)
@@ -118,136 +88,95 @@ func (s *Starter) state() (hasRead, over bool) {
 	return s.hasRead, !s.deadline.IsZero() && !time.Now().Before(s.deadline)
 }
 
+func (s *Starter) offsetOf(ctx context.Context, q rocketmq.Queue, start transport.Start) (int64, error) {
+	return s.member.Transport.Queues().OffsetOf(ctx, q, start)
+}
+
 // Find returns the group's position in q.
 func (s *Starter) Find(ctx context.Context, q rocketmq.Queue) (Position, error) {
-	position, err := s.find(ctx, q)
-	if errors.Is(err, rocketmq.ErrTopicNotFound) {
-		s.TopicMissing()
-	}
-	return position, err
-}
-
-func (s *Starter) find(ctx context.Context, q rocketmq.Queue) (Position, error) {
 	for {
-		// A start that is being stored looks like lost offsets.
-		if err := s.takeTurn(ctx); err != nil {
-			return Position{}, err
+		position, found, err := s.look(ctx, q)
+		if errors.Is(err, rocketmq.ErrTopicNotFound) {
+			s.topicMissing()
 		}
-		hasRead, over := s.state()
-		<-s.choosing
-		stored, err := s.load(ctx, q)
-		if err != nil {
-			return Position{}, err
-		}
-		if stored.answer == storedOffset {
-			s.note(true)
-			s.forget(q)
-			return s.withinQueue(ctx, q, stored)
-		}
-		if position, chosen, err := s.saveAgain(ctx, q); chosen {
+		if found || err != nil {
 			return position, err
 		}
-		switch {
-		case stored.answer == zeroOrNone && over:
-			return Position{}, nil
-		case stored.answer == zeroOrNone:
-			return Position{}, s.reportDoubt(ctx, q, 0, stored.answer)
-		case over:
-			oldest, err := s.config.Reader.MinOffset(ctx, q)
-			return Position{Offset: oldest}, err
-		case hasRead:
-			err = syncx.Sleep(ctx, startPoll)
-		default:
-			err = s.choose(ctx)
-		}
-		if err != nil {
-			return Position{}, err
-		}
 	}
 }
 
-// answer is what a store says of a queue.
-type answer int
-
-const (
-	storedOffset answer = iota
-	none
-	zeroOrNone    // a 4.9 broker says 0 for both
-	noneOnReplica // which may not have copied the offset
-)
-
-type loaded struct {
-	answer answer
-	offset int64
+// look either finds the position, or takes a step after which there may be one.
+func (s *Starter) look(ctx context.Context, q rocketmq.Queue) (_ Position, found bool, _ error) {
+	// A start that is half stored looks like lost offsets.
+	if err := s.choosing.Lock(ctx); err != nil {
+		return Position{}, false, err
+	}
+	hasRead, over := s.state()
+	s.choosing.Unlock()
+	offset, presence, err := s.member.Offsets.Load(ctx, q)
+	if err != nil {
+		return Position{}, false, err
+	}
+	chosen, unsaved := s.unsavedStart(q, presence)
+	switch {
+	case presence == transport.Present:
+		s.note(true)
+		position, err := s.withinQueue(ctx, q, offset)
+		return position, true, err
+	case unsaved:
+		err = s.member.Offsets.Save(ctx, map[rocketmq.Queue]int64{q: chosen})
+		if s.member.Home == InOwnStore { // No other member depends on it.
+			return Position{chosen, err == nil}, true, nil
+		}
+		return Position{chosen, true}, true, err
+	case presence == transport.ZeroOrAbsent && over:
+		return Position{}, true, nil
+	case presence == transport.ZeroOrAbsent:
+		wanted, err := s.offsetOf(ctx, q, s.member.Config.Start)
+		s.reportDoubt(q, 0, wanted, `a 4.9 broker answers offset 0 both for "none" and for a group that has consumed nothing yet`)
+		return Position{}, true, err
+	case over:
+		first, err := s.offsetOf(ctx, q, oldest())
+		return Position{Offset: first}, true, err
+	case hasRead:
+		return Position{}, false, syncx.Sleep(ctx, startPoll)
+	}
+	return Position{}, false, s.choose(ctx)
 }
 
-func (s *Starter) load(ctx context.Context, q rocketmq.Queue) (loaded, error) {
-	offset, found, err := s.config.Store.Load(ctx, s.config.Group, q)
-	switch {
-	case err != nil:
-		return loaded{}, err
-	case found && offset < 0:
-		return loaded{}, fmt.Errorf("the offset store holds the negative offset %d for %v", offset, q)
-	case found && offset > 0:
-		return loaded{storedOffset, offset}, nil
+func (s *Starter) unsavedStart(q rocketmq.Queue, presence transport.Presence) (offset int64, found bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if presence == transport.Present {
+		delete(s.unsaved, q)
 	}
-	var server fetch.Server
-	if s.config.Home == OnBrokers {
-		server, err = s.config.Reader.Server(ctx, q)
-	}
-	switch {
-	case found && server.Before(protocol.Version500):
-		return loaded{answer: zeroOrNone}, err
-	case found:
-		return loaded{answer: storedOffset}, err
-	case server.Replica:
-		return loaded{answer: noneOnReplica}, err
-	}
-	return loaded{answer: none}, err
+	offset, found = s.unsaved[q]
+	return offset, found
 }
 
 // withinQueue sets aside an offset beyond the queue's end, since it counts messages that the queue no longer has.
-func (s *Starter) withinQueue(ctx context.Context, q rocketmq.Queue, stored loaded) (Position, error) {
-	position, reader := Position{Offset: stored.offset, Stored: true}, s.config.Reader
-	if stored.offset == 0 {
-		return position, nil
+func (s *Starter) withinQueue(ctx context.Context, q rocketmq.Queue, stored int64) (Position, error) {
+	if stored == 0 {
+		return Position{stored, true}, nil
 	}
-	server, err := reader.Server(ctx, q)
-	if err != nil || server.Replica { // Only the master knows where a queue ends.
-		return position, err
+	end, err := s.offsetOf(ctx, q, transport.Start{})
+	if err != nil || stored <= end || !s.member.Transport.Queues().HasMaster(q) {
+		return Position{stored, true}, err
 	}
-	if end, err := reader.MaxOffset(ctx, q); err != nil || stored.offset <= end {
-		return position, err
-	}
-	oldest, err := reader.MinOffset(ctx, q)
+	first, err := s.offsetOf(ctx, q, oldest())
 	if err == nil {
-		err = s.config.Store.Save(ctx, s.config.Group, map[rocketmq.Queue]int64{q: oldest})
+		err = s.member.Offsets.Save(ctx, map[rocketmq.Queue]int64{q: first})
 	}
 	if err == nil {
-		s.config.Report.StoredPastEnd(q, stored.offset, oldest)
+		s.member.Events.Moved(q, stored, first, status.MovedPastEnd)
 	}
-	return Position{Offset: oldest, Stored: true}, err
+	return Position{first, true}, err
 }
 
-// reportDoubt says why q starts at its oldest message, if the application's start is a later one.
-func (s *Starter) reportDoubt(ctx context.Context, q rocketmq.Queue, oldest int64, a answer) error {
-	wanted, err := s.config.Choose(ctx, q)
-	if err != nil || wanted <= oldest {
-		return err
-	}
-	why := `a 4.9 broker answers offset 0 both for "none" and for a group that has consumed nothing yet`
-	if a == noneOnReplica {
-		why = "the master is away, and its replica may not have copied the group's offset yet"
-	}
-	s.config.Report.StartUncertain(q, oldest, fmt.Sprintf("starting at offset %d rather than %d: %s", oldest, wanted, why))
-	return nil
-}
-
-func (s *Starter) takeTurn(ctx context.Context) error {
-	select {
-	case s.choosing <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
+func (s *Starter) reportDoubt(q rocketmq.Queue, first, wanted int64, why string) {
+	if wanted > first {
+		s.member.Events.Warn(rocketmq.Event{
+			Kind: status.EventStartUncertain, Queue: q, Offset: first, Detail: fmt.Sprintf("starting at offset %d rather than %d: %s", first, wanted, why),
+		})
 	}
 }

@@ -1,165 +1,129 @@
 package group
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
-	"sync"
-
-	"golang.org/x/sync/errgroup"
+	"slices"
+	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/status"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/transport"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
+
+const (
+	// maxLookUps bounds the requests in flight about one topic's queues.
+	maxLookUps  = 32
+	saveTimeout = 10 * time.Second
+	// A new member asks so many others, for so long, whether they have read a topic.
+	maxMembersAsked  = 8
+	memberAnswerWait = 2 * time.Second
+)
+
+type queueStart struct{ first, wanted int64 }
 
 // choose stores the application's start for every queue, unless it finds a trace of the group.
 func (s *Starter) choose(ctx context.Context) error {
-	if err := s.takeTurn(ctx); err != nil {
+	if err := s.choosing.Lock(ctx); err != nil {
 		return err
 	}
-	defer func() { <-s.choosing }()
+	defer s.choosing.Unlock()
 	if hasRead, _ := s.state(); hasRead {
 		return nil
 	}
-	queues, err := s.config.Reader.Queues(ctx, s.topic)
+	queues, err := s.member.Transport.Readable(ctx, s.topic)
 	if err != nil {
 		return err
 	}
 	if _, hasRead, err := s.survey(ctx, queues); hasRead || err != nil {
 		return err
 	}
-	starts, err := s.startsOf(ctx, queues)
-	if err != nil {
-		return err
+	starts, errs := syncx.Map(maxLookUps, queues, func(q rocketmq.Queue) (start queueStart, err error) {
+		if start.wanted, err = s.offsetOf(ctx, q, s.member.Config.Start); err == nil {
+			start.first, err = s.offsetOf(ctx, q, oldest())
+		}
+		return start, err
+	})
+	if err := cmp.Or(errs...); err != nil {
+		return fmt.Errorf("find the start of %s: %w", s.topic, err)
 	}
-	if s.config.Home == OnBrokers && starts.skipped(nil) > 0 && s.config.OthersHaveRead(ctx, s.topic) {
+	skips := slices.ContainsFunc(starts, func(start queueStart) bool { return start.wanted > start.first })
+	if skips && s.member.Home == OnBrokers && s.othersHaveRead(ctx) {
 		s.note(true)
 		return nil
 	}
 	// Another member may have begun meanwhile. Looking again after the choice
 	// means that our start, if it does overwrite theirs, predates their readiness.
-	answers, hasRead, err := s.survey(ctx, queues)
-	if hasRead || err != nil {
-		return err
+	presences, hasRead, err := s.survey(ctx, queues)
+	if !hasRead && err == nil {
+		s.store(ctx, queues, starts, presences)
 	}
-	return s.store(ctx, starts, answers)
+	return err
 }
 
 // survey asks the store about every queue. One offset is a trace of the group, whatever the other queues answer.
-func (s *Starter) survey(ctx context.Context, queues []rocketmq.Queue) (_ map[rocketmq.Queue]answer, hasRead bool, _ error) {
+func (s *Starter) survey(ctx context.Context, queues []rocketmq.Queue) (_ []transport.Presence, hasRead bool, _ error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	answers, err := lookUp(queues, func(q rocketmq.Queue) (answer, error) {
-		stored, err := s.load(ctx, q)
-		if err == nil && stored.answer == storedOffset {
+	presences, errs := syncx.Map(maxLookUps, queues, func(q rocketmq.Queue) (transport.Presence, error) {
+		_, presence, err := s.member.Offsets.Load(ctx, q)
+		if err == nil && presence == transport.Present {
 			s.note(true)
 			stop()
 		}
-		return stored.answer, err
+		return presence, err
 	})
-	if hasRead, _ = s.state(); hasRead {
-		return nil, true, nil
+	hasRead, _ = s.state()
+	if err := cmp.Or(errs...); err != nil && !hasRead {
+		return nil, false, fmt.Errorf("find out whether the group has read %s before: %w", s.topic, err)
 	}
-	if err != nil {
-		err = fmt.Errorf("find out whether the group has read %s before: %w", s.topic, err)
-	}
-	return answers, false, err
+	return presences, hasRead, nil
 }
 
-type queueStart struct{ oldest, wanted int64 }
-
-type queueStarts map[rocketmq.Queue]queueStart
-
-func (s *Starter) startsOf(ctx context.Context, queues []rocketmq.Queue) (queueStarts, error) {
-	return lookUp(queues, func(q rocketmq.Queue) (start queueStart, err error) {
-		if start.wanted, err = s.config.Choose(ctx, q); err == nil {
-			start.oldest, err = s.config.Reader.MinOffset(ctx, q)
-		}
-		if err != nil {
-			err = fmt.Errorf("find the start of %v: %w", q, err)
-		}
-		return start, err
+// othersHaveRead tells members that were running before from those that start together with this one.
+// One that cannot be asked counts as new.
+func (s *Starter) othersHaveRead(ctx context.Context) bool {
+	m := s.member
+	ctx, cancel := context.WithTimeout(ctx, memberAnswerWait)
+	defer cancel()
+	others, _ := m.Transport.List(ctx, s.topic) // Brokers refuse to list a group that has no member.
+	others = slices.DeleteFunc(others, func(id string) bool { return id == m.Owner.Client })
+	answers, _ := syncx.Map(maxMembersAsked, others[:min(len(others), maxMembersAsked)], func(id string) (bool, error) {
+		peer, err := m.Transport.Ask(ctx, s.topic, id)
+		return peer.HasRead, err
 	})
+	return slices.Contains(answers, true)
 }
 
-// skipped counts the messages before the starts, leaving out queues whose store is in doubt.
-func (starts queueStarts) skipped(answers map[rocketmq.Queue]answer) (messages int64) {
-	for q, start := range starts {
-		if a, asked := answers[q]; !asked || a == none {
-			messages += max(start.wanted-start.oldest, 0)
-		}
-	}
-	return messages
-}
-
-// store leaves what the store refuses to saveAgain, so that one broker's failure holds up only its own queues.
-func (s *Starter) store(ctx context.Context, starts queueStarts, answers map[rocketmq.Queue]answer) error {
-	offsets := make(map[rocketmq.Queue]int64, len(starts))
-	for q, start := range starts {
-		switch answers[q] {
-		case none:
+// store leaves what the store refuses to each queue, so that one broker's failure holds up no other.
+func (s *Starter) store(ctx context.Context, queues []rocketmq.Queue, starts []queueStart, presences []transport.Presence) {
+	offsets, skipped := make(map[rocketmq.Queue]int64, len(queues)), int64(0)
+	for i, q := range queues {
+		switch start := starts[i]; presences[i] {
+		case transport.Absent:
 			offsets[q] = start.wanted
-		case noneOnReplica:
-			offsets[q] = start.oldest
-			if err := s.reportDoubt(ctx, q, start.oldest, noneOnReplica); err != nil {
-				return err
-			}
+			skipped += max(start.wanted-start.first, 0)
+		case transport.AbsentOnReplica:
+			offsets[q] = start.first
+			s.reportDoubt(q, start.first, start.wanted, "the master is away, and its replica may not have copied the group's offset yet")
 		}
 	}
 	// A rebalance must not cut the write short, or the queues' next owner would take the missing offsets for lost ones.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), saveTimeout)
 	defer cancel()
-	unsaved := maps.Clone(offsets)
-	if s.config.Store.Save(ctx, s.config.Group, offsets) == nil {
-		unsaved = nil
+	if s.member.Offsets.Save(ctx, maps.Clone(offsets)) != nil {
+		s.mu.Lock()
+		s.unsaved = offsets
+		s.mu.Unlock()
 	}
-	s.mu.Lock()
-	s.unsaved = unsaved
-	s.mu.Unlock()
 	s.note(true)
-	if n := starts.skipped(answers); n > 0 {
-		s.config.Report.Skipped(s.topic, n)
-	}
-	return nil
-}
-
-// saveAgain stores q's part of the start, if that is still to do.
-func (s *Starter) saveAgain(ctx context.Context, q rocketmq.Queue) (_ Position, chosen bool, _ error) {
-	s.mu.Lock()
-	offset, chosen := s.unsaved[q]
-	s.mu.Unlock()
-	if !chosen {
-		return Position{}, false, nil
-	}
-	err := s.config.Store.Save(ctx, s.config.Group, map[rocketmq.Queue]int64{q: offset})
-	if err != nil && s.config.Home != InOwnStore { // No other member depends on a store of its own.
-		return Position{}, true, err
-	}
-	s.forget(q)
-	return Position{Offset: offset, Stored: err == nil}, true, nil
-}
-
-func (s *Starter) forget(q rocketmq.Queue) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.unsaved, q)
-}
-
-// lookUp asks about all of the queues, several at a time, and returns the first error.
-func lookUp[T any](queues []rocketmq.Queue, ask func(rocketmq.Queue) (T, error)) (map[rocketmq.Queue]T, error) {
-	var (
-		asking  errgroup.Group
-		mu      sync.Mutex
-		results = make(map[rocketmq.Queue]T, len(queues))
-	)
-	asking.SetLimit(maxLookUps)
-	for _, q := range queues {
-		asking.Go(func() error {
-			result, err := ask(q)
-			mu.Lock()
-			defer mu.Unlock()
-			results[q] = result
-			return err
+	if skipped > 0 {
+		s.member.Events.Warn(rocketmq.Event{
+			Kind: status.EventSkipped, Topic: s.topic, Count: skipped,
+			Detail: fmt.Sprintf("the group has no offset in the topic, and its start passes over %d stored messages", skipped),
 		})
 	}
-	return results, asking.Wait()
 }

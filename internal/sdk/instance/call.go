@@ -205,48 +205,48 @@ func (in *MQClientInstance) BrokerVersionWithin(ctx context.Context, addr string
 	return response.Version, nil
 }
 
-// Lane is a private set of connections. Closing it is the only way to take back a request that a broker has parked.
+// PrivatePool is a private set of connections. Closing it is the only way to take back a request that a broker has parked.
 // It sends no heartbeats.
-type Lane struct {
+type PrivatePool struct {
 	in     *MQClientInstance
 	pool   *remoting.Pool
 	ctx    context.Context
 	cancel context.CancelFunc
 }
 
-// NewLane returns a lane that its caller must close.
-func (in *MQClientInstance) NewLane() *Lane {
-	lane := &Lane{in: in, pool: remoting.NewPool(in.config.Transport)}
-	lane.ctx, lane.cancel = context.WithCancel(in.ctx)
-	return lane
+// NewPrivatePool returns a pool that its caller must close.
+func (in *MQClientInstance) NewPrivatePool() *PrivatePool {
+	private := &PrivatePool{in: in, pool: remoting.NewPool(in.config.Transport)}
+	private.ctx, private.cancel = context.WithCancel(in.ctx)
+	return private
 }
 
-// CallWithin is MQClientInstance.CallWithin on the lane's connection.
-func (l *Lane) CallWithin(ctx context.Context, addr string, request *remoting.Command, timeout time.Duration) (*remoting.Command, error) {
-	if l.ctx.Err() != nil {
+// CallWithin is MQClientInstance.CallWithin on the pool's connection.
+func (p *PrivatePool) CallWithin(ctx context.Context, addr string, request *remoting.Command, timeout time.Duration) (*remoting.Command, error) {
+	if p.ctx.Err() != nil {
 		return nil, fmt.Errorf("%w: %w", remoting.ErrNotSent, ErrClosed)
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(l.ctx, cancel)()
-	return l.in.call(laneContext{ctx, l.ctx}, l.pool, addr, request, timeout)
+	defer context.AfterFunc(p.ctx, cancel)()
+	return p.in.call(privateContext{ctx, p.ctx}, p.pool, addr, request, timeout)
 }
 
-// laneContext has ended as soon as its lane has, so that closing a lane is never blamed on the broker.
-type laneContext struct {
+// privateContext has ended as soon as its pool has, so that closing a pool is never blamed on the broker.
+type privateContext struct {
 	context.Context
-	lane context.Context
+	private context.Context
 }
 
-func (c laneContext) Err() error {
-	if c.lane.Err() != nil {
+func (c privateContext) Err() error {
+	if c.private.Err() != nil {
 		<-c.Done()
 	}
 	return c.Context.Err()
 }
 
-// Close ends the lane's calls and connections.
-func (l *Lane) Close() {
-	l.cancel()
-	_ = l.pool.Close() // always nil
+// Close ends the pool's calls and connections.
+func (p *PrivatePool) Close() {
+	p.cancel()
+	_ = p.pool.Close() // always nil
 }

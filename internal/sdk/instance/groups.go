@@ -10,11 +10,17 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
-// Consumer is a member of a consumer group. It may also implement the interfaces in serve.go.
+// Consumer is a member of a consumer group.
 type Consumer interface {
 	HeartbeatData() protocol.ConsumerData
 	// Rebalance must not block. It is called when the members have changed, and after a reconnect.
 	Rebalance()
+
+	// These answer an operator's tools. Each call has its own goroutine.
+	RunningInfo(ctx context.Context, stacks bool) *protocol.RunningInfo
+	ConsumeDirectly(ctx context.Context, brokerName string, record []byte) (*protocol.ConsumedDirectly, error)
+	ResetOffsets(offsets map[protocol.Queue]int64)
+	Offsets(topic string) map[protocol.Queue]int64
 }
 
 // TransactionChecker answers a broker's question about a half message. It may block until ctx ends.

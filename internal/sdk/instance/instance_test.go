@@ -64,6 +64,7 @@ func mustRoute(t *testing.T, in *MQClientInstance, topic string) *Route {
 }
 
 type member struct {
+	Consumer   // No test here plays an operator.
 	group      string
 	rebalances atomic.Int32
 }
@@ -240,17 +241,17 @@ func TestCloseStopsConsumersFirstAndConnectionsLast(t *testing.T) {
 	require.ErrorIs(t, err, ErrClosed)
 }
 
-func TestClosingALaneIsNoFaultOfTheBroker(t *testing.T) {
+func TestClosingAPrivatePoolIsNoFaultOfTheBroker(t *testing.T) {
 	broker := scripted.Start(t, scripted.Silent)
 	in := start(t, func(c *Config) { c.RequestTimeout = time.Hour }, scripted.Start(t, routeTo(broker.Addr)))
 	mustRoute(t, in, "t")
-	lane, outcome := in.NewLane(), make(chan error)
+	private, outcome := in.NewPrivatePool(), make(chan error)
 	go func() {
-		_, err := lane.CallWithin(t.Context(), broker.Addr, protocol.NewRequest(protocol.ReqPop, nil, nil), time.Hour)
+		_, err := private.CallWithin(t.Context(), broker.Addr, protocol.NewRequest(protocol.ReqPop, nil, nil), time.Hour)
 		outcome <- err
 	}()
 	eventually(t, func() bool { return broker.Count(protocol.ReqPop) == 1 })
-	lane.Close()
+	private.Close()
 	require.Error(t, <-outcome)
 	require.False(t, in.Unreachable(broker.Addr))
 }

@@ -9,22 +9,6 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
 
-// What a Consumer may implement to answer admins. Each call has its own goroutine.
-type (
-	RunningInfoReporter interface {
-		RunningInfo(ctx context.Context, stacks bool) *protocol.RunningInfo
-	}
-	DirectConsumer interface {
-		ConsumeDirectly(ctx context.Context, brokerName string, record []byte) (*protocol.ConsumedDirectly, error)
-	}
-	OffsetResetter interface {
-		ResetOffsets(ctx context.Context, topic string, offsets map[protocol.Queue]int64)
-	}
-	OffsetReporter interface {
-		Offsets(topic string) map[protocol.Queue]int64
-	}
-)
-
 // Reply is a message that a broker pushed in answer to a request.
 type Reply struct {
 	Header protocol.PushReplyRequest
@@ -52,7 +36,7 @@ func (in *MQClientInstance) serve(ctx context.Context, conn *remoting.Conn, requ
 		case protocol.ReqPushReply:
 			err = in.servePushReply(request)
 		case protocol.ReqResetClientOffsets:
-			err = in.serveResetOffsets(ctx, request)
+			err = in.serveResetOffsets(request)
 		case protocol.ReqReportOffsets:
 			body, err = in.serveReportOffsets(request)
 		case protocol.ReqRunningInfo:
@@ -76,16 +60,15 @@ func (in *MQClientInstance) serve(ctx context.Context, conn *remoting.Conn, requ
 	return protocol.NewResponse(protocol.Success, nil, body)
 }
 
-// memberAs decodes header, of which group is a field, and returns that group's consumer as a Role.
-func memberAs[Role any](in *MQClientInstance, request *remoting.Command, header protocol.Header, group *string) (role Role, err error) {
+// memberFor decodes header, of which group is a field, and returns that group's consumer.
+func (in *MQClientInstance) memberFor(request *remoting.Command, header protocol.Header, group *string) (Consumer, error) {
 	if err := protocol.DecodeHeader(request, header); err != nil {
-		return role, err
+		return nil, err
 	}
-	role, ok := in.groups.consumer(*group).(Role)
-	if !ok {
-		return role, fmt.Errorf("client %s has no consumer of group %q that can do this", in.ClientID(), *group)
+	if consumer := in.groups.consumer(*group); consumer != nil {
+		return consumer, nil
 	}
-	return role, nil
+	return nil, fmt.Errorf("client %s has no consumer of group %q", in.ClientID(), *group)
 }
 
 func (in *MQClientInstance) serveMembersChanged(request *remoting.Command) error {
@@ -127,9 +110,9 @@ func (in *MQClientInstance) servePushReply(request *remoting.Command) error {
 	return nil
 }
 
-func (in *MQClientInstance) serveResetOffsets(ctx context.Context, request *remoting.Command) error {
+func (in *MQClientInstance) serveResetOffsets(request *remoting.Command) error {
 	var header protocol.TopicGroupRequest
-	consumer, err := memberAs[OffsetResetter](in, request, &header, &header.Group)
+	consumer, err := in.memberFor(request, &header, &header.Group)
 	if err != nil {
 		return err
 	}
@@ -137,13 +120,13 @@ func (in *MQClientInstance) serveResetOffsets(ctx context.Context, request *remo
 	if err := protocol.DecodeBody(request.Body, &table); err != nil {
 		return err
 	}
-	consumer.ResetOffsets(ctx, header.Topic, table.Offsets)
+	consumer.ResetOffsets(table.Offsets)
 	return nil
 }
 
 func (in *MQClientInstance) serveReportOffsets(request *remoting.Command) ([]byte, error) {
 	var header protocol.TopicGroupRequest
-	consumer, err := memberAs[OffsetReporter](in, request, &header, &header.Group)
+	consumer, err := in.memberFor(request, &header, &header.Group)
 	if err != nil {
 		return nil, err
 	}
@@ -152,7 +135,7 @@ func (in *MQClientInstance) serveReportOffsets(request *remoting.Command) ([]byt
 
 func (in *MQClientInstance) serveRunningInfo(ctx context.Context, request *remoting.Command) ([]byte, error) {
 	var header protocol.RunningInfoRequest
-	consumer, err := memberAs[RunningInfoReporter](in, request, &header, &header.Group)
+	consumer, err := in.memberFor(request, &header, &header.Group)
 	if err != nil {
 		return nil, err
 	}
@@ -161,7 +144,7 @@ func (in *MQClientInstance) serveRunningInfo(ctx context.Context, request *remot
 
 func (in *MQClientInstance) serveConsumeDirectly(ctx context.Context, request *remoting.Command) ([]byte, error) {
 	var header protocol.ConsumeDirectlyRequest
-	consumer, err := memberAs[DirectConsumer](in, request, &header, &header.Group)
+	consumer, err := in.memberFor(request, &header, &header.Group)
 	if err != nil {
 		return nil, err
 	}

@@ -286,7 +286,7 @@ func TestPollerThatIsNotPolledSaysSoWithinItsLimits(t *testing.T) {
 	assert.EqualValues(t, protocol.ConsumeTypePull, info.Properties[protocol.InfoConsumeType])
 	assert.Len(t, info.Queues, 2)
 	assert.Positive(t, info.Status[s.Topic].PullTPS)
-	assert.Contains(t, info.Stacks, "(*polledQueue).read")
+	assert.Contains(t, info.Stacks, "(*Queue).pullLoop")
 	assert.Len(t, poll(s, poller, 200), 200)
 }
 

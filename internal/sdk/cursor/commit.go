@@ -1,0 +1,150 @@
+package cursor
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"go.uber.org/atomic"
+
+	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/group"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/status"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
+)
+
+// commitTimeout bounds a commit that no caller is waiting for.
+const commitTimeout = 10 * time.Second
+
+// committer is what a queue knows of its stored offset.
+type committer struct {
+	turn    syncx.Lock   // so that an older commit never overtakes a newer one
+	stored  atomic.Int64 // as far as is known
+	peak    atomic.Int64 // the most that this owner has found there or written
+	unsure  atomic.Bool  // the store may not hold stored
+	due     syncx.Signal // commit without waiting for the interval
+	failure atomic.Pointer[status.Condition]
+}
+
+func (c *committer) init() {
+	c.turn, c.due = syncx.NewLock(), syncx.NewSignal()
+	c.stored.Store(status.NoOffset)
+	c.peak.Store(status.NoOffset)
+}
+
+func (c *committer) found(offset int64) {
+	c.stored.Store(offset)
+	c.allowRewind()
+}
+
+// allowRewind lets the next commit go back from what the store was last seen to hold.
+func (c *committer) allowRewind() { c.peak.Store(max(c.peak.Load(), c.stored.Load())) }
+
+// doubt notes that the broker may have forgotten the offset, or have a newer one.
+func (c *committer) doubt() {
+	c.unsure.Store(true)
+	c.due.Raise()
+}
+
+// commitDuring makes the automatic commits until the session ends. An offset that a broker
+// has moved is stored even if commits are manual, since the broker relies on the member for that.
+func (q *Queue) commitDuring(session context.Context, moved bool) {
+	if moved {
+		q.commits.unsure.Store(true)
+		_ = q.commitInBackground() // An event reports a failure, and the next commit makes it good.
+	}
+	for interval := q.set.config.CommitInterval; interval > 0 && session.Err() == nil; {
+		if q.commits.due.Wait(session, interval); session.Err() == nil {
+			_ = q.commitInBackground()
+		}
+	}
+	<-session.Done()
+}
+
+func (q *Queue) lastCommit() error {
+	q.mu.Lock()
+	moved := q.origin == fromBroker
+	q.mu.Unlock()
+	if q.set.config.CommitInterval == 0 && !moved {
+		return nil
+	}
+	return q.commitInBackground()
+}
+
+func (q *Queue) commitInBackground() error {
+	ctx, cancel := context.WithTimeout(context.Background(), commitTimeout)
+	defer cancel()
+	return q.Commit(ctx, q.Offset)
+}
+
+// Commit stores the offset that choose returns when its turn has come, unless another member has got further.
+func (q *Queue) Commit(ctx context.Context, choose func() int64) error {
+	c := &q.commits
+	if err := c.turn.Lock(ctx); err != nil {
+		return err
+	}
+	offset := choose()
+	ahead, err := q.store(ctx, offset)
+	var failure *status.Condition
+	if err != nil {
+		c.unsure.Store(true)
+		failure = &status.Condition{State: group.StateOf(err), Err: err, Since: time.Now()}
+	}
+	before := c.failure.Load()
+	if before == nil || failure == nil {
+		c.failure.Store(failure)
+	}
+	c.turn.Unlock()
+
+	if err != nil {
+		if before == nil {
+			q.member.Events.Warn(rocketmq.Event{Kind: status.EventCommitFailed, Queue: q.Name, Offset: offset, Err: err, Detail: "cannot store the offset"})
+		}
+		return fmt.Errorf("consumer: a successor will repeat messages of %v: %w", q.Name, err)
+	}
+	q.mu.Lock()
+	overtaken := ahead != status.NoOffset && !q.Leaving() && q.window != nil && ahead > q.begunUpTo()
+	q.mu.Unlock()
+	if overtaken {
+		q.move(ahead, status.MovedByOthers)
+	}
+	return nil
+}
+
+// begunUpTo is the offset from which nothing has been begun. Moving to an earlier one would repeat work. It needs the lock.
+func (q *Queue) begunUpTo() int64 {
+	if first := q.window.first; first != nil && q.set.config.HandsOut {
+		return first.offsets[first.oldest]
+	}
+	return q.window.end
+}
+
+// store returns the stored offset if it leaves that in place. Brokers take any offset from anyone, so without
+// looking first a member that was cut off, or is late to give a queue up, would rewind the group.
+func (q *Queue) store(ctx context.Context, offset int64) (ahead int64, err error) {
+	c, offsets := &q.commits, q.member.Offsets
+	if offset == status.NoOffset || offset == c.stored.Load() && !c.unsure.Load() {
+		return status.NoOffset, nil
+	}
+	if q.lock != nil && !q.lock.valid() {
+		return status.NoOffset, fmt.Errorf("offset %d was not committed: %w", offset, ErrLockLost)
+	}
+	c.unsure.Store(false)
+	if q.member.SharesQueues() {
+		stored, _, err := offsets.Load(ctx, q.Name)
+		if err != nil {
+			return status.NoOffset, err
+		}
+		// Up to peak it may be this owner's own commit, from before the queue was moved back.
+		if stored > max(offset, c.peak.Load()) {
+			c.stored.Store(stored)
+			return stored, nil
+		}
+	}
+	c.peak.Store(max(c.peak.Load(), offset))
+	if err := offsets.Save(ctx, map[rocketmq.Queue]int64{q.Name: offset}); err != nil {
+		return status.NoOffset, err
+	}
+	c.stored.Store(offset)
+	return status.NoOffset, nil
+}

@@ -1,0 +1,140 @@
+package direct
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+
+	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/instance"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/origin"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/retry"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
+)
+
+const (
+	levelByBroker   = 0
+	levelDeadLetter = -1
+)
+
+func (g *consumerGroup) Redeliver(ctx context.Context, d *rocketmq.Delivery, v retry.Verdict) error {
+	from, first := origin.Of(d), d.SystemProperty(protocol.PropRetryTopic)
+	back := &protocol.SendBackRequest{
+		Group: g.name, LogOffset: from.CommitLogOffset, DelayLevel: levelByBroker, OriginTopic: g.ns.Wrap(d.Topic), OriginMessageID: d.ID,
+		MaxReconsumeTimes: math.MaxInt32, BrokerName: d.Queue.Broker, // The verdict has applied the limit.
+	}
+	switch {
+	case v.Action == retry.DeadLetter:
+		back.DelayLevel = levelDeadLetter
+	case first != "" && first != from.Topic && !namesRetryTopic(from.Topic, g.name):
+		// Brokers keep the topic that a message first failed in, so a retry of a dead letter would miss its handler.
+		return retry.ErrInPlace
+	case v.Delay != retry.DefaultDelay:
+		back.DelayLevel = int32(retry.Level(v.Delay))
+	}
+	if err := g.handToMaster(ctx, d, back); err != nil {
+		return classify(fmt.Errorf("hand the message at %v offset %d back: %w", d.Queue, d.Offset, err))
+	}
+	return nil
+}
+
+// routedQueue returns d's queue under a topic whose route names its broker. A pop's retry topic need not have a route.
+func (g *consumerGroup) routedQueue(d *rocketmq.Delivery) protocol.Queue {
+	q := g.wireQueue(d.Queue)
+	if route := g.in.CachedRoute(q.Topic); route == nil || route.Broker(q.BrokerName) == nil && origin.Of(d).Lease != nil {
+		q.Topic = g.ns.Wrap(d.Topic)
+	}
+	return q
+}
+
+// handToMaster stores the copy by an ordinary send where a send-back request would lose or mislabel it.
+func (g *consumerGroup) handToMaster(ctx context.Context, d *rocketmq.Delivery, back *protocol.SendBackRequest) error {
+	q, from := g.routedQueue(d), origin.Of(d)
+	addr, err := g.in.Master(ctx, q.Topic, q.BrokerName)
+	if err != nil {
+		return err
+	}
+	if back.DelayLevel != levelDeadLetter {
+		retryTopic := protocol.RetryTopic(g.name)
+		switch b := g.routedBroker(retryTopic, q.BrokerName); {
+		case b == nil || b.Master == "":
+			defer g.in.Suspect(retryTopic) // The broker is about to create it.
+		case b.ReadQueues == 0:
+			return fmt.Errorf("%s has no queue on %s that can be read; give it one", retryTopic, q.BrokerName)
+		}
+	}
+	if tooLong := protocol.CheckConsumerGroup(g.name); tooLong != nil {
+		if version, err := g.in.BrokerVersion(ctx, addr); err != nil || version < protocol.Version500 {
+			return cmp.Or(err, fmt.Errorf("a 4.9 broker would confirm the retry and lose it: %w", tooLong))
+		}
+	}
+	if g.settingsAt(ctx, q, settingsAge).RetryQueues <= 0 { // Apache would confirm a send-back and discard the message.
+		if err := g.sendCopy(ctx, addr, q.Topic, d, back); err != nil {
+			return fmt.Errorf("the group has retryQueueNums=0 on %s: %w", q.BrokerName, err)
+		}
+		return nil
+	}
+	// Apache confirms a send-back before a replica has the copy, and names a pop's retry topic as the origin.
+	b := g.routedBroker(q.Topic, q.BrokerName)
+	mayBePopRetry := from.Lease != nil && from.Topic != "" || protocol.IsRetryTopic(from.Topic) && d.SystemProperty(protocol.PropRetryTopic) == ""
+	if mayBePopRetry || b != nil && len(b.Addrs) > 1 {
+		// A copy that is refused, for its size or the user's rights, can still go by send-back.
+		err := g.sendCopy(ctx, addr, q.Topic, d, back)
+		if !errors.As(err, new(*rocketmq.ResponseError)) && !errors.Is(err, protocol.ErrMalformedRecord) {
+			return err
+		}
+	}
+	_, err = g.in.Do(ctx, addr, protocol.NewRequest(protocol.ReqSendBack, back, nil))
+	return err
+}
+
+// routedBroker returns nil unless the topic's last route has the broker.
+func (g *consumerGroup) routedBroker(wireTopic, broker string) *instance.Broker {
+	if route := g.in.CachedRoute(wireTopic); route != nil {
+		return route.Broker(broker)
+	}
+	return nil
+}
+
+// sendCopy sends the stored record to the group's retry topic, with the effect that back would have.
+func (g *consumerGroup) sendCopy(ctx context.Context, addr, wireTopic string, d *rocketmq.Delivery, back *protocol.SendBackRequest) error {
+	stored, err := g.readStored(ctx, addr, wireTopic, back.LogOffset)
+	if from := origin.Of(d); from.Lease != nil {
+		if from.Topic != "" && errors.As(err, new(*rocketmq.ResponseError)) {
+			// The user may lack the right to read it, or retention has taken it.
+			stored, err = protocol.Record{Flag: from.Flag, BornTime: d.BornAt.UnixMilli(), Properties: []byte(from.Properties), Body: d.Body}, nil
+		}
+		stored.ReconsumeTimes = int32(d.Attempt - 1) // An ordered pop's attempts are not in the record.
+	}
+	if err != nil {
+		return err
+	}
+	header := stored.ResendHeader(protocol.RetryTopic(g.name), back.OriginTopic, back.OriginMessageID)
+	header.ReconsumeTimes = stored.ReconsumeTimes + 1
+	if back.DelayLevel == levelDeadLetter {
+		header.MaxReconsumeTimes = stored.ReconsumeTimes // With its retries used up, the broker stores a dead letter.
+	} else {
+		level := cmp.Or(back.DelayLevel, protocol.FirstRetryLevel+stored.ReconsumeTimes)
+		header.Properties = protocol.AppendProperty(header.Properties, protocol.PropDelayLevel, strconv.Itoa(int(level)))
+	}
+	return g.in.SendRaw(ctx, addr, &header, stored.Body)
+}
+
+// readStored reads a record again, because a handler may have changed its delivery.
+func (g *consumerGroup) readStored(ctx context.Context, addr, wireTopic string, logOffset int64) (stored protocol.Record, _ error) {
+	view := &protocol.ViewMessageRequest{Topic: wireTopic, LogOffset: logOffset}
+	response, err := g.in.Do(ctx, addr, protocol.NewRequest(protocol.ReqViewMessage, view, nil))
+	if err != nil {
+		return stored, err
+	}
+	if _, err := stored.Decode(response.Body); err != nil {
+		return stored, err
+	}
+	if stored.SysFlag&protocol.SysFlagNeedUnwrap != 0 {
+		return stored, fmt.Errorf("%w: an inner batch cannot be sent as it is stored", protocol.ErrMalformedRecord)
+	}
+	return stored, nil
+}

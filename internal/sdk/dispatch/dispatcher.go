@@ -1,0 +1,139 @@
+// Package dispatch calls a consumer's handlers: on which worker, in what order, for how long, and what follows a failure.
+// It knows no offsets, receipts or requests. Messages come to a [Stream] in batches, and each [Batch] settles its own.
+package dispatch
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/retry"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/status"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/workpool"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
+)
+
+// CancelGrace is how long a handler gets to notice that its context has ended.
+const CancelGrace = 500 * time.Millisecond
+
+// ErrDrainTimeout is exported by the consumer package.
+var ErrDrainTimeout = errors.New("consumer: handlers still running after the drain timeout")
+
+type Config struct {
+	Owner                  workpool.Owner
+	MinWorkers, MaxWorkers int
+	Order                  Order
+	HandlerTimeout         time.Duration
+	// Noticeable is how long an ordinary wait must last to show in a status.
+	Noticeable time.Duration
+	RateLimit  float64 // messages per second, or 0
+	Retries    retry.Policy
+	Hooks      *rocketmq.Hooks
+	Events     *status.Reporter
+	// Panicked makes the error that a handler's panic counts as.
+	Panicked func(value any, stack string) error
+}
+
+// Dispatcher runs the streams of one consumer on its workers.
+type Dispatcher struct {
+	config  Config
+	pool    *workpool.Pool
+	limiter *rate.Limiter // nil without a rate limit
+
+	mu       sync.Mutex
+	calls    context.Context // the parent of every handler's context; nil until Start
+	endCalls context.CancelCauseFunc
+	streams  map[*Stream]struct{}
+}
+
+// New returns a dispatcher that has no goroutine until Start.
+func New(c Config) *Dispatcher {
+	d := &Dispatcher{config: c, pool: workpool.New(c.Owner, c.MinWorkers, c.MaxWorkers, c.HandlerTimeout), streams: make(map[*Stream]struct{})}
+	if c.RateLimit > 0 {
+		// A burst of 10 ms absorbs the lateness of timers.
+		d.limiter = rate.NewLimiter(rate.Limit(c.RateLimit), int(min(max(c.RateLimit/100, 1), 1e6)))
+	}
+	return d
+}
+
+// Start must precede NewStream. Handlers get the values of ctx, but not its end.
+func (d *Dispatcher) Start(ctx context.Context) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.calls, d.endCalls = context.WithCancelCause(context.WithoutCancel(ctx))
+	d.pool.Start()
+}
+
+// Cancel ends the context of every handler.
+func (d *Dispatcher) Cancel(cause error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.calls != nil {
+		d.endCalls(cause)
+	}
+}
+
+// Close ends the workers. A handler that ignores its context cannot be ended, so it is left behind.
+func (d *Dispatcher) Close() {
+	d.Cancel(rocketmq.ErrClosed)
+	syncx.AwaitFor(CancelGrace, d.pool.Close())
+}
+
+func (d *Dispatcher) SetWorkers(least, most int) { d.pool.Resize(least, most) }
+
+func (d *Dispatcher) WorkerRange() (least, most int) { return d.pool.Bounds() }
+
+// Workers describes every worker, busy or not.
+func (d *Dispatcher) Workers() []status.Worker {
+	workers := d.pool.Workers()
+	statuses := make([]status.Worker, len(workers))
+	for i, w := range workers {
+		statuses[i].Name = w.Name()
+		if c := callOn(w); c != nil {
+			statuses[i] = c.status()
+		}
+	}
+	return statuses
+}
+
+// SetPaused starts no more calls of the handlers, or undoes that.
+func (d *Dispatcher) SetPaused(paused bool, handlers ...*Handler) {
+	for _, h := range handlers {
+		h.paused.Store(paused)
+	}
+	d.mu.Lock()
+	streams := slices.Collect(maps.Keys(d.streams))
+	d.mu.Unlock()
+	for _, s := range streams {
+		s.reconsider()
+	}
+}
+
+// Remove keeps the streams of retry topics from calling h, and waits for their calls.
+func (d *Dispatcher) Remove(ctx context.Context, h *Handler, limit time.Duration) error {
+	h.removed.Store(true)
+	d.SetPaused(false, h)
+	for deadline := time.Now().Add(limit); h.retriesRunning.Load() > 0; {
+		if time.Now().After(deadline) {
+			return ErrDrainTimeout
+		}
+		if err := syncx.Sleep(ctx, 5*time.Millisecond); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// admit waits until the rate limit allows n more messages.
+func (d *Dispatcher) admit(ctx context.Context, n int) (err error) {
+	for burst := d.limiter.Burst(); n > 0 && err == nil; n -= burst {
+		err = d.limiter.WaitN(ctx, min(n, burst))
+	}
+	return err
+}

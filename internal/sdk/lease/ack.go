@@ -1,0 +1,132 @@
+package lease
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/retry"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/status"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/transport"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
+)
+
+const (
+	maxAcksPerRequest = 1024
+	// maxWaitingAcks stops pops from a broker that does not keep up with their acks.
+	maxWaitingAcks = 4096
+)
+
+type ack struct {
+	lease *Lease
+	done  func(*Lease, error)
+}
+
+// ackQueue exists while one goroutine sends a target's acks. Those that arrive during
+// a request make up the next, so batches grow with the load and a lone ack waits for nothing.
+type ackQueue struct{ waiting []ack }
+
+// Ack acknowledges the message, and tries until the lease runs out. Neither it nor done may block.
+// With a nil done, a failure raises an event.
+func (l *Lease) Ack(done func(*Lease, error)) {
+	if done == nil {
+		done = reportAck
+	}
+	if l.mu.TryLock() {
+		l.ackAndUnlock(done)
+		return
+	}
+	l.client.spawn(func(context.Context) {
+		l.mu.Lock()
+		l.ackAndUnlock(done)
+	})
+}
+
+func reportAck(l *Lease, err error) {
+	if err == nil || errors.Is(err, ErrSettled) {
+		return
+	}
+	c := l.client
+	if c.member.Life.Err() != nil {
+		c.unacked.Inc()
+	}
+	c.member.Events.Warn(status.About(l.Delivery, status.EventAckFailed, err, "the message will be delivered again"))
+}
+
+func (l *Lease) ackAndUnlock(done func(*Lease, error)) {
+	if l.state == returned {
+		l.mu.Unlock()
+		done(l, ErrSettled)
+		return
+	}
+	l.setState(acked)
+	l.mu.Unlock()
+
+	c := l.client
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	queue := c.acks[l.from]
+	if queue == nil {
+		queue = new(ackQueue)
+		c.acks[l.from] = queue
+		c.spawnLocked(func(ctx context.Context) { c.sendAcks(ctx, l.from) })
+	}
+	queue.waiting = append(queue.waiting, ack{l, done})
+}
+
+func (c *Client) acksPileUp(t *target) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	queue := c.acks[t]
+	return queue != nil && len(queue.waiting) > maxWaitingAcks
+}
+
+func (c *Client) sendAcks(ctx context.Context, t *target) {
+	var batch []ack
+	var receipts []transport.Receipt
+	for {
+		runtime.Gosched() // lets the workers that are about to ack join in
+		if batch = c.fillAcks(t, batch); len(batch) == 0 {
+			return
+		}
+		receipts = receipts[:0]
+		for _, a := range batch {
+			receipts = append(receipts, a.lease.receipt) // That of an acknowledged lease no longer changes.
+		}
+		sent := time.Now()
+		err := c.member.Transport.Ack(ctx, receipts)
+		if err != nil && ctx.Err() != nil {
+			err = context.Cause(ctx)
+		}
+		final := err == nil || refused(err)
+		batch = slices.DeleteFunc(batch, func(a ack) bool {
+			late := sent.After(a.lease.Deadline())
+			switch {
+			case late && err == nil:
+				a.done(a.lease, ErrExpired) // Brokers answer a late ack with success.
+			case late || final:
+				a.done(a.lease, err)
+			}
+			return late || final
+		})
+		if len(batch) > 0 {
+			_ = syncx.Sleep(ctx, retry.Pause) // An ended ctx fails the next attempt.
+		}
+	}
+}
+
+// fillAcks tops batch up from the queue, and removes the queue if both are empty.
+func (c *Client) fillAcks(t *target, batch []ack) []ack {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	queue := c.acks[t]
+	n := min(len(queue.waiting), maxAcksPerRequest-len(batch))
+	batch = append(batch, queue.waiting[:n]...)
+	queue.waiting = slices.Delete(queue.waiting, 0, n)
+	if len(batch) == 0 {
+		delete(c.acks, t)
+	}
+	return batch
+}

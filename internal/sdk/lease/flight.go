@@ -1,0 +1,194 @@
+package lease
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+
+	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/group"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/retry"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/status"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/transport"
+)
+
+const (
+	// maxFlights is how many pops one target gets at a time while it has a backlog.
+	maxFlights = 4
+	// parkedAfter is when an unanswered pop stops counting as messages on their way.
+	parkedAfter = 50 * time.Millisecond
+	// eagerGrace is how long Close waits for a pop that should find messages.
+	eagerGrace = 500 * time.Millisecond
+	// emptyPause keeps a broker that answers at once with nothing from being asked in a tight loop.
+	emptyPause = 20 * time.Millisecond
+	// maxPollTime is short because a broker does not wake a parked pop in every case in which it could serve it.
+	maxPollTime = 3 * time.Second
+)
+
+// target is a topic on one broker. Its source's lock guards it.
+type target struct {
+	sub       *group.Subscription
+	broker    string
+	prepared  bool // its queues have their start
+	flights   []*flight
+	holds     []*hold
+	remaining int64
+	// lostAttempt is that of an ordered pop whose reply came too late or never.
+	lostAttempt attempt
+
+	condition                    status.Condition
+	notBefore, failedAt, lastPop time.Time
+}
+
+func (t *target) allQueues() rocketmq.Queue {
+	return rocketmq.Queue{Topic: t.sub.Topic.Name, Broker: t.broker, ID: -1}
+}
+
+// attempt names an ordered pop. Asking with its id again gets its messages without waiting for their lease.
+// That also renews the lease, so a member that no reply reaches must stop, or no other would ever get the queue.
+type attempt struct {
+	id      string
+	expires time.Time
+}
+
+// flight is one pop under way, or the preparation for a target's first.
+type flight struct {
+	target  *target
+	prepare bool
+	max     int
+	eager   bool // the broker is known to have a backlog
+	attempt attempt
+	began   time.Time
+}
+
+func (t *target) asked() (messages int) {
+	for _, f := range t.flights {
+		messages += f.max
+	}
+	return messages
+}
+
+// launch starts the pops that the takers' demand calls for. Targets with a
+// backlog share that demand in turn; each of the others has one pop parked.
+func (s *Source) launch() {
+	want := s.wanted - len(s.stash)
+	if s.closed || want <= 0 {
+		return
+	}
+	now := time.Now()
+	uncovered := want - s.onTheirWay(now)
+	for range maxFlights {
+		i := 0
+		for range len(s.targets) {
+			t := s.targets[i]
+			switch {
+			case now.Before(t.notBefore) || s.client.acksPileUp(t):
+			case t.remaining == 0 && len(t.flights) == 0:
+				s.fly(&flight{target: t, prepare: !t.prepared, max: min(want, transport.MaxPop), began: now})
+			case uncovered > 0 && len(t.flights) < maxFlights && int64(t.asked()) < min(int64(want), t.remaining):
+				f := &flight{target: t, max: min(uncovered, want-t.asked(), transport.MaxPop), eager: true, began: now}
+				uncovered -= f.max
+				s.fly(f)
+				s.targets = append(slices.Delete(s.targets, i, i+1), t)
+				continue
+			}
+			i++
+		}
+		if uncovered <= 0 {
+			return
+		}
+	}
+}
+
+func (s *Source) onTheirWay(now time.Time) (messages int) {
+	for _, t := range s.targets {
+		for _, f := range t.flights {
+			if f.eager && now.Sub(f.began) < parkedAfter {
+				messages += f.max
+			}
+		}
+	}
+	return messages
+}
+
+// answersDue returns how much longer an answer is likely to be on its way.
+func (s *Source) answersDue() (wait time.Duration) {
+	for _, t := range s.targets {
+		for _, f := range t.flights {
+			grace := 2 * parkedAfter
+			if f.eager {
+				grace = eagerGrace
+			}
+			wait = max(wait, grace-time.Since(f.began))
+		}
+	}
+	return wait
+}
+
+func (s *Source) fly(f *flight) {
+	c, t := s.client, f.target
+	if c.ordered && !f.prepare {
+		f.attempt, t.lostAttempt = t.lostAttempt, attempt{}
+		if f.began.After(f.attempt.expires) {
+			f.attempt = attempt{id: uuid.NewString(), expires: f.began.Add(c.invisible)}
+		}
+	}
+	t.flights = append(t.flights, f)
+	s.flights.Add(1)
+	go c.member.Owner.Do("PopMessageService", func() {
+		defer s.flights.Done()
+		reply, err := s.pop(f)
+		if err != nil {
+			err = fmt.Errorf("pop %s from %s: %w", t.sub.Topic.Name, t.broker, err)
+		}
+		leases, holds := s.sift(f, reply)
+		if began := s.land(f, reply, leases, holds, err); began && s.ctx.Err() == nil {
+			c.member.Events.Warn(rocketmq.Event{Kind: status.EventPullFailed, Queue: t.allQueues(), Err: err, Detail: "cannot pop from the broker; trying again"})
+		}
+	})
+}
+
+func (s *Source) pop(f *flight) (transport.PopReply, error) {
+	c, t := s.client, f.target
+	request := transport.PopRequest{
+		Target: transport.Target{Topic: t.sub.Topic, Broker: t.broker}, Filter: t.sub.Filter, Max: f.max,
+		Invisible: c.invisible, Wait: maxPollTime, Ordered: c.ordered, AttemptID: f.attempt.id,
+	}
+	if f.prepare {
+		return transport.PopReply{}, s.prepare(t, request)
+	}
+	if c.ordered { // It pays for the wait with its lease.
+		request.Wait = min(maxPollTime, c.invisible/10)
+	}
+	return s.receiver.Pop(s.ctx, request)
+}
+
+// land records a flight's outcome, and reports whether the target has just begun to fail.
+func (s *Source) land(f *flight, reply transport.PopReply, leases []*Lease, holds []hold, err error) (beganToFail bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	t, now, empty := f.target, time.Now(), len(reply.Messages) == 0
+	t.flights = slices.DeleteFunc(t.flights, func(other *flight) bool { return other == f })
+	beganToFail = err != nil && t.condition.Err == nil
+	t.condition.Set(group.StateOf(err), err)
+	t.remaining = max(reply.Remaining, 0)
+	switch {
+	case err != nil:
+		t.failedAt, t.notBefore, t.remaining = now, now.Add(retry.Pause), 0
+		if empty && f.attempt.id != "" {
+			t.lostAttempt = f.attempt
+		}
+	case f.prepare:
+		t.prepared = true
+		s.announce()
+	case empty:
+		t.lastPop, t.notBefore = now, f.began.Add(emptyPause)
+	default:
+		t.lastPop = now
+	}
+	t.count(holds)
+	s.keep(leases...)
+	return beganToFail
+}
