@@ -27,7 +27,7 @@ linters:
       # cmd, examples, interop and the test beds are on top, and tests may import anything.
       rules:
         leaves:
-          files: ["${config-path}/internal/{syncx,logging,sdk/meter,sdk/origin,server/clock,testkit/testcert,wire/compress,wire/jsontext,wire/sql92}/*.go", "!$test"]
+          files: ["${config-path}/internal/{syncx,logging,sdk/meter,sdk/origin,sdk/workpool,server/clock,testkit/testcert,wire/compress,wire/jsontext,wire/sql92}/*.go", "!$test"]
           list-mode: lax
           deny: &module [{pkg: github.com/rocketmqgo/rocketmq-go, desc: imports point down; see docs/architecture.md}]
         remoting:
@@ -51,8 +51,8 @@ linters:
             - *remoting
             - &protocol github.com/rocketmqgo/rocketmq-go/internal/wire/protocol
             - &syncx github.com/rocketmqgo/rocketmq-go/internal/syncx
-        beside-instance:
-          files: ["${config-path}/internal/sdk/{tracelog,workpool}/*.go", "!$test"]
+        traces:
+          files: ["${config-path}/internal/sdk/tracelog/*.go", "!$test"]
           list-mode: lax
           deny: *module
           allow:
@@ -115,18 +115,30 @@ linters:
             - *retry
             - &transport github.com/rocketmqgo/rocketmq-go/internal/sdk/transport
         # From here up, nothing but admin knows frames or the wire.
+        dispatch:
+          files: ["${config-path}/internal/sdk/dispatch/*.go", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - *root
+            - *syncx
+            - &workpool github.com/rocketmqgo/rocketmq-go/internal/sdk/workpool
+            - *status
+            - *retry
+            - *transport
         group:
-          files: ["${config-path}/internal/sdk/{group,dispatch}/*.go", "!$test"]
+          files: ["${config-path}/internal/sdk/group/*.go", "!$test"]
           list-mode: lax
           deny: *module
           allow:
             - *root
             - *syncx
             - *instance
-            - &workpool github.com/rocketmqgo/rocketmq-go/internal/sdk/workpool
+            - *workpool
             - *status
             - *retry
             - *transport
+            - &dispatch github.com/rocketmqgo/rocketmq-go/internal/sdk/dispatch
         sources:
           files: ["${config-path}/internal/sdk/{cursor,lease}/*.go", "!$test"]
           list-mode: lax
@@ -156,7 +168,7 @@ linters:
             - *transport
             - &direct github.com/rocketmqgo/rocketmq-go/internal/sdk/direct
             - *group
-            - &dispatch github.com/rocketmqgo/rocketmq-go/internal/sdk/dispatch
+            - *dispatch
             - &cursor github.com/rocketmqgo/rocketmq-go/internal/sdk/cursor
             - &lease github.com/rocketmqgo/rocketmq-go/internal/sdk/lease
         admin:

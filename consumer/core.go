@@ -48,7 +48,7 @@ func newCore[O any](client *rocketmq.Client, name string, options []O, apply fun
 	owner := workpool.Owner{Client: client.ID(), Group: name}
 	c.hooks = convert.Hooks(client)
 	c.group = &group.Group{
-		Name: name, Transport: remote, Owner: owner, Life: group.NewLifetime(owner),
+		Name: name, Transport: remote, Owner: owner, Life: group.NewLifetime(name),
 		Events:  &status.Reporter{Client: client, Group: name, OnEvent: c.settings.onEvent},
 		Retries: retry.Policy{Delay: c.retryDelay, Limit: c.retryLimit},
 	}

@@ -78,15 +78,16 @@ func (p *PopConsumer) SubscribeBatch(topic string, filter rocketmq.Filter, handl
 	return p.listen(topic, filter, h)
 }
 
-func (p *PopConsumer) listen(topic string, filter rocketmq.Filter, h *dispatch.Handler) (err error) {
+func (p *PopConsumer) listen(topic string, filter rocketmq.Filter, h *dispatch.Handler) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	l := newPopListener(p)
-	if l.source, err = p.leases.Subscribe(topic, filter, h, l.describe); err != nil {
-		l.stopTaking()
+	sub, err := p.member.Subscribe(topic, filter, h)
+	if err != nil {
 		return err
 	}
-	if p.listeners[l.source] = l; p.started {
+	l := newPopListener(p, sub)
+	p.listeners[l.source] = l
+	if p.started {
 		l.start()
 	}
 	return nil

@@ -11,6 +11,7 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/dispatch"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/group"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/lease"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/retry"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/status"
@@ -61,9 +62,10 @@ func (p *pace) add(now time.Time, messages int) int {
 	return max(p.current, p.previous)
 }
 
-func newPopListener(p *PopConsumer) *popListener {
+func newPopListener(p *PopConsumer, sub *group.Subscription) *popListener {
 	l := &popListener{pop: p, popsEnded: make(chan struct{}), freed: syncx.NewSignal()}
 	l.taking, l.stopTaking = context.WithCancel(p.member.Life.Context())
+	l.source = p.leases.NewSource(sub, l.describe)
 	return l
 }
 

@@ -74,7 +74,11 @@ func (p *PopConsumer) receiving(topic string, filter rocketmq.Filter) (*lease.So
 	source := p.leases.Source(topic)
 	switch {
 	case source == nil:
-		return p.leases.Subscribe(topic, filter, nil, nil)
+		sub, err := p.member.Subscribe(topic, filter, nil)
+		if err != nil {
+			return nil, err
+		}
+		return p.leases.NewSource(sub, nil), nil
 	case source.Sub.Handler != nil:
 		return nil, fmt.Errorf("%w to topic %s with a handler", ErrAlreadySubscribed, topic)
 	case source.Sub.Filter != filter:

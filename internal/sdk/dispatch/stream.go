@@ -50,7 +50,7 @@ type StreamConfig struct {
 type Stream struct {
 	dispatcher *Dispatcher
 	config     StreamConfig
-	turns      *workpool.Lane
+	turns      *workpool.Task
 	calls      context.Context // the parent of its handlers' contexts
 	endCalls   context.CancelCauseFunc
 	idle       chan struct{}
@@ -70,7 +70,7 @@ type Stream struct {
 
 func (d *Dispatcher) NewStream(config StreamConfig) *Stream {
 	s := &Stream{dispatcher: d, config: config, idle: make(chan struct{})}
-	s.turns = d.pool.NewLane(s.turn)
+	s.turns = d.pool.NewTask(s.turn)
 	d.mu.Lock()
 	s.calls, s.endCalls = context.WithCancelCause(d.calls)
 	d.streams[s] = struct{}{}

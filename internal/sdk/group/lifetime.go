@@ -9,7 +9,6 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/instance"
-	"github.com/rocketmqgo/rocketmq-go/internal/sdk/workpool"
 	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
 
@@ -46,9 +45,9 @@ type Lifetime struct {
 	outcome error              // of shutDown
 }
 
-func NewLifetime(owner workpool.Owner) *Lifetime {
-	l := &Lifetime{group: owner.Group, done: make(chan struct{})}
-	l.ctx, l.end = context.WithCancel(owner.Context(context.Background()))
+func NewLifetime(group string) *Lifetime {
+	l := &Lifetime{group: group, done: make(chan struct{})}
+	l.ctx, l.end = context.WithCancel(context.Background())
 	return l
 }
 

@@ -76,7 +76,7 @@ type Member struct {
 
 func NewMember(g *Group, config MemberConfig) *Member {
 	m := &Member{Group: g, Config: config, comparison: syncx.NewSignal(), subs: make(map[string]*Subscription)}
-	m.rebalancer = instance.NewRebalanceService(g.Name, config.RebalanceInterval, m.rebalance)
+	m.rebalancer = instance.NewRebalanceService(config.RebalanceInterval, m.rebalance)
 	m.assignments.member = m
 	return m
 }
@@ -84,6 +84,9 @@ func NewMember(g *Group, config MemberConfig) *Member {
 // Subscribe adds a topic, before or after Join. It does no I/O. The handler may be nil.
 func (m *Member) Subscribe(name string, filter rocketmq.Filter, handler *dispatch.Handler) (*Subscription, error) {
 	topic, err := m.Transport.Topic(name, filter)
+	if err == nil && m.Config.Kind == transport.Popped {
+		err = m.Transport.CheckPop(topic)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("consumer: subscribe to %.200q: %w", name, err)
 	}

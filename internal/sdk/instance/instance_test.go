@@ -262,7 +262,7 @@ func TestRebalanceServiceTiming(t *testing.T) {
 		begin := time.Now()
 		ctx, cancel := context.WithTimeout(t.Context(), 22*time.Second)
 		defer cancel()
-		service := NewRebalanceService("g", 20*time.Second, func(context.Context) bool {
+		service := NewRebalanceService(20*time.Second, func(context.Context) bool {
 			runs = append(runs, time.Since(begin)/time.Millisecond)
 			return len(runs) > 2
 		})

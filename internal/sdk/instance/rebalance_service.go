@@ -15,7 +15,6 @@ const (
 // RebalanceService decides when one group rebalances. Java runs every group on
 // one thread, where a hung broker holds up all of them; here each has its own.
 type RebalanceService struct {
-	group     string
 	interval  time.Duration
 	rebalance func(context.Context) (settled bool)
 	wake      syncx.Signal
@@ -23,8 +22,8 @@ type RebalanceService struct {
 
 // NewRebalanceService returns a service for rebalance, which reports whether
 // the member now holds its whole share.
-func NewRebalanceService(group string, interval time.Duration, rebalance func(context.Context) (settled bool)) *RebalanceService {
-	return &RebalanceService{group: group, interval: interval, rebalance: rebalance, wake: syncx.NewSignal()}
+func NewRebalanceService(interval time.Duration, rebalance func(context.Context) (settled bool)) *RebalanceService {
+	return &RebalanceService{interval: interval, rebalance: rebalance, wake: syncx.NewSignal()}
 }
 
 // Wake asks for a run that starts after this call. It never blocks.
@@ -33,16 +32,14 @@ func (s *RebalanceService) Wake() { s.wake.Raise() }
 // Run rebalances at once, then on Wake, at each interval and soon after a run
 // that did not settle, until ctx ends.
 func (s *RebalanceService) Run(ctx context.Context) {
-	Labelled(ctx, s.group, "RebalanceService", func(ctx context.Context) {
-		retry := unsettledFirstWait
-		for ctx.Err() == nil {
-			wait := s.interval
-			if s.rebalance(ctx) {
-				retry = unsettledFirstWait
-			} else {
-				wait, retry = min(retry, wait), min(2*retry, unsettledLastWait)
-			}
-			s.wake.Wait(ctx, wait)
+	retry := unsettledFirstWait
+	for ctx.Err() == nil {
+		wait := s.interval
+		if s.rebalance(ctx) {
+			retry = unsettledFirstWait
+		} else {
+			wait, retry = min(retry, wait), min(2*retry, unsettledLastWait)
 		}
-	})
+		s.wake.Wait(ctx, wait)
+	}
 }

@@ -3,13 +3,11 @@ package lease
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/sdk/dispatch"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/group"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/status"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/transport"
@@ -27,9 +25,8 @@ const (
 // A parked pop outlives the Take that caused it, and what it brings is kept briefly for the next.
 type Source struct {
 	Sub *group.Subscription
-	// Describe, unless nil, adds to the status of a target that is well.
-	Describe func(*status.Queue)
 
+	describe func(*status.Queue) // unless nil, adds to the status of a target that is well
 	client   *Client
 	receiver transport.Receiver
 	ctx      context.Context
@@ -47,23 +44,15 @@ type Source struct {
 	closed    bool
 }
 
-// Subscribe starts a source. It does no I/O. The handler and describe may be nil.
-func (c *Client) Subscribe(topic string, filter rocketmq.Filter, handler *dispatch.Handler, describe func(*status.Queue)) (*Source, error) {
-	if named, err := c.member.Transport.Topic(topic, filter); err == nil {
-		if err := c.member.Transport.CheckPop(named); err != nil {
-			return nil, fmt.Errorf("consumer: %w", err)
-		}
-	}
-	c.mu.Lock() // The first share must find the source.
+// NewSource returns the source of a subscription that was just made. describe may be nil.
+func (c *Client) NewSource(sub *group.Subscription, describe func(*status.Queue)) *Source {
+	defer c.member.Rebalance() // One that came first did not find the source.
+	c.mu.Lock()
 	defer c.mu.Unlock()
-	sub, err := c.member.Subscribe(topic, filter, handler)
-	if err != nil {
-		return nil, err
-	}
-	s := &Source{Sub: sub, Describe: describe, client: c, receiver: c.member.Transport.NewReceiver()}
+	s := &Source{Sub: sub, describe: describe, client: c, receiver: c.member.Transport.NewReceiver()}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	c.sources[sub.Topic.Name] = s
-	return s, nil
+	return s
 }
 
 // Unsubscribe returns the topic's source, which the caller must close.

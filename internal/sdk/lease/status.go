@@ -39,8 +39,8 @@ func (c *Client) Statuses() []status.Queue {
 	byName := map[rocketmq.Queue]status.Queue{}
 	for _, s := range c.Sources() {
 		for _, q := range s.statuses() {
-			if s.Describe != nil && q.State == status.Running {
-				s.Describe(&q)
+			if s.describe != nil && q.State == status.Running {
+				s.describe(&q)
 			}
 			if q.Buffered >= byName[q.Queue].Buffered { // Several sources may pop one retry topic.
 				byName[q.Queue] = q

@@ -14,7 +14,7 @@ import (
 
 const idleLifetime = time.Minute
 
-// Pool is a set of workers that serve lanes in turn.
+// Pool is a set of workers that serve tasks in turn.
 //
 // Workers are woken in a chain: each one that finds more work waiting wakes
 // one other. Quick tasks therefore cost a few wake-ups per burst rather than
@@ -32,7 +32,7 @@ type Pool struct {
 	size        int       // workers that have not been told to end
 	live        int       // goroutines
 	idle        []*Worker // the most recently used last
-	first, last *Lane     // lanes with turns waiting
+	first, last *Task     // tasks with turns waiting
 	waking      bool      // a worker is on its way to look for work
 	started     bool
 	closed      bool
@@ -51,13 +51,13 @@ type Worker struct {
 
 func (w *Worker) Name() string { return w.name }
 
-// Lane is a source of work. It holds a count of turns instead of tasks, so
+// Task is work that runs once per turn. It holds only a count of turns, so
 // queueing a message allocates nothing.
-type Lane struct {
+type Task struct {
 	pool  *Pool
 	run   func(*Worker)
 	turns int
-	next  *Lane
+	next  *Task
 }
 
 // New returns a pool whose calls time out after timeout. It has no goroutine until Start.
@@ -78,7 +78,7 @@ func (p *Pool) Start() {
 	p.fit()
 }
 
-// Close makes workers end after their current task and drops waiting turns.
+// Close makes workers end after their current turn and drops waiting turns.
 // The channel closes once every goroutine has ended.
 func (p *Pool) Close() <-chan struct{} {
 	p.mu.Lock()
@@ -94,7 +94,7 @@ func (p *Pool) Close() <-chan struct{} {
 	return p.done
 }
 
-// Resize changes the bounds. Surplus workers end after their current task.
+// Resize changes the bounds. Surplus workers end after their current turn.
 func (p *Pool) Resize(least, most int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -109,45 +109,45 @@ func (p *Pool) Bounds() (least, most int) {
 	return p.least, p.most
 }
 
-// NewLane returns a lane that calls run once per turn, on several workers at a time.
-func (p *Pool) NewLane(run func(*Worker)) *Lane { return &Lane{pool: p, run: run} }
+// NewTask returns a task that calls run once per turn, on several workers at a time.
+func (p *Pool) NewTask(run func(*Worker)) *Task { return &Task{pool: p, run: run} }
 
-// Go runs task once on a worker, unless the pool closes first.
-func (p *Pool) Go(task func(*Worker)) { p.NewLane(task).Add(1) }
+// Go calls run once on a worker, unless the pool closes first.
+func (p *Pool) Go(run func(*Worker)) { p.NewTask(run).Add(1) }
 
 // Add queues turns and never blocks.
-func (l *Lane) Add(turns int) {
+func (t *Task) Add(turns int) {
 	if turns <= 0 {
 		return
 	}
-	p := l.pool
+	p := t.pool
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if l.turns == 0 {
-		p.enqueue(l)
+	if t.turns == 0 {
+		p.enqueue(t)
 	}
-	l.turns += turns
+	t.turns += turns
 	p.wakeOne()
 }
 
-func (p *Pool) enqueue(l *Lane) {
+func (p *Pool) enqueue(t *Task) {
 	if p.last == nil {
-		p.first = l
+		p.first = t
 	} else {
-		p.last.next = l
+		p.last.next = t
 	}
-	p.last = l
+	p.last = t
 }
 
-func (p *Pool) takeTurn() *Lane {
-	l := p.first
-	if p.first, l.next = l.next, nil; p.first == nil {
+func (p *Pool) takeTurn() *Task {
+	t := p.first
+	if p.first, t.next = t.next, nil; p.first == nil {
 		p.last = nil
 	}
-	if l.turns--; l.turns > 0 {
-		p.enqueue(l)
+	if t.turns--; t.turns > 0 {
+		p.enqueue(t)
 	}
-	return l
+	return t
 }
 
 func (p *Pool) wakeOne() {
@@ -209,13 +209,13 @@ func (w *Worker) work() {
 	pprof.SetGoroutineLabels(w.labels)
 	p := w.pool
 	defer p.ended(w) // deferred, because a task may call runtime.Goexit
-	for lane := p.next(w, true); lane != nil; lane = p.next(w, false) {
-		lane.run(w)
+	for task := p.next(w, true); task != nil; task = p.next(w, false) {
+		task.run(w)
 	}
 }
 
 // next waits for a turn. It returns nil when the worker should end.
-func (p *Pool) next(w *Worker, woken bool) *Lane {
+func (p *Pool) next(w *Worker, woken bool) *Task {
 	for {
 		p.mu.Lock()
 		if woken {
@@ -227,10 +227,10 @@ func (p *Pool) next(w *Worker, woken bool) *Lane {
 			return nil
 		}
 		if p.first != nil {
-			lane := p.takeTurn()
+			task := p.takeTurn()
 			p.wakeOne()
 			p.mu.Unlock()
-			return lane
+			return task
 		}
 		w.idleSince = time.Now()
 		p.idle = append(p.idle, w)

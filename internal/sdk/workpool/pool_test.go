@@ -11,8 +11,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"go.uber.org/atomic"
-
-	"github.com/rocketmqgo/rocketmq-go/internal/sdk/instance"
 )
 
 func startPool(t *testing.T, owner Owner, least, most int) *Pool {
@@ -30,7 +28,7 @@ func TestPoolGrowsAndShrinksWithinItsBounds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := startPool(t, Owner{Group: "g"}, 2, 5)
 		var running atomic.Int32
-		p.NewLane(func(*Worker) {
+		p.NewTask(func(*Worker) {
 			running.Inc()
 			time.Sleep(time.Second)
 			running.Dec()
@@ -50,12 +48,12 @@ func TestPoolGrowsAndShrinksWithinItsBounds(t *testing.T) {
 	})
 }
 
-func TestLanesTakeTurns(t *testing.T) {
+func TestTasksTakeTurns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := New(Owner{Group: "g"}, 0, 1, time.Minute)
 		var order string
-		p.NewLane(func(*Worker) { order += "a" }).Add(4)
-		p.NewLane(func(*Worker) { order += "b" }).Add(2)
+		p.NewTask(func(*Worker) { order += "a" }).Add(4)
+		p.NewTask(func(*Worker) { order += "b" }).Add(2)
 		p.Start()
 		synctest.Wait()
 		<-p.Close()
@@ -88,7 +86,7 @@ func TestCallContext(t *testing.T) {
 
 		quick := begin(t.Context(), false)
 		require.Equal(t, "ConsumeMessageThread_"+group[:100]+"_1", WorkerName(quick))
-		role, _ := pprof.Label(quick, instance.LabelRole)
+		role, _ := pprof.Label(quick, labelRole)
 		require.Equal(t, w.Name(), role)
 		quick.End()
 		require.ErrorIs(t, quick.Err(), context.Canceled, "a context that was kept ends with its call")

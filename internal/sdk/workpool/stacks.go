@@ -8,12 +8,14 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/rocketmqgo/rocketmq-go/internal/sdk/instance"
 )
 
-// LabelClient is the pprof label that tells equal group names on two clients apart.
-const LabelClient = "rocketmq.client"
+// The pprof labels of a consumer's goroutines. The client tells apart groups of one name.
+const (
+	labelClient = "rocketmq.client"
+	labelGroup  = "rocketmq.group"
+	labelRole   = "rocketmq.role"
+)
 
 const (
 	maxGroupInName = 100
@@ -23,13 +25,8 @@ const (
 // Owner identifies the goroutines of one group on one client.
 type Owner struct{ Client, Group string }
 
-// Context adds the owner's labels to ctx, for [instance.Labelled] to carry on.
-func (o Owner) Context(ctx context.Context) context.Context {
-	return pprof.WithLabels(ctx, pprof.Labels(LabelClient, o.Client, instance.LabelGroup, o.Group))
-}
-
 func (o Owner) labels(role string) context.Context {
-	return pprof.WithLabels(o.Context(context.Background()), pprof.Labels(instance.LabelRole, role))
+	return pprof.WithLabels(context.Background(), pprof.Labels(labelClient, o.Client, labelGroup, o.Group, labelRole, role))
 }
 
 // Do labels the calling goroutine, which must be a new one, and runs fn.
@@ -81,10 +78,10 @@ func (o Owner) threads(profile string) []thread {
 	for entry := range strings.SplitSeq(profile, "\n\n") {
 		head, rest, _ := strings.Cut(entry, "\n# labels: ")
 		labels, frames, _ := strings.Cut(rest, "\n")
-		if rest == "" || label(labels, LabelClient) != o.Client || label(labels, instance.LabelGroup) != o.Group {
+		if rest == "" || label(labels, labelClient) != o.Client || label(labels, labelGroup) != o.Group {
 			continue
 		}
-		t := thread{name: label(labels, instance.LabelRole)}
+		t := thread{name: label(labels, labelRole)}
 		count, _, _ := strings.Cut(head[strings.LastIndexByte(head, '\n')+1:], " ")
 		t.count, _ = strconv.Atoi(count)
 		for line := range strings.Lines(frames) {
