@@ -27,7 +27,7 @@ linters:
       # cmd, examples, interop and the test beds are on top, and tests may import anything.
       rules:
         leaves:
-          files: ["${config-path}/internal/{syncx,logging,sdk/meter,sdk/origin,sdk/workpool,server/clock,testkit/testcert,wire/compress,wire/jsontext,wire/sql92}/*.go", "!$test"]
+          files: ["${config-path}/internal/{syncx,logging,sdk/meter,sdk/origin,sdk/workpool,server/clock,testkit/testcert,wire/compress,wire/javaprops,wire/jsontext,wire/sql92}/*.go", "!$test"]
           list-mode: lax
           deny: &module [{pkg: github.com/rocketmqgo/rocketmq-go, desc: imports point down; see docs/architecture.md}]
         remoting:
@@ -204,8 +204,10 @@ linters:
           allow:
             - *remoting
             - *protocol
+            - *syncx
             - *broker
             - *clock
+            - github.com/rocketmqgo/rocketmq-go/internal/server/config
             - *logging
             - &namesrv github.com/rocketmqgo/rocketmq-go/internal/server/namesrv
             - *listener

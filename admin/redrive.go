@@ -26,7 +26,7 @@ func (a *Admin) Redrive(ctx context.Context, group string, letters ...*rocketmq.
 		return 0, err
 	}
 	r := redrive{Admin: a, group: a.ns.Wrap(group), members: members, targets: map[letterSource]redriveTarget{}}
-	defer r.deleteStandIns(context.WithoutCancel(ctx))
+	defer r.deletePlaceholders(context.WithoutCancel(ctx))
 	for i, letter := range letters {
 		if err := r.send(ctx, letter); err != nil {
 			return i, fmt.Errorf("redrive %s: %w", letter.ID, err)
@@ -40,8 +40,8 @@ type redrive struct {
 	group   string
 	members Members
 	targets map[letterSource]redriveTarget
-	// standIns are the pop retry topics for which a group had to be made.
-	standIns []redriveTarget
+	// placeholders are the pop retry topics for which a group had to be made.
+	placeholders []redriveTarget
 }
 
 // letterSource is a letter's broker and the topic that it was first sent to.
@@ -164,7 +164,7 @@ func (r *redrive) popObstacle(ctx context.Context, t redriveTarget, wireTopic st
 		return fmt.Sprintf("broker %s no longer has the topic %q", t.broker.Name, r.ns.Unwrap(wireTopic)), nil
 	case names.isShared(t.topic, r.group):
 		return fmt.Sprintf("another group also reads %s", t.topic), nil
-	case protocol.CheckConsumerGroup(t.standIn()) != nil:
+	case protocol.CheckConsumerGroup(t.placeholderGroup()) != nil:
 		return fmt.Sprintf("the name %s is too long to send to", t.topic), nil
 	}
 	// No client can send to %RETRY%group+topic: brokers refuse the plus sign.
@@ -202,10 +202,10 @@ func (r *redrive) prepareOwnRetry(ctx context.Context, t redriveTarget, group pr
 
 // preparePopRetry makes a pop retry topic ready for sends. Brokers take all of its name after the prefix for a group, and want that to exist.
 func (r *redrive) preparePopRetry(ctx context.Context, t redriveTarget, names catalog) error {
-	if err := r.putGroup(ctx, t.broker, protocol.NewGroupConfig(t.standIn()), GroupConfig{}); err != nil {
+	if err := r.putGroup(ctx, t.broker, protocol.NewGroupConfig(t.placeholderGroup()), GroupConfig{}); err != nil {
 		return err
 	}
-	r.standIns = append(r.standIns, t)
+	r.placeholders = append(r.placeholders, t)
 	if names.hasTopic(t.topic) {
 		return nil
 	}
@@ -216,14 +216,16 @@ func (r *redrive) preparePopRetry(ctx context.Context, t redriveTarget, names ca
 	return r.command(ctx, t.broker.Address, protocol.ReqCreateTopic, request, nil)
 }
 
-func (t redriveTarget) standIn() string { return strings.TrimPrefix(t.topic, protocol.RetryPrefix) }
+func (t redriveTarget) placeholderGroup() string {
+	return strings.TrimPrefix(t.topic, protocol.RetryPrefix)
+}
 
-func (r *redrive) deleteStandIns(ctx context.Context) {
-	for _, t := range r.standIns {
+func (r *redrive) deletePlaceholders(ctx context.Context) {
+	for _, t := range r.placeholders {
 		// Unless the offsets go too, 5.5 looks the group up after deleting it, which creates it again.
-		header := &protocol.DeleteGroupRequest{Group: t.standIn(), DeleteOffsets: true}
+		header := &protocol.DeleteGroupRequest{Group: t.placeholderGroup(), DeleteOffsets: true}
 		if err := r.command(ctx, t.broker.Address, protocol.ReqDeleteGroup, header, nil); err != nil {
-			r.in.Log().WithError(err).WithField("group", t.standIn()).Warn("a group made for a redrive was left behind and can be deleted")
+			r.in.Log().WithError(err).WithField("group", t.placeholderGroup()).Warn("a group made for a redrive was left behind and can be deleted")
 		}
 	}
 }

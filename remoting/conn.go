@@ -28,7 +28,7 @@ type Conn struct {
 	// stopped is closed once the goroutines of the connection and its handlers have returned.
 	stopped chan struct{}
 
-	in   *bufio.Reader // belongs to the read loop, except while that rests
+	in   *bufio.Reader // belongs to the read loop, except while that pauses
 	turn readTurn
 
 	heard    atomic.Bool // bytes arrived since the silence watch last looked
@@ -120,7 +120,7 @@ func (c *Conn) fail(cause error) {
 	if first {
 		c.err = err
 		c.cancel(err)
-		c.turn.endRest()
+		c.turn.endPause()
 	}
 	c.mu.Unlock()
 	if !first {

@@ -42,14 +42,14 @@ func (c *Conn) readLoop() {
 			c.serve(moved(cmd))
 			continue
 		}
-		k, rests := c.takeAnswered(cmd.Opaque)
+		k, pauses := c.takeAnswered(cmd.Opaque)
 		if k != nil {
 			k.complete(cmd)
 		} else {
 			*cmd = Command{} // so that a large one is not kept
 		}
-		if rests {
-			c.rest()
+		if pauses {
+			c.pauseReading()
 		}
 	}
 }

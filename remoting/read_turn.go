@@ -8,23 +8,23 @@ import (
 )
 
 const (
-	// restAfter is how many calls in a row must have had the connection to themselves.
-	restAfter = 16
-	// restTick is how often a resting read loop looks for progress. Two of them bound how late the end of a context,
+	// pauseAfter is how many calls in a row must have had the connection to themselves.
+	pauseAfter = 16
+	// pauseTick is how often a paused read loop looks for progress. Two of them bound how late the end of a context,
 	// a hang-up or the peer's first request can be noticed.
-	restTick = 2 * time.Millisecond
+	pauseTick = 2 * time.Millisecond
 )
 
-// readTurn lets a caller that has the connection to itself read its own responses while the read loop rests.
+// readTurn lets a caller that has the connection to itself read its own responses while the read loop pauses.
 // That spares each call a hand-over between threads, which is a fifth of a round trip on loopback.
 // Anything but a prompt, small response to that caller brings the loop back.
 type readTurn struct {
 	borrowed sync.Mutex    // held by the caller that reads
 	response Command       // that caller's scratch
-	recall   chan struct{} // gets one value when a caller ends a rest
+	recall   chan struct{} // gets one value when a caller ends a pause
 
 	// Conn.mu guards these.
-	resting   bool
+	paused    bool
 	loneCalls int
 	peerAsks  bool // The peer makes requests, which must not wait for a tick.
 }
@@ -32,18 +32,18 @@ type readTurn struct {
 // borrow counts a lone call, and reports whether its caller has the socket until it has called readOwn. It needs Conn.mu.
 func (t *readTurn) borrow() bool {
 	t.loneCalls++
-	if t.resting && !t.borrowed.TryLock() {
-		t.endRest()
+	if t.paused && !t.borrowed.TryLock() {
+		t.endPause()
 	}
-	return t.resting
+	return t.paused
 }
 
-// endRest needs Conn.mu.
-func (t *readTurn) endRest() {
-	if t.resting {
+// endPause needs Conn.mu.
+func (t *readTurn) endPause() {
+	if t.paused {
 		t.recall <- struct{}{}
 	}
-	t.resting, t.loneCalls = false, 0
+	t.paused, t.loneCalls = false, 0
 }
 
 func (c *Conn) notePeerRequest() {
@@ -52,27 +52,27 @@ func (c *Conn) notePeerRequest() {
 	c.turn.peerAsks = true
 }
 
-// takeAnswered is take for the read loop. If rests is set, the loop must leave the socket and call rest.
-func (c *Conn) takeAnswered(opaque int32) (k *call, rests bool) {
+// takeAnswered is take for the read loop. If pauses is set, the loop must leave the socket and call pauseReading.
+func (c *Conn) takeAnswered(opaque int32) (k *call, pauses bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	k = c.pending.take(opaque)
 	t := &c.turn
-	t.resting = t.loneCalls >= restAfter && !t.peerAsks && c.pending.count == 0 && c.in.Buffered() == 0
-	return k, t.resting
+	t.paused = t.loneCalls >= pauseAfter && !t.peerAsks && c.pending.count == 0 && c.in.Buffered() == 0
+	return k, t.paused
 }
 
-// rest returns when the read loop is needed and has the socket back.
-func (c *Conn) rest() {
+// pauseReading returns when the read loop is needed and has the socket back.
+func (c *Conn) pauseReading() {
 	t := &c.turn
-	ticker := time.NewTicker(restTick)
+	ticker := time.NewTicker(pauseTick)
 	defer ticker.Stop()
 	for seen := -1; ; {
 		select {
 		case <-ticker.C:
 			c.mu.Lock()
 			if t.loneCalls == seen {
-				t.endRest()
+				t.endPause()
 			}
 			seen = t.loneCalls
 			c.mu.Unlock()
@@ -114,5 +114,5 @@ func (c *Conn) readOwn(opaque int32) {
 			return
 		}
 	}
-	c.turn.endRest()
+	c.turn.endPause()
 }

@@ -15,17 +15,17 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// special marks the request that whileResting's peer does not just echo.
+// special marks the request that whilePaused's peer does not just echo.
 const special = 1
 
-func (c *Conn) isResting() bool {
+func (c *Conn) isPaused() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.turn.resting
+	return c.turn.paused
 }
 
-// whileResting runs test as soon as the read loop rests. A tick can end the rest first, so it does that several times.
-func whileResting(t *testing.T, onSpecial func(*peer, *Command), test func(*Conn)) {
+// whilePaused runs test as soon as the read loop pauses. A tick can end the pause first, so it does that several times.
+func whilePaused(t *testing.T, onSpecial func(*peer, *Command), test func(*Conn)) {
 	t.Parallel()
 	for range 5 {
 		conn, far := overTCP(t)
@@ -38,8 +38,8 @@ func whileResting(t *testing.T, onSpecial func(*peer, *Command), test func(*Conn
 				}
 			}
 		}()
-		for calls := 0; !conn.isResting(); calls++ {
-			require.Less(t, calls, 100*restAfter, "the read loop never rests")
+		for calls := 0; !conn.isPaused(); calls++ {
+			require.Less(t, calls, 100*pauseAfter, "the read loop never pauses")
 			requireEcho(t, conn, 0, "warm")
 		}
 		test(conn)
@@ -57,7 +57,7 @@ func ignore(*peer, *Command) {}
 
 func TestACallerThatReadsForItselfHonoursItsContextAndTimeout(t *testing.T) {
 	byContext := false
-	whileResting(t, ignore, func(conn *Conn) {
+	whilePaused(t, ignore, func(conn *Conn) {
 		ctx, timeout := t.Context(), time.Millisecond
 		if byContext = !byContext; byContext {
 			var cancel context.CancelFunc
@@ -73,11 +73,11 @@ func TestACallerThatReadsForItselfHonoursItsContextAndTimeout(t *testing.T) {
 
 func TestAHalfReadResponsePassesToTheReadLoop(t *testing.T) {
 	conns := make(chan *Conn, 1)
-	whileResting(t, func(far *peer, request *Command) {
+	whilePaused(t, func(far *peer, request *Command) {
 		frame, _ := (&Command{Flag: FlagResponse, Opaque: request.Opaque, Body: request.Body}).AppendFrame(nil)
 		_, _ = far.Write(frame[:len(frame)/2])
 		conn := <-conns
-		assert.Eventually(t, func() bool { return !conn.isResting() }, time.Minute, time.Millisecond)
+		assert.Eventually(t, func() bool { return !conn.isPaused() }, time.Minute, time.Millisecond)
 		_, _ = far.Write(frame[len(frame)/2:])
 	}, func(conn *Conn) {
 		conns <- conn
@@ -86,11 +86,11 @@ func TestAHalfReadResponsePassesToTheReadLoop(t *testing.T) {
 }
 
 func TestALargeResponsePassesToTheReadLoop(t *testing.T) {
-	whileResting(t, ignore, func(conn *Conn) { requireEcho(t, conn, 0, string(make([]byte, 2*readBufferSize))) })
+	whilePaused(t, ignore, func(conn *Conn) { requireEcho(t, conn, 0, string(make([]byte, 2*readBufferSize))) })
 }
 
 func TestAHangUpReachesACallerThatReadsForItself(t *testing.T) {
-	whileResting(t, func(far *peer, _ *Command) { far.Close() }, func(conn *Conn) {
+	whilePaused(t, func(far *peer, _ *Command) { far.Close() }, func(conn *Conn) {
 		_, err := conn.Call(t.Context(), &Command{Code: special}, 0)
 		require.ErrorIs(t, err, ErrClosed)
 		require.ErrorIs(t, err, io.EOF)
@@ -100,27 +100,27 @@ func TestAHangUpReachesACallerThatReadsForItself(t *testing.T) {
 
 func TestAPeerThatMakesRequestsIsServedAndEndsAllRests(t *testing.T) {
 	served := make(chan *Command, 1)
-	whileResting(t, func(far *peer, request *Command) {
+	whilePaused(t, func(far *peer, request *Command) {
 		far.answer(request)
 		far.write(&Command{Code: 39, Opaque: 7})
 		served <- far.read()
 	}, func(conn *Conn) {
 		requireEcho(t, conn, special, "then the caller goes away")
 		require.EqualValues(t, 7, (<-served).Opaque)
-		for range 4 * restAfter {
+		for range 4 * pauseAfter {
 			requireEcho(t, conn, 0, "alone")
-			require.False(t, conn.isResting())
+			require.False(t, conn.isPaused())
 		}
 	})
 }
 
 func TestCallersComeAndGoAroundALoneOne(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	whileResting(t, ignore, func(conn *Conn) {
+	whilePaused(t, ignore, func(conn *Conn) {
 		var others sync.WaitGroup
 		defer others.Wait()
 		for i := range 1000 {
-			if requireEcho(t, conn, 0, strconv.Itoa(i)); random.IntN(3*restAfter) == 0 {
+			if requireEcho(t, conn, 0, strconv.Itoa(i)); random.IntN(3*pauseAfter) == 0 {
 				others.Go(func() {
 					response, err := conn.Call(t.Context(), &Command{Body: []byte("other")}, time.Minute)
 					if assert.NoError(t, err) {

@@ -14,10 +14,10 @@ const (
 	maxIdleBuffer = 256 << 10
 	// idleWrites is how many small writes in a row show that. Heavy traffic has short runs of them too.
 	idleWrites = 64
-	// ripeFrames are enough to share a write. Held back for more, they would leave the peer idle meanwhile.
-	ripeFrames = 20
-	// maxRipeBytes bounds such a write, which is made under the lock.
-	maxRipeBytes = 128 << 10
+	// eagerFrames are enough to share a write. Held back for more, they would leave the peer idle meanwhile.
+	eagerFrames = 20
+	// maxEagerBytes bounds such a write, which is made under the lock.
+	maxEagerBytes = 128 << 10
 )
 
 // enqueue encodes cmd into the write queue and, if k is set, registers k for the response.
@@ -56,11 +56,11 @@ func (c *Conn) enqueue(ctx context.Context, cmd *Command, flag int32, k *call) (
 		c.expireBy(k.deadline)
 	}
 	c.queued++
-	written := (alone || c.isRipe()) && c.writeNow()
+	written := (alone || c.shouldWriteNow()) && c.writeNow()
 	if alone && written {
 		k.readsOwn = c.turn.borrow()
 	} else {
-		c.turn.endRest()
+		c.turn.endPause()
 	}
 	if !written && wasEmpty {
 		select {
@@ -80,9 +80,9 @@ func (c *Conn) isQuiet() bool {
 	return c.written == c.accepted() && !c.crowded && c.pending.find(c.pending.last) == nil
 }
 
-// isRipe reports that the queue should not wait for the writer's turn, which comes after every runnable caller's. It needs c.mu.
-func (c *Conn) isRipe() bool {
-	return c.queued%ripeFrames == 0 && len(c.out) <= maxRipeBytes && c.written == c.taken
+// shouldWriteNow reports that the queue should not wait for the writer's turn, which comes after every runnable caller's. It needs c.mu.
+func (c *Conn) shouldWriteNow() bool {
+	return c.queued%eagerFrames == 0 && len(c.out) <= maxEagerBytes && c.written == c.taken
 }
 
 // writeNow spares the queue the hand-over to the writer, which must be idle, and reports whether the socket took all of it.

@@ -58,8 +58,8 @@ func (t *faultTable) interceptor(n *node) listener.Interceptor {
 	}
 }
 
-// disturbs reports whether a fault may keep a broker's request from succeeding on n.
-func (t *faultTable) disturbs(n *node, code int32) bool {
+// mayFail reports whether a fault may keep a broker's request from succeeding on n.
+func (t *faultTable) mayFail(n *node, code int32) bool {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	return slices.ContainsFunc(t.faults, func(f *Fault) bool {

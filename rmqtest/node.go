@@ -16,10 +16,10 @@ import (
 
 // node is a server's name, address and directory, which outlast its restarts.
 type node struct {
-	name, addr string
-	run        func(*node, net.Listener) (*process, error)
-	release    func()
-	seat       *seat // nil unless it is a replica
+	name, addr  string
+	run         func(*node, net.Listener) (*process, error)
+	release     func()
+	replicaSlot *replicaSlot // nil unless it is a replica
 
 	mu      sync.Mutex
 	process *process // nil while stopped
@@ -32,12 +32,12 @@ type process struct {
 	broker *broker.Broker // nil for a NameServer
 }
 
-func (s *Shared) newNode(name string, seat *seat, run func(*node, net.Listener) (*process, error)) (*node, error) {
+func (s *Shared) newNode(name string, replicaSlot *replicaSlot, run func(*node, net.Listener) (*process, error)) (*node, error) {
 	addr, release, err := reservePort()
 	if err != nil {
 		return nil, fmt.Errorf("find a port for %s: %w", name, err)
 	}
-	n := &node{name: name, addr: addr, run: run, release: release, seat: seat}
+	n := &node{name: name, addr: addr, run: run, release: release, replicaSlot: replicaSlot}
 	if err := n.start(); err != nil {
 		release()
 		return nil, err
@@ -112,8 +112,8 @@ func (n *node) lent(group string, q protocol.Queue) (int, error) {
 }
 
 func (s *Shared) dirOf(n *node) string {
-	if n.seat != nil {
-		return filepath.Join(s.dir, n.name, replica.PeerName(n.seat.index))
+	if n.replicaSlot != nil {
+		return filepath.Join(s.dir, n.name, replica.PeerName(n.replicaSlot.index))
 	}
 	return filepath.Join(s.dir, n.name)
 }
@@ -145,8 +145,8 @@ func (s *Shared) runBroker(n *node, ln net.Listener) (*process, error) {
 		Listener: ln, Server: s.network(n), Clock: &s.clock, ACL: s.policy, NameServerTLS: s.clientTLS(),
 		Ephemeral: cfg.Flush == broker.AsyncFlush,
 	}
-	if n.seat != nil {
-		if err := n.seat.configure(&cfg, &env); err != nil {
+	if n.replicaSlot != nil {
+		if err := n.replicaSlot.configure(&cfg, &env); err != nil {
 			return nil, errors.Join(err, ln.Close())
 		}
 	}

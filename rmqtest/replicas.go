@@ -26,15 +26,15 @@ func WithReplicas(n int) Option {
 	})
 }
 
-// seat is a node's place in a replica group.
-type seat struct {
+// replicaSlot is a node's place in a replica group.
+type replicaSlot struct {
 	index    int
 	peers    []string
 	secret   string
 	isolated atomic.Bool
 }
 
-func (s *seat) configure(cfg *broker.Config, env *broker.Environment) (err error) {
+func (s *replicaSlot) configure(cfg *broker.Config, env *broker.Environment) (err error) {
 	cfg.JoinGroup(s.index, s.peers, s.secret)
 	env.Isolated = s.isolated.Load
 	env.ReplicaListener, err = listener.Listen(s.peers[s.index])
@@ -52,7 +52,7 @@ func (s *Shared) startGroup(name string) (leader *node, err error) {
 		s.releases = append(s.releases, release)
 	}
 	for i := range peers {
-		n, err := s.newNode(name, &seat{index: i, peers: peers, secret: secret}, s.runBroker)
+		n, err := s.newNode(name, &replicaSlot{index: i, peers: peers, secret: secret}, s.runBroker)
 		if err != nil {
 			return nil, err
 		}
@@ -78,7 +78,7 @@ func (s *Shared) groups(brokers []*node) [][]*node {
 }
 
 func connected(group []*node) []*node {
-	return slices.DeleteFunc(running(group), func(n *node) bool { return n.seat != nil && n.seat.isolated.Load() })
+	return slices.DeleteFunc(running(group), func(n *node) bool { return n.replicaSlot != nil && n.replicaSlot.isolated.Load() })
 }
 
 func hasMajority(group []*node) bool { return len(connected(group)) > len(group)/2 }
@@ -157,27 +157,27 @@ func (s *Server) Leader() *Server {
 // it. It returns at once, so a leader is still in the routes and has yet to notice.
 func (s *Server) Isolate() {
 	s.cluster.t.Helper()
-	s.seat().isolated.Store(true)
+	s.replicaSlot().isolated.Store(true)
 }
 
 // Rejoin ends [Server.Isolate].
 func (s *Server) Rejoin() {
 	s.cluster.t.Helper()
-	s.seat().isolated.Store(false)
+	s.replicaSlot().isolated.Store(false)
 }
 
 // LoseDisk crashes a replica and deletes its data. After [Server.Restart] it copies that of the other two.
 func (s *Server) LoseDisk() {
 	s.cluster.t.Helper()
-	s.seat()
+	s.replicaSlot()
 	s.Crash()
 	s.cluster.must(os.RemoveAll(s.cluster.shared.dirOf(s.node)))
 }
 
-func (s *Server) seat() *seat {
+func (s *Server) replicaSlot() *replicaSlot {
 	s.cluster.t.Helper()
-	if s.node.seat == nil {
+	if s.node.replicaSlot == nil {
 		s.cluster.t.Fatalf("rmqtest: %s is not a replica: start the cluster with WithReplicas(%d)", s.node.name, replica.Size)
 	}
-	return s.node.seat
+	return s.node.replicaSlot
 }

@@ -85,7 +85,7 @@ func (s *Shared) routesSettled() error { return s.listed(s.allBrokers()) }
 
 func (s *Shared) listed(brokers []*node) error {
 	for _, ns := range running(s.nameServerNodes) {
-		if s.faults.disturbs(ns, protocol.ReqRegisterBroker) {
+		if s.faults.mayFail(ns, protocol.ReqRegisterBroker) {
 			continue
 		}
 		info, err := fetch[protocol.ClusterInfo](s, ns, protocol.ReqClusterInfo, nil)

@@ -119,7 +119,7 @@ func (c *serverCommand) options() ([]devserver.Option, error) {
 		switch {
 		case c.Flags().Changed(s.name):
 			given = append(given, s.option(*s.value))
-		case s.name == "data" && c.mustImprovise(*s.value):
+		case s.name == "data" && c.needsTemporaryDir(*s.value):
 			log.Warnf("cannot create %s, so the data is temporary and goes when rmq stops: use --data to keep it", *s.value)
 		default:
 			options = append(options, s.option(*s.value))
@@ -134,8 +134,8 @@ func (c *serverCommand) options() ([]devserver.Option, error) {
 	return append(options, given...), nil
 }
 
-// mustImprovise lets a bare rmq dev start where the home directory is unwritable, as in many containers.
-func (c *serverCommand) mustImprovise(dataDir string) bool {
+// needsTemporaryDir lets a bare rmq dev start where the home directory is unwritable, as in many containers.
+func (c *serverCommand) needsTemporaryDir(dataDir string) bool {
 	return c.Name() == "dev" && !c.Flags().Changed("config") && !c.Flags().Changed("flush") && os.MkdirAll(dataDir, 0o700) != nil
 }
 

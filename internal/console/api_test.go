@@ -193,10 +193,10 @@ func testManyGroups(t *testing.T, topics, groups int) {
 	}
 
 	hung := cluster.Broker(1).On(rmqtest.Any).Hang()
-	survey := ask[[]progress](t, consoleFor(t, config, rocketmq.WithRequestTimeout(2*time.Second)), "groups/progress", "")
-	assert.Len(t, survey.Data, groups)
-	require.Len(t, survey.Problems, 1)
-	assert.Equal(t, cluster.Broker(1).Name(), survey.Problems[0].Broker)
+	allProgress := ask[[]progress](t, consoleFor(t, config, rocketmq.WithRequestTimeout(2*time.Second)), "groups/progress", "")
+	assert.Len(t, allProgress.Data, groups)
+	require.Len(t, allProgress.Problems, 1)
+	assert.Equal(t, cluster.Broker(1).Name(), allProgress.Problems[0].Broker)
 	assert.Less(t, hung.Hits(), groups/2, "heartbeats count too, but it is not asked about each group")
 }
 

@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// restFactor times as long as a fetch took must pass before the next, so that a large or slow cluster is asked less often.
-const restFactor = 3
+// refetchFactor times as long as a fetch took must pass before the next, so that a large or slow cluster is asked less often.
+const refetchFactor = 3
 
 // cached shares one fetch among all who ask while it runs or is fresh. They must not change the value.
 type cached[T any] struct {
@@ -52,7 +52,7 @@ func (c *cached[T]) fill(ctx context.Context, f *fetched[T]) {
 	defer cancel()
 	began := time.Now()
 	f.value, f.err = c.fetch(ctx)
-	f.staleAt = time.Now().Add(max(c.fresh, restFactor*time.Since(began)))
+	f.staleAt = time.Now().Add(max(c.fresh, refetchFactor*time.Since(began)))
 	close(f.done)
 }
 

@@ -41,7 +41,7 @@ func (s *session) fetchDeadLetterCounts(ctx context.Context) ([]deadLetterCount,
 		}
 		return count, err
 	})
-	return slices.DeleteFunc(counts, func(c deadLetterCount) bool { return c.Count == 0 }), gravest(listErr, err)
+	return slices.DeleteFunc(counts, func(c deadLetterCount) bool { return c.Count == 0 }), worstError(listErr, err)
 }
 
 func (s *session) showDeadLetters(ctx context.Context, query url.Values) (listing, error) {

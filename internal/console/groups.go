@@ -51,7 +51,7 @@ func (s *session) showGroup(ctx context.Context, query url.Values) (groupView, e
 	}
 	lag, lagErr := s.lagOf(ctx, g)
 	members, membersErr := s.admin.Members(ctx, g.Name, brokersOf(g.Brokers))
-	return groupView{g, lag, members, topicsOf(lag, members)}, gravest(err, lagErr, membersErr)
+	return groupView{g, lag, members, topicsOf(lag, members)}, worstError(err, lagErr, membersErr)
 }
 
 // report is what one member says that it holds and wants.
@@ -137,5 +137,5 @@ func (s *session) showClient(ctx context.Context, query url.Values) (clientView,
 	info, err := s.admin.RunningInfo(ctx, g.Name, query.Get("client"), brokersOf(g.Brokers))
 	folded := foldStacks(info.Stacks, g.Name, info.Workers)
 	info.Stacks = "" // other clients give the whole process's
-	return clientView{info, folded}, gravest(err, groupErr)
+	return clientView{info, folded}, worstError(err, groupErr)
 }

@@ -79,7 +79,7 @@ type lagView struct {
 }
 
 func (s *session) showLag(ctx context.Context, _ url.Values) (lagView, error) {
-	all, err := s.survey.get(ctx)
+	all, err := s.allProgress.get(ctx)
 	behind := slices.DeleteFunc(slices.Clone(all.groups), func(p progress) bool { return p.Lag == 0 })
 	slices.SortStableFunc(behind, func(a, b progress) int { return cmp.Compare(b.Lag, a.Lag) })
 	return lagView{all.history, first(behind, shownLaggards), len(all.groups)}, err

@@ -85,7 +85,7 @@ func (s *session) showPath(ctx context.Context, query url.Values) (v pathView, _
 		v.TraceError = explain(traceErr)
 	}
 	v.Steps = stepsOf(d, events, v.Groups)
-	return v, gravest(topicErr, err)
+	return v, worstError(topicErr, err)
 }
 
 // stepsOf keeps the send before the store, whatever the two clocks say, and orders the rest by time.

@@ -10,8 +10,8 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
-// survey is the progress of all the applications' groups. It costs a few requests per group.
-type survey struct {
+// allProgress is the progress of all the applications' groups. It costs a few requests per group.
+type allProgress struct {
 	groups  []progress
 	history []sample[int64]
 }
@@ -26,31 +26,31 @@ type progress struct {
 }
 
 func (s *session) showProgress(ctx context.Context, _ url.Values) ([]progress, error) {
-	all, err := s.survey.get(ctx)
+	all, err := s.allProgress.get(ctx)
 	return all.groups, err
 }
 
-func (s *session) fetchSurvey(ctx context.Context) (survey, error) {
+func (s *session) fetchAllProgress(ctx context.Context) (allProgress, error) {
 	groups, listErr := s.groups.get(ctx)
 	if len(groups) == 0 && listErr != nil {
-		return survey{}, listErr
+		return allProgress{}, listErr
 	}
 	groups = slices.DeleteFunc(slices.Clone(groups), func(g admin.Group) bool { return g.System })
 	rows, err := inParallel(groups, func(g admin.Group) (progress, error) { return s.progressOf(ctx, g) })
 	if isFatal(err) {
-		return survey{}, err
+		return allProgress{}, err
 	}
 	var total int64
 	for _, row := range rows {
 		total += row.Lag
 	}
-	return survey{rows, s.lagHistory.add(total)}, gravest(listErr, err)
+	return allProgress{rows, s.lagHistory.add(total)}, worstError(listErr, err)
 }
 
 func (s *session) progressOf(ctx context.Context, g admin.Group) (progress, error) {
 	lag, lagErr := s.lagOf(ctx, g)
 	members, err := s.admin.Members(ctx, g.Name, brokersOf(g.Brokers))
-	return progress{g.Name, lag.Total, lag.Rate, len(members.Connections), members.Type, topicsOf(lag, members)}, gravest(lagErr, err)
+	return progress{g.Name, lag.Total, lag.Rate, len(members.Connections), members.Type, topicsOf(lag, members)}, worstError(lagErr, err)
 }
 
 // lagOf also asks the brokers that do not know the group yet, since they may hold messages for it.

@@ -99,7 +99,7 @@ func pageOf(query url.Values, scan func(from, to time.Time) iter.Seq2[*rocketmq.
 	var failed error
 	for d, err := range scan(from, to) {
 		if err != nil {
-			failed = gravest(failed, err)
+			failed = worstError(failed, err)
 			continue
 		}
 		if len(l.Messages) == pageSize {
@@ -148,7 +148,7 @@ func (s *session) newest(ctx context.Context, topic string) (l listing, _ error)
 		if err != nil {
 			t.MaxOffset = t.MinOffset
 			if !errors.Is(err, admin.ErrNotFound) { // retention may have come first
-				failed = gravest(failed, &admin.PartialError{Failures: []admin.Failure{{Broker: t.Queue.Broker, Err: err}}})
+				failed = worstError(failed, &admin.PartialError{Failures: []admin.Failure{{Broker: t.Queue.Broker, Err: err}}})
 			}
 			continue
 		}

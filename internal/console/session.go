@@ -30,7 +30,7 @@ type session struct {
 	topics      cached[[]admin.Topic]
 	usage       cached[[]admin.TopicUsage]
 	groups      cached[[]admin.Group]
-	survey      cached[survey]
+	allProgress cached[allProgress]
 	deadLetters cached[[]deadLetterCount]
 
 	trafficHistory history[traffic]
@@ -51,7 +51,7 @@ func newSession(config *Config) (*session, error) {
 	s.topics.init(2*time.Second, func(ctx context.Context) ([]admin.Topic, error) { return s.admin.Topics(ctx) })
 	s.usage.init(2*time.Second, func(ctx context.Context) ([]admin.TopicUsage, error) { return s.admin.TopicUsage(ctx) })
 	s.groups.init(2*time.Second, func(ctx context.Context) ([]admin.Group, error) { return s.admin.Groups(ctx) })
-	s.survey.init(time.Second, s.fetchSurvey)
+	s.allProgress.init(time.Second, s.fetchAllProgress)
 	s.deadLetters.init(2*time.Second, s.fetchDeadLetterCounts)
 	return s, nil
 }
@@ -61,7 +61,7 @@ func (s *session) forget() {
 	s.topics.forget()
 	s.usage.forget()
 	s.groups.forget()
-	s.survey.forget()
+	s.allProgress.forget()
 }
 
 // sessions opens a session for the first visitor, and closes it when it has been idle.
@@ -132,14 +132,14 @@ func (p *sessions) drop(ctx context.Context) error {
 	return s.client.Close(ctx)
 }
 
-// inParallel returns the results in the order of the items, and the gravest of the errors.
+// inParallel returns the results in the order of the items, and the worst of the errors.
 func inParallel[In, Out any](items []In, work func(In) (Out, error)) ([]Out, error) {
 	results, errs := syncx.Map(maxParallel, items, work)
-	return results, gravest(errs...)
+	return results, worstError(errs...)
 }
 
-// gravest returns the first fatal error, or else one that names each failed server once.
-func gravest(errs ...error) error {
+// worstError returns the first fatal error, or else one that names each failed server once.
+func worstError(errs ...error) error {
 	var failures []admin.Failure
 	for _, err := range errs {
 		if isFatal(err) {

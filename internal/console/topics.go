@@ -80,7 +80,7 @@ func (s *session) estimateUsage(ctx context.Context, query url.Values) (diskUse,
 	for _, size := range sizes {
 		sampled += size
 	}
-	return diskUse{Bytes: heldBy(filled) * sampled / int64(len(sizes)), Estimated: true}, gravest(err, sampleErr)
+	return diskUse{Bytes: heldBy(filled) * sampled / int64(len(sizes)), Estimated: true}, worstError(err, sampleErr)
 }
 
 func heldBy(queues []admin.QueueRange) (messages int64) {

@@ -166,7 +166,7 @@ func (c *Config) setting(key string) (setting, error) {
 	return all[i], nil
 }
 
-// setLive is Set for a running broker: it refuses what would not take effect, and what is not for remote hands.
+// setLive is Set for a running broker: it refuses what would not take effect, and what may not be changed remotely.
 func (c *Config) setLive(key, value string) error {
 	s, err := c.setting(key)
 	switch {

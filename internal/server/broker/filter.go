@@ -33,7 +33,7 @@ type filterKey struct {
 	expression string
 }
 
-// filterCache spares each pull the compiling of its expression. It keeps a filter for as long as a request can be
+// filterCache compiles each expression once. It keeps a filter for as long as a request can be
 // parked with it, so requests share one copy and its limit bounds what they hold.
 type filterCache struct {
 	catalog *catalog

@@ -98,7 +98,7 @@ func popsByPriority(topic *protocol.TopicConfig, group *protocol.GroupConfig) bo
 // congestedPause is how long a pop waits for its client to read earlier replies.
 const congestedPause = 10 * time.Millisecond
 
-// look lends nothing to a client that is behind with reading, because the leases would run meanwhile.
+// look pops, unless the client is behind with reading: its leases would then run out before it saw the messages.
 func (p *popPoll) look() {
 	if !p.to.Conn().Congested() {
 		p.pops.Pop(&p.request, p.handle)

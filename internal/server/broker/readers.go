@@ -71,11 +71,11 @@ func (r *readers) next() queuedRead {
 		r.queue[0], r.queue = queuedRead{}, r.queue[1:]
 		conn := read.to.Conn()
 		switch {
-		case read.task == nil && r.awaitRelief(read.to):
+		case read.task == nil && r.deferUntilCaughtUp(read.to):
 			continue
 		case read.task == nil:
 			read = r.takeAside(conn)
-		case read.bulky && (r.aside[conn] != nil || r.awaitRelief(read.to)):
+		case read.bulky && (r.aside[conn] != nil || r.deferUntilCaughtUp(read.to)):
 			r.setAside(read)
 			continue
 		}
@@ -86,9 +86,9 @@ func (r *readers) next() queuedRead {
 	return queuedRead{}
 }
 
-// awaitRelief reports whether the client is behind. If so, its reads get their next turn once it has caught up.
-func (r *readers) awaitRelief(to listener.Responder) bool {
-	return to.Conn().Congested() && to.Conn().AfterRelief(func() {
+// deferUntilCaughtUp reports whether the client is behind. If so, its reads get their next turn once it has caught up.
+func (r *readers) deferUntilCaughtUp(to listener.Responder) bool {
+	return to.Conn().Congested() && to.Conn().AfterCongestion(func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		if !r.closed {

@@ -97,8 +97,8 @@ func retryProperties(record *protocol.Record, group, origin string, level int64)
 	return protocol.AppendProperty(properties, protocol.PropDelayLevel, strconv.FormatInt(level, 10))
 }
 
-// handBack deals with an ordinary send to a retry topic, which is how ordered consumers give up and how others
-// retry when a send-back fails. Past the limit, it turns the send to the dead-letter topic.
+// handBack checks an ordinary send to a retry topic, and redirects it to the dead-letter topic once it is past the
+// group's limit. Ordered consumers send these when they give up, and others when a send-back has failed.
 func (w *batch) handBack(send *pendingSend, h *protocol.SendRequest, record *protocol.Record, version int16) (dead bool, err error) {
 	name := strings.TrimPrefix(send.topic.Name, protocol.RetryPrefix)
 	group := cmp.Or(w.catalog.group(name), w.newGroups[name])

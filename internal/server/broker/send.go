@@ -268,7 +268,7 @@ func (w *batch) checkItems(topic *protocol.TopicConfig, shared, items []byte) er
 	return nil
 }
 
-// partlyStored returns nil if nothing was stored. Otherwise the sender must not be told a code that says so.
+// partlyStored returns nil if nothing was stored. Otherwise it gives cause a code that does not mean "not stored".
 func partlyStored(stored int, cause error) error {
 	if stored == 0 {
 		return nil

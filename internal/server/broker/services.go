@@ -8,7 +8,8 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
-// services are the parts of a broker that serve requests.
+// services are the parts of a broker that serve requests. They are values, because the state machines need the
+// addresses of pop and transactions before the store opens.
 type services struct {
 	send         sendService
 	pull         pullService
@@ -35,12 +36,12 @@ func (b *Broker) newDispatcher(policy *acl.Policy) *dispatcher {
 		catalog: catalog, role: role, store: b.store, registrar: b.registrar, stats: stats, timers: b.timers,
 		transactions: b.transactions, tokens: b.tokens, keyGenerator: protocol.NewKeyGenerator(), storeHost: b.storeHost,
 	}
+	s.filters.catalog = catalog
 	s.pop = popService{
 		catalog: catalog, store: b.store, registrar: b.registrar, pops: b.pops, clients: clients, filters: &s.filters,
 		parked: parked, stats: stats, log: b.log, replicated: role.replica != nil,
 	}
 	s.transactions = transactionService{catalog: catalog, transactions: b.transactions, clients: clients, readers: &b.readers, acl: policy}
-	s.filters.catalog = catalog
 	s.send = sendService{catalog: catalog, writer: writer, clients: clients, readers: &b.readers, acl: policy}
 	s.pull = pullService{
 		catalog: catalog, role: role, store: b.store, offsets: b.offsets, clients: clients, filters: &s.filters,

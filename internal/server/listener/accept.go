@@ -16,10 +16,10 @@ const tlsHandshake = 0x16
 // errNeverSpoke marks a connection that ended before its first byte, as port probes do.
 var errNeverSpoke = errors.New("nothing was sent")
 
-// greet reads the first byte of a connection and gives it the transport that fits.
-func (s *Server) greet(c *Conn, nc net.Conn) error {
+// chooseTransport reads the first byte of a connection and gives it the transport that fits.
+func (s *Server) chooseTransport(c *Conn, nc net.Conn) error {
 	defer context.AfterFunc(s.stopping, func() { nc.Close() })()
-	c.attach(greeting{nc})
+	c.attach(noTransport{nc})
 	if err := s.sizeBuffers(nc); err != nil {
 		return err
 	}
@@ -62,11 +62,11 @@ func (s *Server) sizeBuffers(nc net.Conn) error {
 	return errors.Join(errs...)
 }
 
-// greeting is the transport of a connection that has no session yet, and so no output.
-type greeting struct{ socket net.Conn }
+// noTransport is the transport of a connection that has no session yet, and so no output.
+type noTransport struct{ socket net.Conn }
 
-func (greeting) wake()    {}
-func (g greeting) close() { g.socket.Close() }
+func (noTransport) wake()    {}
+func (g noTransport) close() { g.socket.Close() }
 
 // replayConn gives back the bytes that were read to choose a transport.
 type replayConn struct {

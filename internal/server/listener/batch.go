@@ -55,7 +55,7 @@ func (c *Conn) handleFrames(input []byte, mayWait bool) (used int, err error) {
 			if c.waiting = mayWait; mayWait {
 				break
 			}
-			if !c.affordsMoreOutput() {
+			if !c.mayHandleMore() {
 				return len(input), nil
 			}
 		}
@@ -95,8 +95,8 @@ const (
 	stoppingRemark = "the server is stopping"
 )
 
-// affordsMoreOutput is false once a congested connection is closed, so that its backlog takes no more of the loop's time.
-func (c *Conn) affordsMoreOutput() bool {
+// mayHandleMore is false once a congested connection is closed, so that its backlog takes no more of the loop's time.
+func (c *Conn) mayHandleMore() bool {
 	if held := c.held(); held > c.server.cfg.MaxBuffered {
 		c.dropForHolding(held)
 	}
@@ -111,12 +111,12 @@ func (c *Conn) handle(req *Request) {
 
 func (c *Conn) endBatch() {
 	// Nobody knows which of the batch's requests were answered, so the client must not wait for them.
-	defer c.contain(c.Close)
+	defer c.recoverPanic(c.Close)
 	c.session.EndBatch()
 }
 
-// contain is deferred around a handler. It logs a panic and calls remedy.
-func (c *Conn) contain(remedy func()) {
+// recoverPanic is deferred around a handler. It logs a panic and calls afterPanic.
+func (c *Conn) recoverPanic(afterPanic func()) {
 	cause := recover()
 	if cause == nil {
 		return
@@ -126,5 +126,5 @@ func (c *Conn) contain(remedy func()) {
 			"peer": c.remote.String(), "panic": fmt.Sprint(cause), "stack": string(debug.Stack()),
 		}).Error("a handler panicked")
 	}
-	remedy()
+	afterPanic()
 }

@@ -46,7 +46,7 @@ type Conn struct {
 	frames, input, output activity
 	calls                 map[int32]chan<- *remoting.Command
 	lastOpaque            int32
-	awaitingRelief        []func()
+	afterCongestion       []func()
 }
 
 func newConn(s *Server, nc net.Conn) *Conn {
@@ -75,15 +75,15 @@ func (c *Conn) Done() <-chan struct{} { return c.ctx.Done() }
 // meanwhile; whoever holds its earlier ones should answer them briefly or later.
 func (c *Conn) Congested() bool { return c.unsent.Load() >= congestedBytes }
 
-// AfterRelief arranges one call of relieved, which must not block, for when the connection is no longer congested
+// AfterCongestion arranges one call of caughtUp, which must not block, for when the connection is no longer congested
 // or has ended. If that is now, it returns false instead.
-func (c *Conn) AfterRelief(relieved func()) bool {
+func (c *Conn) AfterCongestion(caughtUp func()) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.finished || !c.Congested() {
 		return false
 	}
-	c.awaitingRelief = append(c.awaitingRelief, relieved)
+	c.afterCongestion = append(c.afterCongestion, caughtUp)
 	return true
 }
 
@@ -115,7 +115,7 @@ func (c *Conn) attach(t transport) {
 func (c *Conn) begin() {
 	c.serial.Lock()
 	defer c.serial.Unlock()
-	defer c.contain(c.Close)
+	defer c.recoverPanic(c.Close)
 	c.session = c.server.open(c)
 }
 
@@ -123,18 +123,18 @@ func (c *Conn) finish() {
 	c.mu.Lock()
 	c.closed, c.finished = true, true
 	c.server.account(-c.unhandled - int(c.unsent.Load()))
-	relieved := c.awaitingRelief
-	c.awaitingRelief = nil
+	caughtUp := c.afterCongestion
+	c.afterCongestion = nil
 	c.mu.Unlock()
 	c.cancel()
-	callAll(relieved)
+	callAll(caughtUp)
 	defer c.server.forget(c)
 
 	c.serial.Lock()
 	defer c.serial.Unlock()
 	if session := c.session; session != nil {
 		c.session = nil
-		defer c.contain(func() {})
+		defer c.recoverPanic(func() {})
 		session.Closed()
 	}
 }
@@ -149,7 +149,7 @@ func (c *Conn) wake() {
 
 func (c *Conn) noteSent(n int) {
 	c.mu.Lock()
-	var relieved []func()
+	var caughtUp []func()
 	if !c.finished {
 		c.unsent.Sub(int64(n))
 		c.server.account(-n)
@@ -158,10 +158,10 @@ func (c *Conn) noteSent(n int) {
 		c.input.moved = true
 	}
 	if !c.Congested() {
-		relieved, c.awaitingRelief = c.awaitingRelief, nil
+		caughtUp, c.afterCongestion = c.afterCongestion, nil
 	}
 	c.mu.Unlock()
-	callAll(relieved)
+	callAll(caughtUp)
 }
 
 func callAll(calls []func()) {

@@ -29,7 +29,7 @@ type Fault struct {
 
 // intercept serves req under its fault, and returns false if that closed the connection.
 func (c *Conn) intercept(req *Request) (open bool) {
-	defer c.contain(c.Close)
+	defer c.recoverPanic(c.Close)
 	fault := c.server.cfg.Intercept(req)
 	req.silent = req.silent || fault.DropReply
 	switch {

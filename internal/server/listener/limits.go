@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// patrol closes the connections that are idle, stalled or too costly.
-func (s *Server) patrol() {
+// enforceLimits closes the connections that are idle, stalled or too costly.
+func (s *Server) enforceLimits() {
 	ticker := time.NewTicker(max(min(s.cfg.IdleTimeout, s.cfg.StallTimeout)/8, time.Millisecond))
 	defer ticker.Stop()
 	for {
@@ -19,7 +19,7 @@ func (s *Server) patrol() {
 				c.inspect(now)
 			}
 		case <-s.overBudget:
-			s.shed()
+			s.closeLargest()
 		case <-s.stopping.Done():
 			return
 		}
@@ -33,8 +33,8 @@ func (s *Server) account(delta int) {
 	}
 }
 
-// shed closes the connections that hold the most, so that the others go on unharmed.
-func (s *Server) shed() {
+// closeLargest closes the connections that hold the most, so that the others go on unharmed.
+func (s *Server) closeLargest() {
 	type holder struct {
 		conn  *Conn
 		bytes int

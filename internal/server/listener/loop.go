@@ -19,7 +19,7 @@ type eventLoops struct {
 	client *gnet.Client
 }
 
-// starting keeps one server from taking another's stand-in for the program's own gnet logger.
+// starting makes servers start one at a time, so that each restores the program's gnet logger and not another's wrapper.
 var starting sync.Mutex
 
 // startEventLoops leaves gnet's global logger as it found it, since that belongs to the program.

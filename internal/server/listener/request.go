@@ -91,6 +91,6 @@ func (r Responder) Fail(code int32, remark string) {
 
 // Guard runs work for the request. If that panics, it logs the panic and fails the request.
 func (r Responder) Guard(work func()) {
-	defer r.conn.contain(func() { r.Fail(protocol.SystemError, "internal error: see the server's log") })
+	defer r.conn.recoverPanic(func() { r.Fail(protocol.SystemError, "internal error: see the server's log") })
 	work()
 }

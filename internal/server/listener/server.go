@@ -98,7 +98,7 @@ func Start(ln net.Listener, open func(*Conn) Session, cfg Config) (*Server, erro
 	}
 	s.stopping, s.stop = context.WithCancel(context.Background())
 	s.arrivals.Go(s.accept)
-	s.others.Go(s.patrol)
+	s.others.Go(s.enforceLimits)
 	return s, nil
 }
 
@@ -178,7 +178,7 @@ func (s *Server) admit(nc net.Conn) {
 		return
 	}
 	s.arrivals.Go(func() {
-		if err := s.greet(c, nc); err != nil {
+		if err := s.chooseTransport(c, nc); err != nil {
 			nc.Close()
 			if !errors.Is(err, errNeverSpoke) && s.stopping.Err() == nil {
 				s.warn(c.remote.String(), "connection refused", err)

@@ -88,7 +88,7 @@ func (s *Store) write(b *Batch) error {
 	b.segment = s.log.active()
 	offset, now, salt := s.appendEnd(), s.opts.Now().UnixMilli(), b.segment.salt
 	if s.replica != nil {
-		salt = travelSalt
+		salt = exportSalt
 	}
 	for it, e := range b.live {
 		it.Offset, it.Time = offset, now

@@ -10,9 +10,9 @@ import (
 
 const (
 	defaultMinFree = 256 << 20
-	// surveyBytes is how much is written between looks at the free space, which
+	// spaceCheckBytes is how much is written between looks at the free space, which
 	// also happen every second.
-	surveyBytes = 16 << 20
+	spaceCheckBytes = 16 << 20
 )
 
 // place makes sure that the active segment can take size more bytes. noRoom is
@@ -25,7 +25,7 @@ func (s *Store) place(size int64) (noRoom, err error) {
 		return nil, nil
 	}
 	dir, room, noRoom := s.chooseDir(size, ended)
-	s.room = min(room-size, surveyBytes)
+	s.room = min(room-size, spaceCheckBytes)
 	s.setNoRoom(noRoom)
 	// An empty segment is used where it is: no two may start at one offset.
 	if ended || active.size() > 0 && dir != filepath.Dir(active.path) {
@@ -70,7 +70,7 @@ func (s *Store) chooseDir(size int64, moveOn bool) (dir string, room int64, noRo
 func (s *Store) roomIn(dir string, size int64) (int64, error) {
 	space, err := s.files.Space(dir)
 	if errors.Is(err, errors.ErrUnsupported) {
-		return size + surveyBytes, nil
+		return size + spaceCheckBytes, nil
 	}
 	if err != nil {
 		return 0, fmt.Errorf("%w: %w", ErrWriteFailed, err)

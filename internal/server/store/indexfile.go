@@ -170,7 +170,7 @@ func dueToSpill(views []queue) []*queue {
 
 func (x *index) writeTail(q *queue, slotsPerFile int64) error {
 	for len(q.tail) > 0 {
-		// A file that retention has bitten into is left to expire, however short.
+		// A file that retention has partly expired is not added to, however short it is.
 		if n := len(q.files); n == 0 || q.tailAt-q.files[n-1].first >= slotsPerFile || q.files[n-1].first < q.min {
 			q.files = append(slices.Clip(q.files), x.fileOf(q, q.tailAt))
 		}

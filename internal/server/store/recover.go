@@ -81,7 +81,7 @@ func (c *core) loadSegments(dirs []string, o *origin) (logFiles, error) {
 		c.log.end.Store(end)
 	}()
 	if o.unmarked && len(found) > 0 {
-		// Cut nothing on a guess.
+		// It is not known how much was synced, so nothing may be cut.
 		o.durable = max(o.durable, found[len(found)-1].end.Load())
 	}
 	for i, g := range found {

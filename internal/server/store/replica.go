@@ -18,8 +18,8 @@ import (
 // memory, the group takes them with TakeStaged, and they return to every
 // replica, the leader too, through Follow.
 //
-// Between stores, entries are sealed with travelSalt.
-const travelSalt = 0
+// Between stores, entries are sealed with exportSalt.
+const exportSalt = 0
 
 // replication is the state of a store with Options.Group. Its fields need the append lock.
 type replication struct {
@@ -181,7 +181,7 @@ func (s *Store) follow(term uint64, offset int64, entries []byte, grown *Batch) 
 		return nil, fmt.Errorf("%w: entries from log offset %d do not join a log that ends at %d", ErrInvalidEntry, offset, end)
 	}
 	entries = entries[end-offset:]
-	if err := checkTravelled(end, entries); err != nil {
+	if err := checkExported(end, entries); err != nil {
 		return nil, err
 	}
 	g, err := s.writeResealed(entries)
@@ -201,11 +201,11 @@ func (s *Store) follow(term uint64, offset int64, entries []byte, grown *Batch) 
 	return settled, nil
 }
 
-// checkTravelled makes sure that entries are whole, start at offset, and are safe to apply.
-func checkTravelled(offset int64, entries []byte) error {
+// checkExported makes sure that entries are whole, start at offset, and are safe to apply.
+func checkExported(offset int64, entries []byte) error {
 	for len(entries) > 0 {
 		e := rawEntry(entries)
-		if len(e) < headerSize || !e.plausible(offset, int64(len(e))) || !e[:e.size()].intact(offset, travelSalt) {
+		if len(e) < headerSize || !e.plausible(offset, int64(len(e))) || !e[:e.size()].intact(offset, exportSalt) {
 			return fmt.Errorf("%w: at log offset %d, %s", ErrInvalidEntry, offset, reasonBroken)
 		}
 		if e = e[:e.size()]; e[atVersion] != formatVersion {

@@ -215,7 +215,7 @@ func FuzzFollow(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if len(data) >= headerSize {
 			putUint32(data, uint32(len(data)))
-			reseal(data, travelSalt)
+			reseal(data, exportSalt)
 		}
 		r := newReplica(t, 0)
 		if r.Follow(0, 0, data) == nil {

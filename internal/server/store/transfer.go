@@ -41,7 +41,7 @@ func (s *Store) Export(offset int64, limit int) (entries []byte, err error) {
 	if err != nil && !errors.Is(err, errEnough) {
 		return nil, err
 	}
-	reseal(entries, travelSalt)
+	reseal(entries, exportSalt)
 	return entries, nil
 }
 

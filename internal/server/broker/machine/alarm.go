@@ -50,7 +50,7 @@ func (a *Alarm) Start() {
 		a.ctx, a.cancel = context.WithCancel(context.Background())
 	}
 	a.mu.Unlock()
-	a.RingBy(0)
+	a.RunBy(0)
 }
 
 // Stop waits for the round in progress.
@@ -67,8 +67,8 @@ func (a *Alarm) Stop() {
 	a.failure = ""
 }
 
-// RingBy makes sure of a round no later than due. It never blocks, so Apply may call it.
-func (a *Alarm) RingBy(due int64) {
+// RunBy makes sure of a round no later than due. It never blocks, so Apply may call it.
+func (a *Alarm) RunBy(due int64) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.ctx == nil || due >= a.setFor {
@@ -76,7 +76,7 @@ func (a *Alarm) RingBy(due int64) {
 	}
 	a.unset()
 	a.setFor = min(due, a.env.Now()+maxSleepMillis)
-	a.timer = a.env.Clock.At(time.UnixMilli(a.setFor), a.ring)
+	a.timer = a.env.Clock.At(time.UnixMilli(a.setFor), a.run)
 }
 
 func (a *Alarm) unset() {
@@ -86,7 +86,7 @@ func (a *Alarm) unset() {
 	a.timer, a.setFor = nil, Never
 }
 
-func (a *Alarm) ring() {
+func (a *Alarm) run() {
 	a.running.Lock()
 	defer a.running.Unlock()
 	a.mu.Lock()
@@ -101,11 +101,11 @@ func (a *Alarm) ring() {
 				a.failure = err.Error()
 				a.env.Logger.WithError(err).Errorf("%s failed; trying again every second", a.work)
 			}
-			a.RingBy(a.env.Now() + RetryMillis)
+			a.RunBy(a.env.Now() + RetryMillis)
 			return
 		}
 		if a.failure = ""; next > a.env.Now() {
-			a.RingBy(next)
+			a.RunBy(next)
 			return
 		}
 	}

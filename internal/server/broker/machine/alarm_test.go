@@ -31,18 +31,18 @@ func TestAlarmWorksOnlyWhileStarted(t *testing.T) {
 			return int(rounds.Swap(0))
 		}
 
-		alarm.RingBy(env.Now())
+		alarm.RunBy(env.Now())
 		require.Zero(t, roundsIn(time.Hour))
 		alarm.Start()
 		require.Equal(t, 1, roundsIn(time.Hour))
 
-		alarm.RingBy(env.Now() + 300)
-		alarm.RingBy(env.Now() + 100)
-		alarm.RingBy(env.Now() + 200)
+		alarm.RunBy(env.Now() + 300)
+		alarm.RunBy(env.Now() + 100)
+		alarm.RunBy(env.Now() + 200)
 		require.Zero(t, roundsIn(99*time.Millisecond))
 		require.Equal(t, 1, roundsIn(time.Millisecond))
 
-		alarm.RingBy(env.Now() + 100)
+		alarm.RunBy(env.Now() + 100)
 		alarm.Stop()
 		require.Zero(t, roundsIn(time.Hour))
 

@@ -25,7 +25,7 @@ type slot struct {
 	stored int64
 	noted  int64
 	pulled int64
-	// reset shields noted from consumers that have not yet heard of an administrator's reset.
+	// reset is set from an administrator's reset until a consumer is told of it. Meanwhile commits are ignored.
 	reset bool
 }
 
@@ -111,7 +111,7 @@ func (t *Table) SetApplied(k Key, offset int64) {
 	}
 }
 
-// ForgetNotes leaves only what the log holds. Another master's commits would not show through the rest.
+// ForgetNotes drops everything that is not in the log, since it would hide the commits that another master logs.
 func (t *Table) ForgetNotes() {
 	t.mu.Lock()
 	defer t.mu.Unlock()

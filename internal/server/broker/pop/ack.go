@@ -17,17 +17,17 @@ const MaxBatchAcks = 1 << 16
 // Append writes an entry, perhaps together with others, and reports its result to a callback that must not block.
 type Append func(store.Entry, func(store.Result))
 
-func parseTicket(group, topic string, queue int32, offset int64, text string) (ticket, protocol.Receipt, error) {
+func parseDeliveryID(group, topic string, queue int32, offset int64, text string) (deliveryID, protocol.Receipt, error) {
 	receipt, err := protocol.ParseReceipt(text)
 	if err != nil {
-		return ticket{}, receipt, machine.Refuse(protocol.MessageIllegal, "%v", err)
+		return deliveryID{}, receipt, machine.Refuse(protocol.MessageIllegal, "%v", err)
 	}
-	return ticket{offsets.Key{Group: group, Topic: topic, Queue: queue}, offset, receipt.PopTime}, receipt, nil
+	return deliveryID{offsets.Key{Group: group, Topic: topic, Queue: queue}, offset, receipt.PopTime}, receipt, nil
 }
 
 // Ack ends a delivery and calls done, which must not block. As on Apache, a dead receipt succeeds without effect.
 func (s *Service) Ack(request *protocol.AckRequest, write Append, done func(error)) {
-	t, receipt, err := parseTicket(request.Group, request.Topic, request.QueueID, request.Offset, request.Receipt)
+	t, receipt, err := parseDeliveryID(request.Group, request.Topic, request.QueueID, request.Offset, request.Receipt)
 	if err != nil {
 		done(err)
 		return
@@ -38,7 +38,7 @@ func (s *Service) Ack(request *protocol.AckRequest, write Append, done func(erro
 		q.batch[0].popTime == t.popTime && t.offset > q.batch[0].offset && q.inBatch(t.offset) == nil
 	s.mu.Unlock()
 	if live {
-		s.release([]ticket{t}, write, done)
+		s.release([]deliveryID{t}, write, done)
 		return
 	}
 	if t.offset < 0 || t.offset > s.env.Store.Bounds(queueID(t.key)).Max {
@@ -51,7 +51,7 @@ func (s *Service) Ack(request *protocol.AckRequest, write Append, done func(erro
 
 // AckAll ends many deliveries with one entry, ignoring dead receipts.
 func (s *Service) AckAll(sets []protocol.AckSet, write Append, done func(error)) {
-	var tickets []ticket
+	var ids []deliveryID
 	for i := range sets {
 		set := &sets[i]
 		key := offsets.Key{Group: set.Group, Queue: set.QueueID}
@@ -59,23 +59,23 @@ func (s *Service) AckAll(sets []protocol.AckSet, write Append, done func(error))
 			if key.Topic == "" {
 				key.Topic = receipt.Source.Topic(set.Group, set.Topic)
 			}
-			if tickets = append(tickets, ticket{key, receipt.Offset, receipt.PopTime}); len(tickets) > MaxBatchAcks {
+			if ids = append(ids, deliveryID{key, receipt.Offset, receipt.PopTime}); len(ids) > MaxBatchAcks {
 				done(machine.Refuse(protocol.InvalidParameter, "a batch may acknowledge %d messages at most", MaxBatchAcks))
 				return
 			}
 		}
 	}
-	if len(tickets) == 0 {
+	if len(ids) == 0 {
 		done(machine.Refuse(protocol.NoMessage, "the batch names no message"))
 		return
 	}
-	s.release(tickets, write, done)
+	s.release(ids, write, done)
 }
 
-func (s *Service) release(tickets []ticket, write Append, done func(error)) {
+func (s *Service) release(ids []deliveryID, write Append, done func(error)) {
 	var ordered []offsets.Key
 	s.mu.Lock()
-	tickets = slices.DeleteFunc(tickets, func(t ticket) bool {
+	ids = slices.DeleteFunc(ids, func(t deliveryID) bool {
 		l := s.find(t)
 		if l != nil && l.ordered {
 			ordered = append(ordered, t.key)
@@ -83,11 +83,11 @@ func (s *Service) release(tickets []ticket, write Append, done func(error)) {
 		return l == nil
 	})
 	s.mu.Unlock()
-	if len(tickets) == 0 {
+	if len(ids) == 0 {
 		done(nil)
 		return
 	}
-	write(store.Entry{Changes: []store.Change{releaseChange(tickets...)}}, func(result store.Result) {
+	write(store.Entry{Changes: []store.Change{releaseChange(ids...)}}, func(result store.Result) {
 		done(result.Err)
 		for _, key := range slices.Compact(ordered) {
 			s.wakeUnlessBlocked(key)
@@ -107,7 +107,7 @@ func (s *Service) wakeUnlessBlocked(key offsets.Key) {
 // ChangeInvisible gives a delivery a new end, counted from now, and calls done, which must not block. An unordered
 // delivery's old receipt dies.
 func (s *Service) ChangeInvisible(request *protocol.ChangeInvisibleRequest, write Append, done func(*protocol.ChangeInvisibleResponse, error)) {
-	t, receipt, err := parseTicket(request.Group, request.Topic, request.QueueID, request.Offset, request.Receipt)
+	t, receipt, err := parseDeliveryID(request.Group, request.Topic, request.QueueID, request.Offset, request.Receipt)
 	if err == nil {
 		err = checkInvisibleTime(request.InvisibleMillis)
 	}
@@ -115,7 +115,7 @@ func (s *Service) ChangeInvisible(request *protocol.ChangeInvisibleRequest, writ
 		done(nil, err)
 		return
 	}
-	r := renewal{ticket: t, popTime: max(s.env.Now(), t.popTime+1), due: s.env.After(request.InvisibleMillis), suspended: request.Suspend}
+	r := renewal{deliveryID: t, popTime: max(s.env.Now(), t.popTime+1), due: s.env.After(request.InvisibleMillis), suspended: request.Suspend}
 	response := &protocol.ChangeInvisibleResponse{PopTime: r.popTime, InvisibleMillis: request.InvisibleMillis, ReviveQueue: receipt.ReviveQueue}
 	if receipt.ReviveQueue == protocol.OrderedReviveQueue {
 		r.popTime = t.popTime
@@ -132,7 +132,7 @@ func (s *Service) ChangeInvisible(request *protocol.ChangeInvisibleRequest, writ
 }
 
 // whileLeased guards an entry that needs t's lease to exist and to end by dueBy.
-func (s *Service) whileLeased(t ticket, dueBy int64) store.Guard {
+func (s *Service) whileLeased(t deliveryID, dueBy int64) store.Guard {
 	return store.Guard{
 		Key: "pop/" + t.key.Group + " " + t.key.Topic + " " + strconv.Itoa(int(t.key.Queue)) + " " + strconv.FormatInt(t.offset, 10),
 		Check: func() error {

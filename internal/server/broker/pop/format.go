@@ -48,8 +48,8 @@ func grantChange(deletions int64, sub subscription, grants []grant) store.Change
 func (s *Service) applyGrants(d *store.Decoder) {
 	void := d.Int() != s.deletions
 	sub := subscription{d.Text(), d.Text()}
-	if line := s.lines[sub]; line != nil && void {
-		line.voided = true
+	if pops := s.waiting[sub]; pops != nil && void {
+		pops.voided = true
 	}
 	for range d.Len() {
 		g := grant{
@@ -67,11 +67,11 @@ func (s *Service) applyGrants(d *store.Decoder) {
 	}
 }
 
-// releaseChange names a ticket's queue only where it differs from the one before.
-func releaseChange(tickets ...ticket) store.Change {
-	e := begin(opRelease).Len(len(tickets))
-	var last ticket
-	for _, t := range tickets {
+// releaseChange names a delivery's queue only where it differs from the one before.
+func releaseChange(ids ...deliveryID) store.Change {
+	e := begin(opRelease).Len(len(ids))
+	var last deliveryID
+	for _, t := range ids {
 		if e = e.Flag(t.key != last.key); t.key != last.key {
 			e = encodeKey(e, t.key)
 		}
@@ -82,7 +82,7 @@ func releaseChange(tickets ...ticket) store.Change {
 }
 
 func (s *Service) applyReleases(d *store.Decoder) {
-	var t ticket
+	var t deliveryID
 	for range d.Len() {
 		if d.Flag() {
 			t.key = decodeKey(d)
@@ -94,7 +94,7 @@ func (s *Service) applyReleases(d *store.Decoder) {
 }
 
 func renewChange(r renewal) store.Change {
-	return encodeKey(begin(opRenew), r.ticket.key).Int(r.ticket.offset).Int(r.ticket.popTime).
+	return encodeKey(begin(opRenew), r.deliveryID.key).Int(r.deliveryID.offset).Int(r.deliveryID.popTime).
 		Int(r.popTime).Int(r.due).Flag(r.suspended).For(store.MachinePops)
 }
 
@@ -138,7 +138,7 @@ func (s *Service) Apply(a store.Applied) error {
 	case opRelease:
 		s.applyReleases(d)
 	case opRenew:
-		s.applyRenewal(renewal{ticket: ticket{decodeKey(d), d.Int(), d.Int()}, popTime: d.Int(), due: d.Int(), suspended: d.Flag()})
+		s.applyRenewal(renewal{deliveryID: deliveryID{decodeKey(d), d.Int(), d.Int()}, popTime: d.Int(), due: d.Int(), suspended: d.Flag()})
 	case opUnblock:
 		if q := s.queues[decodeKey(d)]; q != nil {
 			s.dropBatch(q)
@@ -185,7 +185,7 @@ func (s *Service) Restore(snapshot []byte) error {
 	defer s.mu.Unlock()
 	clear(s.modes)
 	clear(s.queues)
-	s.agenda.Clear(false)
+	s.byWake.Clear(false)
 	d := store.NewDecoder(snapshot, version)
 	s.deletions = d.Int()
 	for range d.Len() {

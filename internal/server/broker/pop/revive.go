@@ -46,15 +46,15 @@ func (s *Service) revive(ctx context.Context, now int64) (next int64, err error)
 	return next, err
 }
 
-func (l *lease) ticket() ticket { return ticket{l.queue.key, l.offset, l.popTime} }
+func (l *lease) deliveryID() deliveryID { return deliveryID{l.queue.key, l.offset, l.popTime} }
 
-// listExpired returns copies of the unordered leases that have ended. Ordered ones only leave the agenda.
+// listExpired returns copies of the unordered leases that have ended. Ordered ones are only unscheduled.
 func (s *Service) listExpired(now int64) (expired []lease, unblocked []offsets.Key, next int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var ordered []*lease
 	next = machine.Never
-	s.agenda.Ascend(func(l *lease) bool {
+	s.byWake.Ascend(func(l *lease) bool {
 		switch next = min(next, l.wake); {
 		case l.wake > now:
 			return false
@@ -66,7 +66,7 @@ func (s *Service) listExpired(now int64) (expired []lease, unblocked []offsets.K
 		return len(expired)+len(ordered) < machine.RoundEntries
 	})
 	for _, l := range ordered {
-		s.agenda.Delete(l)
+		s.byWake.Delete(l)
 		unblocked = append(unblocked, l.queue.key)
 	}
 	return expired, unblocked, next
@@ -77,7 +77,7 @@ func (s *Service) postpone(leases []lease, until int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for i := range leases {
-		if l := s.find(leases[i].ticket()); l != nil {
+		if l := s.find(leases[i].deliveryID()); l != nil {
 			s.schedule(l, max(until, l.due))
 		}
 	}
@@ -86,7 +86,7 @@ func (s *Service) postpone(leases []lease, until int64) {
 // revival returns the entry that ends a lease and queues its message for retry.
 func (s *Service) revival(l *lease, now int64) (entry store.Entry, retryTopic string, err error) {
 	key := l.queue.key
-	entry = store.Entry{Changes: []store.Change{releaseChange(l.ticket())}, Guard: s.whileLeased(l.ticket(), now)}
+	entry = store.Entry{Changes: []store.Change{releaseChange(l.deliveryID())}, Guard: s.whileLeased(l.deliveryID(), now)}
 	record, err := s.env.Load(l.handle)
 	if err != nil {
 		if !machine.Lost(err) {

@@ -78,7 +78,7 @@ func (r *round) visit(p *reading, src source) error {
 	if !known && src.kind != protocol.PopOriginal && bounds.Max == 0 {
 		return nil
 	}
-	if room > 0 && !taken { // a reset stays shielded from the acks of a pop that still blocks the queue
+	if room > 0 && !taken { // take a reset only once the queue is free, or the earlier pop's acks would overwrite it
 		if offset, isReset := r.offsets.TakeReset(src.key); isReset {
 			from, known = offset, true
 		}

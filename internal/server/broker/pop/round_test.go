@@ -33,7 +33,7 @@ func TestAnOrderedPopThatRacesTheLastAckRepeatsNothing(t *testing.T) {
 		planned <- (&round{Service: s, now: s.env.Now()}).plan(&request, nil)
 	}()
 	time.Sleep(20 * time.Millisecond) // too short a wait can only hide the fault
-	s.applyRelease(ticket{key: key, popTime: 1})
+	s.applyRelease(deliveryID{key: key, popTime: 1})
 	s.mu.Unlock()
 	require.Zero(t, (<-planned).Count)
 }

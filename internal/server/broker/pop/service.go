@@ -47,25 +47,25 @@ type Service struct {
 	offsets *offsets.Table
 	alarm   *machine.Alarm
 	serving sync.WaitGroup
-	calls   sync.Pool // for the sake of their buffers
+	calls   sync.Pool // of *call, to reuse their reply buffers
 
 	mu        sync.Mutex
 	queues    map[offsets.Key]*queue
 	modes     map[subscription]Mode
 	deletions int64 // of topics and groups
 	// The rest belongs to this process.
-	agenda *btree.BTreeG[*lease]
-	serial uint64
-	lines  map[subscription]*line
-	ctx    context.Context // nil while stopped
-	cancel context.CancelFunc
+	byWake  *btree.BTreeG[*lease]
+	serial  uint64
+	waiting map[subscription]*waitingPops
+	ctx     context.Context // nil while stopped
+	cancel  context.CancelFunc
 }
 
 // New returns a service without leases, which refuses pops and revives nothing until Start.
 func New(env *machine.Env, broker Broker, table *offsets.Table) *Service {
 	s := &Service{
-		env: env, broker: broker, offsets: table, agenda: btree.NewG(32, wakeFirst),
-		queues: make(map[offsets.Key]*queue), modes: make(map[subscription]Mode), lines: make(map[subscription]*line),
+		env: env, broker: broker, offsets: table, byWake: btree.NewG(32, wakeFirst),
+		queues: make(map[offsets.Key]*queue), modes: make(map[subscription]Mode), waiting: make(map[subscription]*waitingPops),
 	}
 	s.alarm = machine.NewAlarm(env, "returning unacknowledged messages", s.revive)
 	return s
@@ -96,11 +96,11 @@ func (s *Service) Stop() {
 func (s *Service) Len() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.agenda.Len()
+	return s.byWake.Len()
 }
 
 // Lent returns how many of a queue's messages a group has popped, unordered, and may still acknowledge.
-// Its offset has passed them, as it has not those of an ordered pop.
+// The group's offset is already past these. It stays before the messages of an ordered pop, which are not counted.
 func (s *Service) Lent(key offsets.Key) int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -110,11 +110,11 @@ func (s *Service) Lent(key offsets.Key) int {
 	return 0
 }
 
-// line holds the pops of one subscription that wait to read. One goroutine serves them, while there are any. All
+// waitingPops holds the pops of one subscription that wait to read. One goroutine serves them, while there are any. All
 // that arrive during one commit share the next, and none reads an offset that is about to change.
-type line struct {
-	waiting []*call
-	voided  bool // Apply ignored the grants in flight
+type waitingPops struct {
+	calls  []*call
+	voided bool // Apply ignored the grants in flight
 }
 
 type call struct {
@@ -146,38 +146,38 @@ func (s *Service) enqueue(c *call) error {
 	if ctx == nil {
 		return store.ErrClosed
 	}
-	l := s.lines[sub]
+	l := s.waiting[sub]
 	if l == nil {
-		l = new(line)
-		s.lines[sub] = l
+		l = new(waitingPops)
+		s.waiting[sub] = l
 		s.serving.Go(func() {
 			for calls := s.take(sub, l); len(calls) > 0; calls = s.take(sub, l) {
 				s.serve(ctx, sub, l, calls)
 			}
 		})
 	}
-	if len(l.waiting) >= maxQueuedPops {
+	if len(l.calls) >= maxQueuedPops {
 		return machine.Refuse(protocol.PollingFull, "%d pops of this group are waiting to read the topic", maxQueuedPops)
 	}
-	l.waiting = append(l.waiting, c)
+	l.calls = append(l.calls, c)
 	return nil
 }
 
 // take returns the calls of the next round, which are few enough to bound the replies in memory.
-func (s *Service) take(sub subscription, l *line) []*call {
+func (s *Service) take(sub subscription, l *waitingPops) []*call {
 	const perRound = 32
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	n := min(len(l.waiting), perRound)
+	n := min(len(l.calls), perRound)
 	if n == 0 {
-		delete(s.lines, sub)
+		delete(s.waiting, sub)
 	}
-	calls := l.waiting[:n]
-	l.waiting, l.voided = l.waiting[n:], false
+	calls := l.calls[:n]
+	l.calls, l.voided = l.calls[n:], false
 	return calls
 }
 
-func (s *Service) serve(ctx context.Context, sub subscription, l *line, calls []*call) {
+func (s *Service) serve(ctx context.Context, sub subscription, l *waitingPops, calls []*call) {
 	s.mu.Lock()
 	deletions := s.deletions
 	s.mu.Unlock()

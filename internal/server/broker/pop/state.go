@@ -22,7 +22,7 @@ type lease struct {
 	acked   bool
 	repeats int32
 
-	// wake and serial place it in the agenda, and belong to this process. Wake passes due if a revival fails.
+	// wake and serial order it in byWake, and are not stored. Wake is due, or later once returning it has failed.
 	wake   int64
 	serial uint64
 }
@@ -38,7 +38,7 @@ type queue struct {
 	origin string
 	leases map[int64]*lease // unordered, by offset
 
-	// batch is the last ordered pop by offset, and then what is left of longer ones before it.
+	// batch holds the leases of the last ordered pop, by offset. Those of an earlier, longer pop that it did not reach follow.
 	batch   []*lease
 	next    int64 // where that pop stopped reading
 	attempt string
@@ -61,14 +61,14 @@ func (q *queue) inBatch(offset int64) *lease {
 	return nil
 }
 
-// ticket names one delivery, as a receipt does.
-type ticket struct {
+// deliveryID names one delivery, as a receipt does.
+type deliveryID struct {
 	key             offsets.Key
 	offset, popTime int64
 }
 
 // find returns the lease that t names, unless it was acknowledged, renewed or delivered again.
-func (s *Service) find(t ticket) *lease {
+func (s *Service) find(t deliveryID) *lease {
 	q := s.queues[t.key]
 	if q == nil {
 		return nil
@@ -82,10 +82,10 @@ func (s *Service) find(t ticket) *lease {
 }
 
 func (s *Service) schedule(l *lease, wake int64) {
-	s.agenda.Delete(l)
+	s.byWake.Delete(l)
 	s.serial++
 	l.wake, l.serial = wake, s.serial
-	s.agenda.ReplaceOrInsert(l)
+	s.byWake.ReplaceOrInsert(l)
 }
 
 // grant is what one pop took from one queue. Without leases it only moves the group's offset.
@@ -118,7 +118,7 @@ func (s *Service) applyGrant(origin string, g grant) {
 		s.add(l)
 	}
 	if len(leases) > 0 {
-		s.alarm.RingBy(g.due)
+		s.alarm.RunBy(g.due)
 	}
 	if !g.ordered {
 		s.offsets.SetApplied(g.key, g.next)
@@ -141,11 +141,11 @@ func (s *Service) add(l *lease) {
 		q.batch = append(q.batch, l)
 	} else {
 		if old := q.leases[l.offset]; old != nil { // the group's offset was moved back
-			s.agenda.Delete(old)
+			s.byWake.Delete(old)
 		}
 		q.leases[l.offset] = l
 	}
-	if !l.acked {
+	if !l.acked && l.due != 0 { // one that is left from an earlier ordered pop has no end
 		s.schedule(l, l.due)
 	}
 }
@@ -162,12 +162,12 @@ func (s *Service) advance(q *queue) {
 	s.dropIfIdle(q)
 }
 
-func (s *Service) applyRelease(t ticket) {
+func (s *Service) applyRelease(t deliveryID) {
 	l := s.find(t)
 	if l == nil {
 		return
 	}
-	s.agenda.Delete(l)
+	s.byWake.Delete(l)
 	if l.ordered {
 		l.acked = true
 		s.advance(l.queue)
@@ -179,22 +179,22 @@ func (s *Service) applyRelease(t ticket) {
 
 // renewal gives a lease a new end.
 type renewal struct {
-	ticket       ticket
+	deliveryID   deliveryID
 	popTime, due int64
 	suspended    bool
 }
 
 func (s *Service) applyRenewal(r renewal) {
-	if l := s.find(r.ticket); l != nil {
+	if l := s.find(r.deliveryID); l != nil {
 		l.popTime, l.due, l.suspended = r.popTime, r.due, r.suspended
 		s.schedule(l, r.due)
-		s.alarm.RingBy(r.due)
+		s.alarm.RunBy(r.due)
 	}
 }
 
 func (s *Service) dropBatch(q *queue) {
 	for _, l := range q.batch {
-		s.agenda.Delete(l)
+		s.byWake.Delete(l)
 	}
 	q.batch, q.next, q.attempt = nil, 0, ""
 }
@@ -212,7 +212,7 @@ func (s *Service) applyDrop(group, topic string) {
 		if key.Group == group || key.Topic == topic || q.origin == topic {
 			s.dropBatch(q)
 			for _, l := range q.leases {
-				s.agenda.Delete(l)
+				s.byWake.Delete(l)
 			}
 			delete(s.queues, key)
 		}

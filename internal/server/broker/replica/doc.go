@@ -5,6 +5,6 @@
 // offset makes it harmless to give it one twice, or to copy its log from any peer at any time. A Raft snapshot is no
 // more than such an offset.
 //
-// Four goroutines share the work, so that a slow disk delays no heartbeat: steer owns the Raft node, persist writes
+// Four goroutines share the work, so that a slow disk delays no heartbeat: runNode owns the Raft node, persist writes
 // the journal, apply feeds the store and announces roles, and maintain shortens the journal and copies from peers.
 package replica

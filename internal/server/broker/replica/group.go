@@ -47,7 +47,7 @@ type Options struct {
 
 	// ElectionTimeout is the least silence after which a leader is replaced. Twice that is the most.
 	ElectionTimeout time.Duration
-	// OnRole is told each change, one at a time. The store leads before it is told so, and has resigned before it is told that.
+	// OnRole is called for each change, one at a time, after the store has begun or ceased to lead.
 	OnRole func(Role)
 	// Isolated, if set, silently cuts the replica off from its peers for as long as it returns true.
 	Isolated func() bool
@@ -78,8 +78,8 @@ type Group struct {
 	maintenanceWanted syncx.Signal
 	// offered is the newest snapshot from a leader, which Raft gets once the store has reached it.
 	offered atomic.Pointer[raftpb.Message]
-	// unsnapped counts what was applied since the last snapshot.
-	unsnapped atomic.Int64
+	// sinceSnapshot counts what was applied since the last snapshot.
+	sinceSnapshot atomic.Int64
 
 	mu   sync.Mutex
 	view view
@@ -149,13 +149,13 @@ func (g *Group) Start() {
 	context.AfterFunc(g.ctx, func() { g.opts.Listener.Close() })
 	g.running.Go(g.accept)
 	for _, r := range g.remotes {
-		g.running.Go(func() { g.feed(r) })
+		g.running.Go(func() { g.keepConnected(r) })
 	}
 	g.run(func() error {
 		if err := g.join(); err != nil {
 			return err
 		}
-		for _, work := range []func() error{g.steer, g.persist, g.apply, g.maintain} {
+		for _, work := range []func() error{g.runNode, g.persist, g.apply, g.maintain} {
 			g.run(work)
 		}
 		return nil
@@ -173,7 +173,7 @@ func (g *Group) run(work func() error) {
 	})
 }
 
-// Close leaves without a word, since the peers notice at once, and resigns the store.
+// Close resigns the store. It does not tell the peers, which notice the closed connections at once.
 func (g *Group) Close() {
 	g.cancel()
 	g.opts.Listener.Close()

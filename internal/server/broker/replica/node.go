@@ -33,8 +33,8 @@ type event struct {
 	compact uint64
 }
 
-// pilot is the state of the goroutine that owns the Raft node.
-type pilot struct {
+// nodeLoop is the state of the goroutine that owns the Raft node.
+type nodeLoop struct {
 	*Group
 	node *raft.RawNode
 	// campaignIn counts the ticks to an early campaign, for as long as the term is vacatedTerm and has no leader.
@@ -42,14 +42,14 @@ type pilot struct {
 	vacatedTerm uint64
 }
 
-func (g *Group) steer() (err error) {
+func (g *Group) runNode() (err error) {
 	defer func() {
 		// That is how Raft reports a log that contradicts what this replica once confirmed.
 		if broken := recover(); broken != nil {
 			err = fmt.Errorf("the Raft log is not what the group knows it to be (%v): %s", broken, g.rejoinAdvice())
 		}
 	}()
-	p := pilot{Group: g}
+	p := nodeLoop{Group: g}
 	p.node, err = raft.NewRawNode(&raft.Config{
 		ID: g.id, Storage: g.memory, ElectionTick: electionTicks, HeartbeatTick: heartbeatTicks,
 		MaxSizePerMsg: chunkBytes, MaxCommittedSizePerReady: maxInflightBytes,
@@ -61,7 +61,7 @@ func (g *Group) steer() (err error) {
 		return err
 	}
 	if v := g.current(); v.term == genesis().Term { // A new group need not wait for a leader that it never had.
-		p.hurry(v.term, g.id-1)
+		p.campaignSoon(v.term, g.id-1)
 	}
 	ticker := time.NewTicker(g.opts.ElectionTimeout / electionTicks)
 	defer ticker.Stop()
@@ -83,7 +83,7 @@ func (g *Group) steer() (err error) {
 	return err
 }
 
-func (p *pilot) tick() {
+func (p *nodeLoop) tick() {
 	p.node.Tick()
 	if p.campaignIn == 0 {
 		return
@@ -96,12 +96,12 @@ func (p *pilot) tick() {
 	}
 }
 
-func (p *pilot) handle(e event) {
+func (p *nodeLoop) handle(e event) {
 	switch {
 	case e.lost != 0:
 		if s := p.node.BasicStatus(); s.Lead == e.lost {
 			_ = p.node.ForgetLeader()
-			p.hurry(s.Term, (p.id+Size-e.lost)%Size-1)
+			p.campaignSoon(s.Term, (p.id+Size-e.lost)%Size-1)
 		}
 	case e.compact != 0:
 		// It fails only if a leader's snapshot has come first.
@@ -110,19 +110,19 @@ func (p *pilot) handle(e event) {
 		_ = p.node.Step(e.message) // It refuses only what no longer matters.
 		if m := e.message; m.Type == raftpb.MsgVoteResp && m.Reject {
 			if s := p.node.BasicStatus(); s.RaftState == raft.StateCandidate && s.Term == m.Term {
-				p.hurry(s.Term, p.id) // A split vote would cost another whole timeout.
+				p.campaignSoon(s.Term, p.id) // A split vote would cost another whole timeout.
 			}
 		}
 	}
 }
 
-// hurry plans an early campaign. Replicas with different turns do not campaign at once.
-func (p *pilot) hurry(term, turn uint64) {
+// campaignSoon plans an early campaign. Replicas with different turns do not campaign at once.
+func (p *nodeLoop) campaignSoon(term, turn uint64) {
 	p.vacatedTerm, p.campaignIn = term, 1+int(turn)*staggerTicks
 }
 
 // propose must lose nothing: each proposal's log offset builds on the one before.
-func (p *pilot) propose() error {
+func (p *nodeLoop) propose() error {
 	s := p.node.BasicStatus()
 	for s.RaftState == raft.StateLeader {
 		offset, entries := p.opts.Store.TakeStaged(s.Term, chunkBytes)
@@ -136,7 +136,7 @@ func (p *pilot) propose() error {
 	return nil
 }
 
-func (p *pilot) dispatch() {
+func (p *nodeLoop) dispatch() {
 	for p.node.HasReady() {
 		ready, s := p.node.Ready(), p.node.BasicStatus()
 		// The view changes first, so that apply resigns before it sees another leader's entries.

@@ -144,7 +144,7 @@ func (g *Group) applyEntry(e raftpb.Entry) error {
 		at.Offset = offset + int64(len(entries))
 	}
 	g.advance(at)
-	if g.unsnapped.Add(int64(entryCost+len(e.Data))) >= g.opts.SnapshotBytes {
+	if g.sinceSnapshot.Add(int64(entryCost+len(e.Data))) >= g.opts.SnapshotBytes {
 		g.maintenanceWanted.Raise()
 	}
 	return nil
@@ -174,7 +174,7 @@ func (g *Group) maintain() error {
 			}
 			g.inbox.put(event{message: *m})
 		}
-		if g.unsnapped.Load() >= g.opts.SnapshotBytes {
+		if g.sinceSnapshot.Load() >= g.opts.SnapshotBytes {
 			if err := g.takeSnapshot(); err != nil {
 				return fmt.Errorf("shortening the Raft log: %w", err)
 			}
@@ -184,7 +184,7 @@ func (g *Group) maintain() error {
 
 // takeSnapshot lets the journal forget what the store has on disk. Memory keeps one more stretch, for slow followers.
 func (g *Group) takeSnapshot() error {
-	g.unsnapped.Store(0)
+	g.sinceSnapshot.Store(0)
 	at := g.current().applied
 	if err := g.opts.Store.Sync(); err != nil {
 		return err

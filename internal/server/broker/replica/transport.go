@@ -46,7 +46,7 @@ func (g *Group) dial(r *remote) (*link, error) {
 	if err != nil {
 		return nil, err
 	}
-	return g.credentials.greet(g.ctx, conn, r.id)
+	return g.credentials.authenticate(g.ctx, conn, r.id)
 }
 
 func (g *Group) isolated() bool { return g.opts.Isolated != nil && g.opts.Isolated() }
@@ -61,8 +61,8 @@ func (g *Group) send(m raftpb.Message) {
 	}
 }
 
-// feed keeps a link to a peer open, even an idle one, so that an election need not wait for a dial.
-func (g *Group) feed(r *remote) {
+// keepConnected keeps a link to a peer open, even an idle one, so that an election need not wait for a dial.
+func (g *Group) keepConnected(r *remote) {
 	log := g.opts.Log.WithField("peer", r.Name).WithField("addr", r.Addr)
 	var failingSince time.Time
 	for warned := false; ; {
@@ -135,7 +135,7 @@ func (g *Group) accept() {
 		}
 		g.running.Go(func() {
 			defer func() { <-slots }()
-			l, err := g.credentials.greet(g.ctx, conn, 0)
+			l, err := g.credentials.authenticate(g.ctx, conn, 0)
 			if err == nil {
 				g.serve(l)
 			} else if g.ctx.Err() == nil && time.Since(lastComplaint.Load()) > time.Minute {
@@ -203,7 +203,7 @@ func (g *Group) receive(r *remote, body []byte) error {
 	if err := m.Unmarshal(body[8:]); err != nil {
 		return err
 	}
-	if m.From != r.id || m.To != g.id || !travels(m.Type) || m.Type == raftpb.MsgSnap && m.Snapshot == nil {
+	if m.From != r.id || m.To != g.id || !isPeerMessage(m.Type) || m.Type == raftpb.MsgSnap && m.Snapshot == nil {
 		return fmt.Errorf("unexpected %v from %d to %d", m.Type, m.From, m.To)
 	}
 	if g.isolated() {
@@ -221,7 +221,7 @@ func (g *Group) receive(r *remote, body []byte) error {
 	return nil
 }
 
-func travels(t raftpb.MessageType) bool {
+func isPeerMessage(t raftpb.MessageType) bool {
 	return slices.Contains([]raftpb.MessageType{
 		raftpb.MsgApp, raftpb.MsgAppResp, raftpb.MsgHeartbeat, raftpb.MsgHeartbeatResp, raftpb.MsgSnap,
 		raftpb.MsgPreVote, raftpb.MsgPreVoteResp, raftpb.MsgVote, raftpb.MsgVoteResp,

@@ -84,8 +84,8 @@ func newCredentials(o *Options, self uint64) credentials {
 	return c
 }
 
-// greet makes a link of a connection that was dialled to peer, or accepted if peer is 0. It closes when ctx ends.
-func (c *credentials) greet(ctx context.Context, socket net.Conn, peer uint64) (*link, error) {
+// authenticate makes a link of a connection that was dialled to peer, or accepted if peer is 0. It closes when ctx ends.
+func (c *credentials) authenticate(ctx context.Context, socket net.Conn, peer uint64) (*link, error) {
 	conn := socket
 	if c.tls != nil && peer != 0 {
 		conn = tls.Client(socket, c.tls)

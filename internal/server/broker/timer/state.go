@@ -66,7 +66,7 @@ func (s *Schedule) Apply(a store.Applied) error {
 	case opAdd:
 		t := timer{topic: unique.Make(d.Text()), due: d.Int(), recallKey: decodeKey(d), handle: a.Offset}
 		s.add(t)
-		s.alarm.RingBy(t.due)
+		s.alarm.RunBy(t.due)
 	case opRemove:
 		s.remove(timer{due: d.Int(), handle: d.Int()})
 	case opDropTopic:

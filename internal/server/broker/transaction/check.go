@@ -18,7 +18,7 @@ const lookForProducersMillis = 250
 
 // checkDue is the alarm's round.
 func (c *Coordinator) checkDue(ctx context.Context, now int64) (next int64, err error) {
-	c.attendReturnedGroups(now)
+	c.resumeChecks(now)
 	due, next := c.listDue(now)
 	rules := c.broker.TransactionRules()
 	var batch store.Batch
@@ -48,10 +48,10 @@ func (c *Coordinator) listDue(now int64) (due []half, next int64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	next = machine.Never
-	if len(c.unattended) > 0 {
+	if len(c.withoutProducer) > 0 {
 		next = now + lookForProducersMillis
 	}
-	c.agenda.Ascend(func(h *half) bool {
+	c.byWake.Ascend(func(h *half) bool {
 		if next = min(next, h.wake); h.wake > now {
 			return false
 		}
@@ -95,28 +95,28 @@ func (c *Coordinator) awaitProducer(handle int64) {
 		return
 	}
 	c.wakeAt(h, h.expiry())
-	if c.unattended[h.origin()] == nil {
-		c.unattended[h.origin()] = make(map[*half]struct{})
+	if c.withoutProducer[h.origin()] == nil {
+		c.withoutProducer[h.origin()] = make(map[*half]struct{})
 	}
-	c.unattended[h.origin()][h] = struct{}{}
+	c.withoutProducer[h.origin()][h] = struct{}{}
 }
 
-// attendReturnedGroups makes transactions due again whose group has a producer. It looks no more often than
+// resumeChecks makes transactions due again whose group has a producer. It looks no more often than
 // lookForProducersMillis, so that a producer who takes no request cannot keep the alarm spinning.
-func (c *Coordinator) attendReturnedGroups(now int64) {
+func (c *Coordinator) resumeChecks(now int64) {
 	if since := now - c.lookedAt; since >= 0 && since < lookForProducersMillis {
 		return
 	}
 	c.lookedAt = now
 	c.mu.Lock()
-	origins := slices.Collect(maps.Keys(c.unattended))
+	origins := slices.Collect(maps.Keys(c.withoutProducer))
 	c.mu.Unlock()
 	for _, o := range origins {
 		if len(c.broker.Producers(o.group.Value(), o.topic.Value())) == 0 {
 			continue
 		}
 		c.mu.Lock()
-		for h := range c.unattended[o] {
+		for h := range c.withoutProducer[o] {
 			c.wakeAt(h, h.due)
 		}
 		c.mu.Unlock()

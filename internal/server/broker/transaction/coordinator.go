@@ -54,8 +54,8 @@ type Coordinator struct {
 	ended   []int64 // handles, oldest first
 	endings map[int64]outcome
 	// The rest is derived, and belongs to this process.
-	agenda     *btree.BTreeG[*half]
-	unattended map[origin]map[*half]struct{} // due, but no producer was there
+	byWake          *btree.BTreeG[*half]
+	withoutProducer map[origin]map[*half]struct{} // due, but no producer was there
 }
 
 // New returns a coordinator without transactions, which checks nothing until Start.
@@ -68,7 +68,7 @@ func New(env *machine.Env, broker Broker) *Coordinator {
 
 func (c *Coordinator) reset() {
 	c.open, c.ended, c.endings = make(map[int64]*half), nil, make(map[int64]outcome)
-	c.agenda, c.unattended = btree.NewG(32, wakeFirst), make(map[origin]map[*half]struct{})
+	c.byWake, c.withoutProducer = btree.NewG(32, wakeFirst), make(map[origin]map[*half]struct{})
 }
 
 func (c *Coordinator) Start() { c.alarm.Start() }

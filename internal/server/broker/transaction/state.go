@@ -126,14 +126,14 @@ func (c *Coordinator) add(h *half) {
 func (c *Coordinator) wakeAt(h *half, wake int64) {
 	c.unschedule(h)
 	h.wake = wake
-	c.agenda.ReplaceOrInsert(h)
-	c.alarm.RingBy(wake)
+	c.byWake.ReplaceOrInsert(h)
+	c.alarm.RunBy(wake)
 }
 
 func (c *Coordinator) unschedule(h *half) {
-	c.agenda.Delete(h)
-	if delete(c.unattended[h.origin()], h); len(c.unattended[h.origin()]) == 0 {
-		delete(c.unattended, h.origin())
+	c.byWake.Delete(h)
+	if delete(c.withoutProducer[h.origin()], h); len(c.withoutProducer[h.origin()]) == 0 {
+		delete(c.withoutProducer, h.origin())
 	}
 }
 
