@@ -4,11 +4,12 @@ import (
 	"context"
 	"time"
 
+	"go.uber.org/atomic"
+
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/cursor"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/retry"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/status"
-	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
 
 // StateNotPolled means that a [Poller] has messages of the queue, and the application has not come for them.
@@ -26,10 +27,11 @@ const (
 
 // polledQueue keeps a queue's messages for Poll. It implements [cursor.Sink], and the poller's lock guards it.
 type polledQueue struct {
-	poller   *Poller
-	queue    *cursor.Queue
-	gainedAt time.Time
-	gone     chan struct{} // closed when it is revoked
+	poller      *Poller
+	queue       *cursor.Queue
+	gainedAt    time.Time
+	gone        chan struct{} // closed when it is revoked
+	handBackErr atomic.Error
 
 	phase   queuePhase
 	paused  bool
@@ -73,13 +75,20 @@ func (q *polledQueue) Add(b *cursor.Batch) {
 // returnOrphans hands back the retries of topics that the poller does not subscribe to.
 func (q *polledQueue) returnOrphans(b *cursor.Batch) {
 	m := q.poller.member
-	for i := range b.Len() {
+	defer q.handBackErr.Store(nil)
+	for i := 0; i < b.Len() && q.session.Err() == nil; {
+		var err error
 		d := b.Delivery(i)
-		for m.Subscription(d.Topic) == nil && b.Redeliver(q.session, i, d, m.Retries.Judge(q.session, d, retry.Orphan(d))) != nil {
-			if syncx.Sleep(q.session, retry.LastPause) != nil {
-				return
-			}
+		if m.Subscription(d.Topic) == nil {
+			err = b.Redeliver(q.session, i, d, m.Retries.Judge(q.session, d, retry.Orphan(d)))
 		}
+		if before := q.handBackErr.Swap(err); err == nil {
+			i++
+			continue
+		} else if before == nil && q.session.Err() == nil {
+			m.Events.Warn(status.About(d, EventHandBackFailed, err, "the retry of a topic that is not subscribed holds up its queue"))
+		}
+		q.queue.Sub.Pause(q.session, retry.LastPause)
 	}
 }
 
@@ -114,6 +123,8 @@ func (q *polledQueue) Describe(s *status.Queue) {
 	switch {
 	case q.paused:
 		s.State, s.Err = status.Paused, nil
+	case q.handBackErr.Load() != nil:
+		s.State, s.Err = status.Retrying, q.handBackErr.Load()
 	case s.State != status.Running:
 	case s.Buffered > 0 && p.caller != polling && time.Since(waiting) >= p.core.settings.noticeable():
 		s.State, s.Since = status.NotPolled, waiting

@@ -97,33 +97,48 @@ func (r *popRun) serve() {
 	l.freed.Raise()
 }
 
-// tend renews what is due, and reports whether the leases hold.
+// tend renews what is due, and reports whether the run goes on. Without order, a lost lease ends only its own call.
 func (r *popRun) tend() bool {
-	var lost error
+	var lost []int
+	var cause error
 	now := time.Now()
 	r.listener.mu.Lock()
-	for i := 0; i < len(r.leases) && lost == nil && !r.stream.Cancelled(); i++ {
-		if !r.settled[i] {
-			lost = r.leases[i].Tend(now)
+	left := r.left
+	for i := 0; i < len(r.leases) && r.stream.Err() == nil; i++ {
+		if r.settled[i] {
+			continue
+		}
+		if err := r.leases[i].Tend(now); err != nil {
+			lost, cause = append(lost, i), err
 		}
 	}
 	r.listener.mu.Unlock()
-	if lost != nil {
-		r.lose(lost)
+	if len(lost) > 0 && (len(lost) == left || r.listener.pop.core.settings.ordered) {
+		r.lose(cause)
+		return false
 	}
-	return lost == nil
+	for _, i := range lost {
+		r.settle(i)
+		r.stream.CancelMessage(i, ErrLeaseExpired)
+		r.reportLost(i, cause)
+	}
+	return true
 }
 
 // lose ends the run and its handlers' contexts.
 func (r *popRun) lose(cause error) {
 	r.listener.mu.Lock()
-	first, news := slices.Index(r.settled, false), !r.stream.Cancelled()
+	first, news := slices.Index(r.settled, false), r.stream.Err() == nil
 	r.close()
 	r.stream.Cancel(ErrLeaseExpired)
 	r.listener.mu.Unlock()
 	if first >= 0 && news {
-		r.listener.pop.member.Events.Warn(status.About(r.leases[first].Delivery, EventLeaseLost, cause, "the lease is lost, so the queue goes on from where the broker says"))
+		r.reportLost(first, cause)
 	}
+}
+
+func (r *popRun) reportLost(i int, cause error) {
+	r.listener.pop.member.Events.Warn(status.About(r.leases[i].Delivery, EventLeaseLost, cause, "the lease is lost, so the broker decides what comes next"))
 }
 
 // settle takes a lease out of the run's care, and reports whether it was there.
@@ -159,8 +174,9 @@ func (r *popRun) Done(i int) {
 
 func (r *popRun) Redeliver(ctx context.Context, i int, d *rocketmq.Delivery, v retry.Verdict) error {
 	if !r.listener.pop.core.settings.ordered {
-		r.settle(i)
-		r.leases[i].Redeliver(d, v, nil) // If that fails, the lease runs out instead.
+		if r.settle(i) { // A message whose lease was lost is not to blame.
+			r.leases[i].Redeliver(d, v, nil) // If that fails, the lease runs out instead.
+		}
 		return nil
 	}
 	err := r.listener.pop.member.Redeliver(ctx, d, v) // The queue waits for its dead letter.

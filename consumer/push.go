@@ -144,7 +144,8 @@ func (p *PushConsumer) Run(ctx context.Context) error {
 func (p *PushConsumer) Close(ctx context.Context) error { return p.member.Life.Close(ctx) }
 
 func (p *PushConsumer) shutDown(ctx context.Context) error {
-	return p.member.Leave(ctx, func() error { return p.queues.Release(nil)(context.Background()) })
+	released := p.queues.Release(nil) // first, so that no further call starts
+	return p.member.Leave(ctx, func() error { return released(context.Background()) })
 }
 
 // pushedQueue joins a queue to the handlers, with a stream for each session. It implements [cursor.Sink].
@@ -171,7 +172,7 @@ func (q *pushedQueue) End(cause error) (busy <-chan struct{}, err error) {
 		stream.Drain(0, cause)
 	case errors.Is(cause, ErrQueueLost) && !s.ordered:
 		stream.Drain(revokeGrace, cause)
-	case !stream.Drain(s.drainTimeout, ErrDrainTimeout):
+	case !stream.Drain(s.drainTimeout, ErrDrainTimeout) && !errors.Is(stream.Err(), cursor.ErrLockLost):
 		err = fmt.Errorf("%v: %w", q.queue.Name, ErrDrainTimeout)
 		syncx.AwaitFor(dispatch.CancelGrace, stream.Idle())
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/instance"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/transport"
 	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
@@ -125,7 +126,7 @@ func (p *DefaultProducer) attempt(ctx context.Context, s *outgoing, j *retryStat
 	}
 	timeout := j.deadline.Sub(start)
 	if timeout <= 0 {
-		return transport.Error{Err: context.DeadlineExceeded}
+		return transport.Error{Err: instance.ErrTimeout}
 	}
 	if j.left > 0 && (p.idempotent || s.hasAlternative(j.plan, to.Broker, j.failed)) {
 		timeout /= 2

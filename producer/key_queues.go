@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/instance"
 )
 
 // topicKey is a sharding key within its topic.
@@ -55,7 +57,7 @@ func (q *keyQueues) acquire(ctx context.Context, key topicKey, deadline time.Tim
 	if waiter == nil {
 		return nil
 	}
-	err := context.DeadlineExceeded
+	err := instance.ErrTimeout
 	select {
 	case <-waiter.ready:
 		return nil

@@ -18,27 +18,27 @@ const commitTimeout = 10 * time.Second
 
 // committer is what a queue knows of its stored offset.
 type committer struct {
-	turn    syncx.Lock   // so that an older commit never overtakes a newer one
-	stored  atomic.Int64 // as far as is known
-	peak    atomic.Int64 // the most that this owner has found there or written
-	unsure  atomic.Bool  // the store may not hold stored
-	due     syncx.Signal // commit without waiting for the interval
-	failure atomic.Pointer[status.Condition]
+	turn       syncx.Lock   // so that an older commit never overtakes a newer one
+	stored     atomic.Int64 // as far as is known
+	highestOwn atomic.Int64 // a stored offset above this is another member's
+	unsure     atomic.Bool  // the store may not hold stored
+	due        syncx.Signal // commit without waiting for the interval
+	failure    atomic.Pointer[status.Condition]
 }
 
 func (c *committer) init() {
 	c.turn, c.due = syncx.NewLock(), syncx.NewSignal()
 	c.stored.Store(status.NoOffset)
-	c.peak.Store(status.NoOffset)
+	c.highestOwn.Store(status.NoOffset)
 }
 
 func (c *committer) found(offset int64) {
 	c.stored.Store(offset)
-	c.allowRewind()
+	c.ownStored()
 }
 
-// allowRewind lets the next commit go back from what the store was last seen to hold.
-func (c *committer) allowRewind() { c.peak.Store(max(c.peak.Load(), c.stored.Load())) }
+// ownStored counts what the store was last seen to hold as this member's, so that a commit may go back from it.
+func (c *committer) ownStored() { c.highestOwn.Store(max(c.highestOwn.Load(), c.stored.Load())) }
 
 // doubt notes that the broker may have forgotten the offset, or have a newer one.
 func (c *committer) doubt() {
@@ -46,35 +46,38 @@ func (c *committer) doubt() {
 	c.due.Raise()
 }
 
-// commitDuring makes the automatic commits until the session ends. An offset that a broker
-// has moved is stored even if commits are manual, since the broker relies on the member for that.
-func (q *Queue) commitDuring(session context.Context, moved bool) {
-	if moved {
-		q.commits.unsure.Store(true)
-		_ = q.commitInBackground() // An event reports a failure, and the next commit makes it good.
-	}
+// commitDuring makes the automatic commits until the session ends.
+func (q *Queue) commitDuring(session context.Context) {
 	for interval := q.set.config.CommitInterval; interval > 0 && session.Err() == nil; {
 		if q.commits.due.Wait(session, interval); session.Err() == nil {
-			_ = q.commitInBackground()
+			_ = q.commitInBackground(q.Offset) // An event reports a failure.
 		}
 	}
 	<-session.Done()
 }
 
-func (q *Queue) lastCommit() error {
-	q.mu.Lock()
-	moved := q.origin == fromBroker
-	q.mu.Unlock()
-	if q.set.config.CommitInterval == 0 && !moved {
+func (q *Queue) storeJump(j *jump) error {
+	if j == nil || j.store == status.NoOffset {
 		return nil
 	}
-	return q.commitInBackground()
+	q.commits.unsure.Store(true)
+	return q.commitInBackground(func() int64 { return min(j.store, q.Offset()) })
 }
 
-func (q *Queue) commitInBackground() error {
+func (q *Queue) lastCommit() error {
+	if q.set.config.CommitInterval > 0 {
+		return q.commitInBackground(q.Offset)
+	}
+	q.mu.Lock()
+	pending := q.jump
+	q.mu.Unlock()
+	return q.storeJump(pending)
+}
+
+func (q *Queue) commitInBackground(choose func() int64) error {
 	ctx, cancel := context.WithTimeout(context.Background(), commitTimeout)
 	defer cancel()
-	return q.Commit(ctx, q.Offset)
+	return q.Commit(ctx, choose)
 }
 
 // Commit stores the offset that choose returns when its turn has come, unless another member has got further.
@@ -113,8 +116,8 @@ func (q *Queue) Commit(ctx context.Context, choose func() int64) error {
 
 // begunUpTo is the offset from which nothing has been begun. Moving to an earlier one would repeat work. It needs the lock.
 func (q *Queue) begunUpTo() int64 {
-	if first := q.window.first; first != nil && q.set.config.HandsOut {
-		return first.offsets[first.oldest]
+	if q.set.config.HandsOut {
+		return q.window.oldestBuffered()
 	}
 	return q.window.end
 }
@@ -129,19 +132,22 @@ func (q *Queue) store(ctx context.Context, offset int64) (ahead int64, err error
 	if q.lock != nil && !q.lock.valid() {
 		return status.NoOffset, fmt.Errorf("offset %d was not committed: %w", offset, ErrLockLost)
 	}
-	c.unsure.Store(false)
-	if q.member.SharesQueues() {
+	q.mu.Lock()
+	absent := c.unsure.Swap(false) || q.condition.Err != nil
+	q.mu.Unlock()
+	// An application that moves its own position is overruled only if another member may really have had the queue.
+	if q.member.SharesQueues() && (!q.set.config.HandsOut || absent || q.Leaving()) {
 		stored, _, err := offsets.Load(ctx, q.Name)
 		if err != nil {
 			return status.NoOffset, err
 		}
-		// Up to peak it may be this owner's own commit, from before the queue was moved back.
-		if stored > max(offset, c.peak.Load()) {
+		// Up to highestOwn it may be this owner's own commit, from before the queue was moved back.
+		if stored > max(offset, c.highestOwn.Load()) {
 			c.stored.Store(stored)
 			return stored, nil
 		}
 	}
-	c.peak.Store(max(c.peak.Load(), offset))
+	c.highestOwn.Store(max(c.highestOwn.Load(), offset))
 	if err := offsets.Save(ctx, map[rocketmq.Queue]int64{q.Name: offset}); err != nil {
 		return status.NoOffset, err
 	}

@@ -96,15 +96,18 @@ func (q *Queue) MayStart() bool {
 	if q.lock == nil || q.lock.valid() {
 		return true
 	}
-	q.lock.renewNow.Raise()
+	q.loseLock(nil)
 	return false
 }
 
 func (q *Queue) loseLock(why error) {
 	q.mu.Lock()
 	q.endSession(ErrLockLost)
-	q.condition.Set(status.LockNotHeld, ErrLockLost)
+	news := q.condition.Set(status.LockNotHeld, ErrLockLost)
 	q.mu.Unlock()
+	if !news {
+		return
+	}
 	q.sink.Abort(ErrLockLost)
 	q.member.NoteOutage()
 	q.member.Events.Warn(rocketmq.Event{Kind: status.EventLockLost, Queue: q.Name, Err: why, Detail: "the queue's lock was not renewed in time; its handler is cancelled"})

@@ -121,7 +121,7 @@ func (q *Queue) pullLoop(session context.Context, sought bool) {
 			q.Sub.Pause(session, backoff.Next())
 		default:
 			backoff = retry.Backoff{}
-			q.answeredBy(got.Server)
+			q.answeredBy(session, got.Server)
 			if early := retry.Pause - time.Since(began); got.Status == transport.NoNew && early > 0 {
 				q.Sub.Pause(session, early) // A replica that is behind answers at once.
 			}
@@ -135,7 +135,7 @@ func (q *Queue) take(session context.Context, wanted transport.PullRange, got tr
 		q.move(got.Next, status.MovedByReset)
 		return nil
 	case transport.PastEnd:
-		q.goBack(session, got.Next)
+		q.goBack(session, wanted.Offset, got.Next)
 		return nil
 	case transport.Expired:
 		defer q.member.Events.Expired(q.Name, wanted.Offset, got.Next)
@@ -178,25 +178,35 @@ func (q *Queue) accept(session context.Context, wanted transport.PullRange, got 
 }
 
 // goBack follows a queue that has lost its tail. What is buffered may exist nowhere else now, so it is handled first.
-func (q *Queue) goBack(session context.Context, offset int64) {
-	for {
-		q.mu.Lock()
-		handled, moved := q.window.unfinished == 0, q.origin != fromReading
+func (q *Queue) goBack(session context.Context, from, offset int64) {
+	q.mu.Lock()
+	for q.window.unfinished > 0 && session.Err() == nil {
 		q.mu.Unlock()
-		switch {
-		case moved:
-			return
-		case handled || session.Err() != nil: // Even if the queue is being given up: its next reader cannot find out.
-			q.move(offset, status.MovedPastEnd)
-			return
-		}
 		q.Sub.Pause(session, retry.FirstPause)
+		q.mu.Lock()
 	}
+	if q.jump != nil {
+		q.mu.Unlock()
+		return
+	}
+	// This holds even if the queue is being given up, since its next reader cannot find out.
+	offset = min(offset, q.window.oldestBuffered())
+	j := &jump{store: status.NoOffset}
+	if offset < q.commits.stored.Load() {
+		j.store = offset
+	}
+	q.restart(offset, j)
+	q.mu.Unlock()
+	q.member.Events.Moved(q.Name, from, offset, status.MovedPastEnd)
 }
 
 // answeredBy ends an outage. A broker that restarted or took over lacks the queue's lock, and maybe its newest offset.
-func (q *Queue) answeredBy(server string) {
+func (q *Queue) answeredBy(session context.Context, server string) {
 	q.mu.Lock()
+	if session.Err() != nil {
+		q.mu.Unlock()
+		return
+	}
 	recovered := q.condition.Set(status.Running, nil) || q.pulls.server != "" && q.pulls.server != server
 	q.pulls.server = server
 	q.mu.Unlock()

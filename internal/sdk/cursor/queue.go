@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 	"time"
 
@@ -50,21 +51,19 @@ type Queue struct {
 
 	mu         sync.Mutex
 	window     *window // nil until the position is known
-	origin     origin
+	jump       *jump   // nil unless the position was moved after the last session began
 	endSession context.CancelCauseFunc
 	condition  status.Condition
 	pulls      pullState
 	progress   progress
 }
 
-// origin says where a window's position came from.
-type origin int
-
-const (
-	fromReading origin = iota // a session has used it, so the next looks in the store again
-	fromSeek
-	fromBroker // a reset, a lost tail or another member's commit
-)
+// jump is a move of the position, which the next session takes instead of the stored offset.
+type jump struct {
+	sought bool // the application chose it
+	// store is the offset to commit even if commits are manual, or status.NoOffset. A broker relies on the member for that.
+	store int64
+}
 
 func newQueue(s *Set, sub *group.Subscription, name rocketmq.Queue) *Queue {
 	q := &Queue{
@@ -107,7 +106,10 @@ func (q *Queue) own(predecessors []*Queue) {
 	}
 	q.sink.Release()
 	q.releaseErr = errors.Join(q.releaseErr, q.lastCommit())
-	unlocked := q.lock == nil || busy == nil && q.lock.release()
+	unlocked := q.lock == nil
+	if !unlocked && busy == nil {
+		unlocked = q.lock.release()
+	}
 	close(q.released)
 	if busy != nil {
 		// The lock stays while the call runs on, and lapses if that takes too long.
@@ -144,7 +146,7 @@ func (q *Queue) acquire() bool {
 
 func (q *Queue) findPosition() error {
 	q.mu.Lock()
-	moved := q.origin != fromReading
+	moved := q.jump != nil
 	q.mu.Unlock()
 	if moved && q.commits.stored.Load() != status.NoOffset {
 		return nil
@@ -165,9 +167,9 @@ func (q *Queue) findPosition() error {
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.origin == fromReading {
+	if q.jump == nil {
 		// After a lost lock, this member may know of progress that it could not commit.
-		q.restart(max(position.Offset, q.window.offset()), fromReading)
+		q.window = newWindow(max(position.Offset, q.window.offset()))
 	}
 	return nil
 }
@@ -177,48 +179,50 @@ func (q *Queue) serve() (busy <-chan struct{}, _ error) {
 	session, end := context.WithCancelCause(q.owning)
 	q.mu.Lock()
 	q.endSession = end
-	from := q.origin
-	q.origin = fromReading
+	jumped := q.jump
+	q.jump = nil
 	q.mu.Unlock()
+	_ = q.storeJump(jumped) // An event reports a failure, and the next commit makes it good.
 	q.sink.Begin(session)
 	q.set.notePositioned(q)
 
 	var pulling, locking sync.WaitGroup
-	pulling.Go(func() { q.pullLoop(session, from == fromSeek) })
+	pulling.Go(func() { q.pullLoop(session, jumped != nil && jumped.sought) })
 	holding, stopHolding := context.WithCancel(context.Background())
 	defer locking.Wait()
 	defer stopHolding()
 	if q.lock != nil {
 		locking.Go(func() { q.lock.hold(holding, q.loseLock) })
 	}
-	q.commitDuring(session, from == fromBroker)
+	q.commitDuring(session)
 	pulling.Wait()
 	return q.sink.End(context.Cause(session))
 }
 
-// restart drops what is buffered and goes on from offset. It needs the lock.
-func (q *Queue) restart(offset int64, from origin) {
+// restart drops what is buffered and goes on from offset. What the application holds stays unfinished. It needs the lock.
+func (q *Queue) restart(offset int64, j *jump) {
 	q.endSession(ErrOffsetMoved)
+	q.commits.ownStored()
 	next := newWindow(offset)
-	if from == fromSeek && q.window != nil {
+	if q.window != nil {
 		next.held = q.window.held
 	}
-	q.window, q.origin, q.progress.movedAt = next, from, time.Now()
+	q.window, q.jump, q.progress.movedAt = next, j, time.Now()
 }
 
 // GoTo makes the application's choice the queue's position.
 func (q *Queue) GoTo(offset int64) {
-	q.commits.allowRewind()
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.restart(offset, fromSeek)
+	q.restart(offset, &jump{sought: true, store: status.NoOffset})
 }
 
+// move takes a position that the group was given, so whatever precedes it counts as finished.
 func (q *Queue) move(offset int64, why status.Move) {
-	q.commits.allowRewind()
 	q.mu.Lock()
 	from := q.window.offset()
-	q.restart(offset, fromBroker)
+	q.restart(offset, &jump{store: offset})
+	q.window.held = math.MaxInt64
 	q.mu.Unlock()
 	q.member.Events.Moved(q.Name, from, offset, why)
 }

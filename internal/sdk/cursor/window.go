@@ -30,13 +30,17 @@ func newWindow(offset int64) *window { return &window{end: offset, held: math.Ma
 
 // offset is the oldest unfinished one, or the end. A nil window has none.
 func (w *window) offset() int64 {
-	switch {
-	case w == nil:
+	if w == nil {
 		return status.NoOffset
-	case w.first == nil:
-		return min(w.end, w.held)
 	}
-	return min(w.first.offsets[w.first.oldest], w.held)
+	return min(w.oldestBuffered(), w.held)
+}
+
+func (w *window) oldestBuffered() int64 {
+	if w.first == nil {
+		return w.end
+	}
+	return w.first.offsets[w.first.oldest]
 }
 
 // Batch is one pull. Its deliveries share memory, so their bytes count until the last is finished.

@@ -68,7 +68,7 @@ func (s *Stream) retry(messages []message, cause error) (again []message) {
 	failedAt := time.Now()
 	var delay time.Duration
 	for _, m := range messages {
-		if s.Cancelled() {
+		if s.Err() != nil {
 			return nil // The message is not to blame, and goes to the queue's next reader.
 		}
 		v := s.dispatcher.config.Retries.Judge(s.calls, m.delivery, cause)
@@ -114,7 +114,7 @@ func (s *Stream) redeliver(m message, v retry.Verdict, failedAt time.Time) bool 
 		if errors.Is(err, retry.ErrInPlace) {
 			return false
 		}
-		if err != nil && first && !s.Cancelled() {
+		if err != nil && first && s.Err() == nil {
 			s.dispatcher.config.Events.Warn(status.About(m.delivery, status.EventHandBackFailed, err, "the broker did not take the failed message, so it stays unfinished"))
 		}
 		s.mu.Lock()

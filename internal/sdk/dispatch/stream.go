@@ -41,7 +41,8 @@ type StreamConfig struct {
 	Route   func(topic string) *Handler
 	// After, unless nil, is closed when the first call may start.
 	After <-chan struct{}
-	// MayStart, unless nil, is asked before each call, since a process that was suspended may have lost its hold unawares.
+	// MayStart, unless nil, is asked before each call, since a process that was suspended
+	// may have lost its lock or lease unawares. If it says no, it must also end Open.
 	MayStart func() bool
 }
 
@@ -62,7 +63,7 @@ type Stream struct {
 	parked   []message // retries of paused topics
 	waiting  int       // in batches and returned
 	taken    int64
-	claimed  int             // waiting messages for which a worker waits on the rate limit
+	claimed  int             // of those, the ones for which a worker is waiting on the rate limit
 	running  int             // calls that have not been settled
 	resting  int             // those of them that need no worker: failures, and the wait for After
 	failures map[int64]error // by number, until the message is settled
@@ -96,8 +97,17 @@ func (s *Stream) Add(b Batch) {
 // Cancel ends the contexts of the stream's handlers. What they then fail is left unsettled.
 func (s *Stream) Cancel(cause error) { s.endCalls(cause) }
 
-// Cancelled reports whether the handlers' contexts have ended.
-func (s *Stream) Cancelled() bool { return s.calls.Err() != nil }
+// Err is the cause with which the handlers' contexts have ended, or nil.
+func (s *Stream) Err() error { return context.Cause(s.calls) }
+
+// CancelMessage ends the context of the call that has a message of the stream's only batch.
+func (s *Stream) CancelMessage(index int, cause error) {
+	for _, w := range s.dispatcher.pool.Workers() {
+		if c := callOn(w); c != nil && c.stream == s && slices.ContainsFunc(c.messages, func(m message) bool { return m.index == index }) {
+			c.work.Cancel(cause)
+		}
+	}
+}
 
 // Close, once Open has ended, names the messages that were waiting. Idle is closed when the calls are settled.
 func (s *Stream) Close(unbegun func(index int)) {
@@ -160,7 +170,7 @@ func (s *Stream) offer(n int) {
 // startable is the size of the call that may start now.
 func (s *Stream) startable() int {
 	switch h := s.config.Handler; {
-	case s.running >= s.dispatcher.config.Order.concurrency() || syncx.IsClosed(s.config.Open.Done()):
+	case s.running >= s.dispatcher.config.Order.concurrency() || syncx.IsClosed(s.config.Open.Done()) || syncx.IsClosed(s.calls.Done()):
 		return 0
 	case h == nil:
 		return min(s.waiting, 1)
@@ -190,7 +200,7 @@ func (s *Stream) callNext(w *workpool.Worker) (called bool) {
 	if s.dispatcher.limiter != nil {
 		limit = s.awaitRate()
 	}
-	if limit == 0 || s.config.MayStart != nil && !s.config.MayStart() {
+	if limit == 0 || s.config.MayStart != nil && s.config.Open.Err() == nil && !s.config.MayStart() {
 		return false
 	}
 	c := s.nextCall(limit)

@@ -84,7 +84,7 @@ func (m *Member) survey(ctx context.Context, sub *Subscription) (a Allocation, e
 	a = Allocation{Group: m.Name, FullTopic: sub.Topic.FullName, Member: m.Owner.Client}
 	a.Queues, err = m.readable(ctx, sub)
 	if errors.Is(err, rocketmq.ErrTopicNotFound) {
-		sub.Starter.topicMissing()
+		sub.Starter.readAll()
 		if sub.Inherited {
 			return a, nil // It has been deleted with its topic or its group.
 		}
@@ -155,7 +155,7 @@ func (m *Member) currentMembers(ctx context.Context, sub *Subscription) ([]strin
 // take works out the member's share and hands it to the source.
 func (m *Member) take(sub *Subscription, a Allocation) (err error) {
 	queues := a.Queues
-	if m.SharesQueues() {
+	if len(a.Members) > 0 {
 		if queues, err = m.Config.Allocate(a); err != nil {
 			return err
 		}
@@ -165,7 +165,7 @@ func (m *Member) take(sub *Subscription, a Allocation) (err error) {
 	}
 	changed := sub.setShare(a, queues)
 	if len(queues) == 0 {
-		sub.Starter.note(false) // The members that have the queues will store the start.
+		sub.Starter.beginGrace() // The members that have the queues will store the start.
 	}
 	if len(a.Queues) > 0 {
 		sub.SetFailure(nil)

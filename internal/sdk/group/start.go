@@ -56,23 +56,30 @@ func oldest() transport.Start { return transport.Start{First: true} }
 func newStarter(m *Member, topic transport.Topic) *Starter {
 	s := &Starter{member: m, topic: topic.Name, choosing: syncx.NewLock()}
 	if m.Config.Start.First || topic.Kind == transport.OwnRetries || topic.Kind == transport.OthersRetries {
-		s.topicMissing()
+		s.readAll()
 	}
 	return s
 }
 
-// topicMissing has all of the topic read, since all of it will be newer than the member.
-func (s *Starter) topicMissing() {
+// readAll has a queue without an offset start at its oldest message from now on.
+func (s *Starter) readAll() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.hasRead, s.deadline = true, time.Now()
 }
 
-// note starts the grace, at the end of which the application's start no longer applies.
-func (s *Starter) note(hasRead bool) {
+// noteTrace records that the group has read the topic, or that a member is storing its start.
+func (s *Starter) noteTrace() {
+	s.beginGrace()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.hasRead = s.hasRead || hasRead
+	s.hasRead = true
+}
+
+// beginGrace starts the time after which the application's start no longer applies, unless that has begun.
+func (s *Starter) beginGrace() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	switch {
 	case !s.deadline.IsZero():
 	case s.member.Home == InOwnStore:
@@ -82,7 +89,7 @@ func (s *Starter) note(hasRead bool) {
 	}
 }
 
-func (s *Starter) state() (hasRead, over bool) {
+func (s *Starter) state() (hasRead, graceOver bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.hasRead, !s.deadline.IsZero() && !time.Now().Before(s.deadline)
@@ -97,7 +104,7 @@ func (s *Starter) Find(ctx context.Context, q rocketmq.Queue) (Position, error) 
 	for {
 		position, found, err := s.look(ctx, q)
 		if errors.Is(err, rocketmq.ErrTopicNotFound) {
-			s.topicMissing()
+			s.readAll()
 		}
 		if found || err != nil {
 			return position, err
@@ -111,7 +118,7 @@ func (s *Starter) look(ctx context.Context, q rocketmq.Queue) (_ Position, found
 	if err := s.choosing.Lock(ctx); err != nil {
 		return Position{}, false, err
 	}
-	hasRead, over := s.state()
+	hasRead, graceOver := s.state()
 	s.choosing.Unlock()
 	offset, presence, err := s.member.Offsets.Load(ctx, q)
 	if err != nil {
@@ -120,7 +127,7 @@ func (s *Starter) look(ctx context.Context, q rocketmq.Queue) (_ Position, found
 	chosen, unsaved := s.unsavedStart(q, presence)
 	switch {
 	case presence == transport.Present:
-		s.note(true)
+		s.noteTrace()
 		position, err := s.withinQueue(ctx, q, offset)
 		return position, true, err
 	case unsaved:
@@ -129,13 +136,13 @@ func (s *Starter) look(ctx context.Context, q rocketmq.Queue) (_ Position, found
 			return Position{chosen, err == nil}, true, nil
 		}
 		return Position{chosen, true}, true, err
-	case presence == transport.ZeroOrAbsent && over:
+	case presence == transport.ZeroOrAbsent && graceOver:
 		return Position{}, true, nil
 	case presence == transport.ZeroOrAbsent:
 		wanted, err := s.offsetOf(ctx, q, s.member.Config.Start)
 		s.reportDoubt(q, 0, wanted, `a 4.9 broker answers offset 0 both for "none" and for a group that has consumed nothing yet`)
 		return Position{}, true, err
-	case over:
+	case graceOver:
 		first, err := s.offsetOf(ctx, q, oldest())
 		return Position{Offset: first}, true, err
 	case hasRead:

@@ -52,7 +52,7 @@ func (s *Starter) choose(ctx context.Context) error {
 	}
 	skips := slices.ContainsFunc(starts, func(start queueStart) bool { return start.wanted > start.first })
 	if skips && s.member.Home == OnBrokers && s.othersHaveRead(ctx) {
-		s.note(true)
+		s.noteTrace()
 		return nil
 	}
 	// Another member may have begun meanwhile. Looking again after the choice
@@ -71,7 +71,7 @@ func (s *Starter) survey(ctx context.Context, queues []rocketmq.Queue) (_ []tran
 	presences, errs := syncx.Map(maxLookUps, queues, func(q rocketmq.Queue) (transport.Presence, error) {
 		_, presence, err := s.member.Offsets.Load(ctx, q)
 		if err == nil && presence == transport.Present {
-			s.note(true)
+			s.noteTrace()
 			stop()
 		}
 		return presence, err
@@ -119,7 +119,7 @@ func (s *Starter) store(ctx context.Context, queues []rocketmq.Queue, starts []q
 		s.unsaved = offsets
 		s.mu.Unlock()
 	}
-	s.note(true)
+	s.noteTrace()
 	if skipped > 0 {
 		s.member.Events.Warn(rocketmq.Event{
 			Kind: status.EventSkipped, Topic: s.topic, Count: skipped,

@@ -18,6 +18,9 @@ var (
 	ErrUnsupported      = fmt.Errorf("rocketmq: %w", errors.ErrUnsupported)
 )
 
+// ErrTimeout lets a package that knows no frames report its own timeouts as a request's.
+var ErrTimeout = remoting.ErrTimeout
+
 // ErrNoNameServer wraps the failure of each NameServer that was asked.
 var ErrNoNameServer = errors.New("rocketmq: no NameServer answered")
 

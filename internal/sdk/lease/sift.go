@@ -67,7 +67,7 @@ func (s *Source) sift(f *flight, reply transport.PopReply) (leases []*Lease, hol
 		}
 		l.queue, l.hold.size, origin.Of(m.Delivery).Lease = m.Delivery.Queue, len(m.Delivery.Body), l
 		l.setState(open)
-		switch owner := s.ownerOf(l, m, i == 0 || !SameRun(&slab[i-1], l)); owner {
+		switch owner := s.siftOne(l, m, i == 0 || !SameRun(&slab[i-1], l)); owner {
 		case nil:
 		case s:
 			leases = append(leases, l)
@@ -80,8 +80,9 @@ func (s *Source) sift(f *flight, reply transport.PopReply) (leases []*Lease, hol
 	return leases, holds
 }
 
-// ownerOf returns the source that hands a message out, or settles it and returns nil. leads is set for a run's first message.
-func (s *Source) ownerOf(l *Lease, m transport.PoppedMessage, leads bool) *Source {
+// siftOne settles a message that nobody should get, or else returns the source that hands it out.
+// leads is set for a run's first message.
+func (s *Source) siftOne(l *Lease, m transport.PoppedMessage, leads bool) *Source {
 	c, d := s.client, l.Delivery
 	switch {
 	case m.Fate == transport.BadBytes:

@@ -20,7 +20,6 @@ type Group interface {
 	Topics
 	Members
 	Leases
-	// Queues returns nil if the protocol cannot read by offset.
 	Queues() Queues
 
 	// RetryLimit returns the limit that an operator has set for the group on d's broker, or the default.

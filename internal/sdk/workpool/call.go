@@ -14,7 +14,7 @@ var ErrTimeout = errors.New("consumer: the handler timed out")
 // Subject is what a call works on.
 type Subject interface {
 	// Overdue is called at most once, from the pool's watch, when the call has
-	// outlasted its timeout and End will report it as abandoned. It must not block.
+	// outlasted its timeout and End will report it as abandoned. The watch waits for it.
 	Overdue()
 }
 
@@ -39,7 +39,7 @@ type Call struct {
 
 type timedContext struct {
 	context.Context
-	cancel context.CancelFunc
+	cancel context.CancelCauseFunc
 }
 
 // Begin starts c, which must be new, on w. A patient call is never abandoned,
@@ -54,9 +54,15 @@ func (c *Call) End() (took time.Duration, wasAbandoned bool) {
 	wasAbandoned = c.state.Swap(returned) == abandoned
 	c.worker.call.Store(nil)
 	if t := c.timed.Load(); t != nil {
-		t.cancel()
+		t.cancel(nil)
 	}
 	return c.Elapsed(), wasAbandoned
+}
+
+// Cancel ends the context of a call that is running.
+func (c *Call) Cancel(cause error) {
+	c.context()
+	c.timed.Load().cancel(cause)
 }
 
 // Abandoned reports whether the call, which has not ended, was given up on.
@@ -99,9 +105,14 @@ func (c *Call) context() context.Context {
 	if t := c.timed.Load(); t != nil {
 		return t.Context
 	}
-	ctx, cancel := context.WithTimeoutCause(c.parent, c.worker.pool.timeout-c.Elapsed(), ErrTimeout)
+	parent, cancelParent := context.WithCancelCause(c.parent)
+	ctx, stopTimer := context.WithTimeoutCause(parent, c.worker.pool.timeout-c.Elapsed(), ErrTimeout)
+	cancel := func(cause error) {
+		cancelParent(cause)
+		stopTimer()
+	}
 	if !c.timed.CompareAndSwap(nil, &timedContext{ctx, cancel}) || c.state.Load() == returned {
-		cancel()
+		cancel(nil)
 	}
 	return c.timed.Load().Context
 }

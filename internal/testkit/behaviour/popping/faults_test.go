@@ -216,3 +216,28 @@ func TestARetriedRequestCanBeAnswered(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "pong", string(reply.Body))
 }
+
+func TestALostLeaseEndsOnlyItsOwnCall(t *testing.T) {
+	s := stage.Faulty(t, 1)
+	s.SendTo(s.Queue(0), "a", "b", "c", "d")
+	s.Cluster.On(rmqtest.Extend).Times(1).Refuse(protocol.NoPermission)
+	released, release := context.WithCancel(t.Context())
+	defer release()
+	var causes stage.Log[error]
+	var done stage.Log[string]
+	listen(s, func(ctx context.Context, d *rocketmq.Delivery) error {
+		select {
+		case <-ctx.Done():
+		case <-released.Done():
+		}
+		if ctx.Err() != nil {
+			causes.Add(context.Cause(ctx))
+			return ctx.Err()
+		}
+		return collect(&done)(ctx, d)
+	}, consumer.WithInvisibleTime(2*time.Second))
+	awaitCount(s, &causes, 1)
+	release()
+	assert.ElementsMatch(t, []string{"a", "b", "c", "d"}, awaitCount(s, &done, 4))
+	assert.Equal(t, []error{consumer.ErrLeaseExpired}, causes.All())
+}

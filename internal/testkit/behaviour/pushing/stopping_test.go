@@ -134,3 +134,21 @@ func TestSecondMemberOnOneClientIsRefused(t *testing.T) {
 	require.ErrorContains(t, second.Run(s.Context(t)), "already runs a member")
 	s.expectOnce(&got, s.send(1))
 }
+
+func TestNoCallStartsOnceStoppingHasBegunThoughAnEventHandlerIsSlow(t *testing.T) {
+	s := newScene(t, 1)
+	s.preload(3)
+	slow := newGate(t)
+	var got stage.Log[int]
+	m := s.start(func(ctx context.Context, d *rocketmq.Delivery) error {
+		got.Add(numberOf(d))
+		<-ctx.Done()
+		return ctx.Err()
+	}, consumer.WithOrdered(), consumer.WithEventHandler(func(rocketmq.Event) { slow.wait() }))
+	s.Until("the first call", func() bool { return got.Len() > 0 })
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	_ = m.Close(ended) // Whether it outlasts its context is not the point.
+	_ = m.stop()
+	require.Equal(t, []int{0}, got.All())
+}
