@@ -22,6 +22,20 @@ func TestShortRound(t *testing.T) {
 	rounds(t, 1, "bundled", "bundled-failover")
 }
 
+func TestShortRoundOfAnOperatorsActions(t *testing.T) {
+	rounds(t, 1, "bundled-operator")
+}
+
+func TestLongAnOperatorsActions(t *testing.T) {
+	testbed.Long(t)
+	rounds(t, 4, "bundled-operator")
+}
+
+func TestLongAnOperatorsActionsOnApache(t *testing.T) {
+	testbed.Long(t)
+	rounds(t, 2, "apache-5.5.0-operator", "apache-4.9.7-operator")
+}
+
 func TestLongRoundsOnBundledBrokers(t *testing.T) {
 	testbed.Long(t)
 	rounds(t, 6, "bundled", "bundled-sync", "bundled-replicated")
@@ -47,7 +61,7 @@ func TestLongFailoverInAReplicaGroup(t *testing.T) {
 	rounds(t, 34, "bundled-failover")
 }
 
-// rounds runs each scenario with each of its faults n times.
+// rounds runs each scenario with n times its faults.
 func rounds(t *testing.T, n int, names ...string) {
 	for _, name := range names {
 		t.Run(name, func(t *testing.T) {
@@ -63,6 +77,10 @@ func rounds(t *testing.T, n int, names ...string) {
 			// A run that did nothing would have no anomalies either.
 			require.Len(t, report.Faults, len(s.Kinds))
 			require.Positive(t, report.DeadLetters)
+			if report.Faults[history.Reset] > 0 {
+				require.Positive(t, report.Replays)
+				require.Positive(t, report.Discarded)
+			}
 			require.Positive(t, report.Outcomes[history.RolledBack])
 			for _, kind := range []history.Kind{history.Plain, history.Timer, history.Transaction, history.OpenTransaction} {
 				require.Positive(t, report.Kinds[kind], "messages of kind %d", kind)

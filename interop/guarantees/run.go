@@ -112,14 +112,17 @@ func Run(ctx context.Context, c cluster.Cluster, config Config) (*history.Histor
 
 func newRun(c cluster.Cluster, config Config) *run {
 	env := workload.Env{
-		Clock:       workload.Clock(time.Now().UnixMilli()),
-		NameServers: strings.Join(cluster.Addrs(cluster.NameServers(c)), ";"),
-		Streams:     []history.Stream{history.Push, history.Ordered, history.Poll},
-		Lease:       c.Traits().Lease,
-		Version5:    c.Traits().Version5,
+		Clock:        workload.Clock(time.Now().UnixMilli()),
+		NameServers:  strings.Join(cluster.Addrs(cluster.NameServers(c)), ";"),
+		Streams:      []history.Stream{history.Push, history.Ordered, history.Poll},
+		Lease:        c.Traits().Lease,
+		Version5:     c.Traits().Version5,
+		LongestTimer: 3200 * time.Millisecond,
 	}
-	if !config.operates() {
-		// A pull consumer's application decides where it starts and what a reset means.
+	if config.operates() {
+		env.LongestTimer = time.Second // many actions wait for all that is pending
+	} else {
+		// Only here, since a pull consumer's application decides where it starts and what a reset means.
 		env.Streams = append(env.Streams, history.Pull)
 	}
 	if env.Version5 {

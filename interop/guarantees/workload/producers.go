@@ -19,7 +19,8 @@ import (
 const AttemptTimeout = time.Second
 
 const (
-	keys = 16
+	keys          = 16
+	shortestTimer = 200 * time.Millisecond
 	// beat is the time between a sender's calls.
 	beat = 100 * time.Millisecond
 )
@@ -184,7 +185,7 @@ func (p *Producers) sendSingles(random *rand.Rand, stream history.Stream) {
 
 	byLevel, delay := !p.Version5 || random.IntN(3) == 0, time.Second
 	if !byLevel {
-		delay = time.Duration(200+random.IntN(3000)) * time.Millisecond
+		delay = shortestTimer + time.Duration(random.Int64N(int64(p.LongestTimer-shortestTimer)))
 	}
 	due := (p.Clock.Now() + delay).Truncate(time.Millisecond)
 	timer, message := p.Ledger.begin(history.Send{Queue: queue, Kind: history.Timer, Due: due}, succeed)

@@ -16,12 +16,13 @@ import (
 
 // Env is what a process needs to take part in a run.
 type Env struct {
-	Clock       Clock
-	NameServers string
-	Proxies     map[string]string // by target; nil for none
-	Streams     []history.Stream
-	Lease       time.Duration
-	Version5    bool
+	Clock        Clock
+	NameServers  string
+	Proxies      map[string]string // by target; nil for none
+	Streams      []history.Stream
+	Lease        time.Duration
+	Version5     bool
+	LongestTimer time.Duration
 }
 
 // Connect returns a client with the SDK's default settings but for options, whose connections pass through the proxies.
