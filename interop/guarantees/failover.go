@@ -20,8 +20,8 @@ func (r *run) awaitReplicas(ctx context.Context) error {
 	return await(ctx, "every broker to be in the routes and in sync", func() error { return r.cluster.Replicated(ctx, last) })
 }
 
-// awaitConfirmedWrites keeps the seconds in which an Apache slave first connects out of the steady phase.
-// Its master then stores sends and retries but lets them time out, so they are repeated.
+// awaitConfirmedWrites keeps the seconds in which an Apache slave connects out of the steady phase and the calms.
+// Its master then stores sends, retries and dead letters but lets them time out, so they are repeated.
 func (r *run) awaitConfirmedWrites(ctx context.Context) error {
 	return await(ctx, "every master to confirm writes", func() error {
 		queues, _, err := r.routed(ctx, history.Push)

@@ -213,6 +213,9 @@ func (r *run) disturb(ctx context.Context) error {
 			running.Go(func() { errs[i] = r.inject(ctx, episode, s) })
 		}
 		running.Wait()
+		if steps[0].kind.DrainsSlave() {
+			errs = append(errs, r.awaitConfirmedWrites(ctx))
+		}
 		if err := errors.Join(errs...); err != nil {
 			return err
 		}
