@@ -2,7 +2,6 @@ package direct
 
 import (
 	"context"
-	"errors"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/convert"
@@ -41,16 +40,5 @@ func (s *sender) endTransaction(ctx context.Context, addr string, header *protoc
 		header.Outcome = protocol.SysFlagCommit
 	}
 	_, err := s.in.Do(ctx, addr, protocol.NewRequest(protocol.ReqEndTransaction, header, nil))
-	if err == nil {
-		return nil
-	}
-	var refusal *rocketmq.ResponseError
-	if !errors.As(err, &refusal) {
-		return &transport.Error{Err: err, Failure: transport.Unreachable, MayHaveApplied: true}
-	}
-	switch refusal.Code {
-	case protocol.SystemBusy, protocol.ServiceNotAvailable, protocol.SlaveNotAvailable, protocol.GoAway:
-		return &transport.Error{Err: err, Failure: transport.Busy}
-	}
-	return &transport.Error{Err: err} // Here even the general error is a verdict on the transaction.
+	return classify(err)
 }
