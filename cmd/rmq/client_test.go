@@ -153,8 +153,8 @@ func TestConsumeCommitsOnlyWithAGroupAndOnlyWhatItPrinted(t *testing.T) {
 func TestShrinkingDropsReadQueuesOnlyWhenTold(t *testing.T) {
 	s := newShell(t)
 	s.ok("topic create jobs -q 2")
-	s.ok("send jobs a")
-	s.ok("send jobs b")
+	s.ok("send jobs a --sharding-key a") // the two keys hash to different queues
+	s.ok("send jobs b --sharding-key b")
 	s.ok("consume jobs --from first -c 2 -g audit")
 	assert.Contains(t, s.ok("topic resize jobs 1 -y"), "Still readable")
 	assert.Contains(t, s.ok("topic resize jobs 1 -y --drop-read"), "to 1 queue")
