@@ -7,6 +7,9 @@ import java.util.Arrays;
 public final class Launcher {
     public static void main(String[] args) throws Exception {
         makeWildcardMeanLoopback();
+        if (args[0].endsWith(".ProxyStartup")) {
+            makeDefaultBindAddressLoopback();
+        }
         ProcessHandle.current().parent()
             .ifPresent(parent -> parent.onExit().thenRun(() -> Runtime.getRuntime().halt(1)));
         Class.forName(args[0]).getMethod("main", String[].class)
@@ -24,5 +27,14 @@ public final class Launcher {
         if (!new InetSocketAddress(0).getAddress().isLoopbackAddress()) {
             throw new IllegalStateException("cannot keep listeners on loopback with this JDK; use JDK 17");
         }
+    }
+
+    /** The proxy's remoting port binds the constant "0.0.0.0" and has no setting for it, so the constant is changed. */
+    private static void makeDefaultBindAddressLoopback() throws Exception {
+        Class<?> config = Class.forName("org.apache.rocketmq.remoting.netty.NettyServerConfig");
+        Object constant = config.getMethod("getBindAddress").invoke(config.getConstructor().newInstance());
+        Field bytes = String.class.getDeclaredField("value");
+        bytes.setAccessible(true);
+        bytes.set(constant, bytes.get("127.0.0.1"));
     }
 }

@@ -21,7 +21,8 @@ type Cluster struct {
 	NameServers []*Server
 	Masters     []*Server // the brokers that started as masters
 	Replicas    []*Server // in the order of their masters
-	Controller  string    // the controller's address, in that mode
+	Proxies     []*Server
+	Controller  string // the controller's address, in that mode
 
 	config Config
 	dist   *Distribution
@@ -65,11 +66,17 @@ func (c *Cluster) NameServer() string {
 
 // Env returns the variables that point the behaviour tests at the cluster.
 func (c *Cluster) Env() []string {
-	return []string{"RMQ_TEST_NAMESRV=" + c.NameServer(), "RMQ_TEST_BROKER=apache-" + string(c.Version)}
+	env := []string{"RMQ_TEST_NAMESRV=" + c.NameServer(), "RMQ_TEST_BROKER=apache-" + string(c.Version)}
+	if len(c.Proxies) > 0 {
+		env = append(env, "RMQ_TEST_PROXY="+c.Proxies[0].Addr, "RMQ_TEST_GRPC="+c.Proxies[0].GRPCAddr)
+	}
+	return env
 }
 
-// Servers returns the NameServers, the masters and the replicas.
-func (c *Cluster) Servers() []*Server { return slices.Concat(c.NameServers, c.Masters, c.Replicas) }
+// Servers returns the NameServers, the masters, the replicas and the proxies.
+func (c *Cluster) Servers() []*Server {
+	return slices.Concat(c.NameServers, c.Masters, c.Replicas, c.Proxies)
+}
 
 // AddMaster starts one more master like the others, and returns its name once it has registered.
 func (c *Cluster) AddMaster(ctx context.Context) (string, error) {
@@ -124,7 +131,12 @@ func (c *Cluster) start(ctx context.Context) error {
 			}
 		}
 	}
-	return c.startServers(ctx, c.NameServers, c.Masters, c.Replicas)
+	for range c.config.Proxies {
+		if err := c.addProxy(ctx); err != nil {
+			return err
+		}
+	}
+	return c.startServers(ctx, c.NameServers, c.Masters, c.Replicas, c.Proxies)
 }
 
 // startServers starts each wave once the one before is up.
@@ -134,7 +146,7 @@ func (c *Cluster) startServers(ctx context.Context, waves ...[]*Server) error {
 		group, ctx := errgroup.WithContext(ctx)
 		for _, s := range wave {
 			group.Go(func() error {
-				if err := s.start(ctx); err != nil || slices.Contains(c.NameServers, s) {
+				if err := s.start(ctx); err != nil || slices.Contains(c.NameServers, s) || slices.Contains(c.Proxies, s) {
 					return err
 				}
 				return c.awaitRegistered(ctx, s)
@@ -201,7 +213,7 @@ func (c *Cluster) newServer(name string, jvm JVM, settings Settings) (*Server, e
 	number := strconv.Itoa(port.Number)
 	jvm.Home = filepath.Join(c.dir, name+"-"+number)
 	jvm.TLS = c.config.TLS
-	s := &Server{Name: name, Addr: port.Addr(), dist: c.dist, jvm: jvm}
+	s := &Server{Name: name, Addr: port.Addr(), dist: c.dist, jvm: jvm, ready: "boot success"}
 	return s, s.configure(settings.with(Settings{"listenPort": number, "haListenPort": strconv.Itoa(port.Number + 1)}))
 }
 

@@ -24,8 +24,10 @@ type Config struct {
 	NameServers int // default 1
 	Masters     int // default 1, named broker-a, broker-b and so on
 	Replication Replication
+	// Proxies is how many proxies stand in front of the cluster. It needs 5.x.
+	Proxies int
 
-	// NoBrokers starts the NameServers only.
+	// NoBrokers starts no broker.
 	NoBrokers bool
 	// Join lists running NameServers (host:port;host:port) to use in place of new ones.
 	Join string
@@ -41,6 +43,7 @@ type Config struct {
 	// These override what the fields above imply.
 	NameServerSettings Settings
 	BrokerSettings     Settings
+	ProxySettings      Settings
 	BrokerProperties   Settings // -D flags, such as rocketmq.broker.rebalance.lockMaxLiveTime
 }
 
@@ -55,6 +58,8 @@ func (c Config) validate() error {
 		return errors.New("more than 26 Masters")
 	case c.Replication == Controller && !c.Version.Major5():
 		return errors.New("controller mode needs Apache RocketMQ 5")
+	case c.Proxies > 0 && !c.Version.Major5():
+		return errors.New("a proxy needs Apache RocketMQ 5")
 	case c.Replication == Controller && c.Join != "":
 		return errors.New("controller mode cannot Join other NameServers, because the controller runs in its own")
 	}

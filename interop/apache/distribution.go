@@ -44,14 +44,19 @@ type Distribution struct {
 
 // Resolve downloads a release with Maven, unless it is in the cache already.
 func Resolve(ctx context.Context, v Version) (*Distribution, error) {
+	return resolve(ctx, "apache", v, "namesrv", "broker", "tools", "client")
+}
+
+// resolve gives each name a class path of its own, since Maven picks other libraries for other parts.
+func resolve(ctx context.Context, name string, v Version, parts ...string) (*Distribution, error) {
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		return nil, err
 	}
-	d := &Distribution{Version: v, dir: filepath.Join(cache, "rocketmq-go", "apache-"+string(v))}
+	d := &Distribution{Version: v, dir: filepath.Join(cache, "rocketmq-go", name+"-"+string(v))}
 	err = buildOnce(ctx, filepath.Join(d.dir, "lib"), func(out string) error {
 		pom := filepath.Join(d.dir, "pom.xml")
-		if err := os.WriteFile(pom, []byte(projectFile(v)), 0o644); err != nil {
+		if err := os.WriteFile(pom, []byte(projectFile(v, parts)), 0o644); err != nil {
 			return err
 		}
 		return runTool(ctx, "mvn", "--quiet", "--batch-mode", "--file", pom,
@@ -102,9 +107,9 @@ func (d *Distribution) Compile(ctx context.Context, sources ...fs.FS) (string, e
 
 func (d *Distribution) jars() string { return filepath.Join(d.dir, "lib", "*") }
 
-func projectFile(v Version) string {
+func projectFile(v Version, parts []string) string {
 	var dependencies strings.Builder
-	for _, part := range []string{"namesrv", "broker", "tools", "client"} {
+	for _, part := range parts {
 		fmt.Fprintf(&dependencies, `
     <dependency><groupId>org.apache.rocketmq</groupId><artifactId>rocketmq-%s</artifactId><version>%s</version></dependency>`, part, v)
 	}

@@ -122,7 +122,7 @@ func (d *Distribution) Command(j JVM) (*exec.Cmd, error) {
 	case j.Untuned:
 		args = nil
 	}
-	for _, pkg := range []string{"java.net", "java.nio", "sun.nio.ch", "jdk.internal.ref"} {
+	for _, pkg := range []string{"java.lang", "java.net", "java.nio", "sun.nio.ch", "jdk.internal.ref"} {
 		args = append(args, "--add-opens", "java.base/"+pkg+"=ALL-UNNAMED")
 	}
 	for _, pair := range properties.with(j.TLS.properties(), j.Properties).pairs() {

@@ -9,14 +9,17 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/interop/process"
 )
 
-// Server is one NameServer or broker. Its Process gives Kill, Freeze and Thaw, and is replaced by Restart.
+// Server is one NameServer, broker or proxy. Its Process gives Kill, Freeze and Thaw, and is replaced by Restart.
 type Server struct {
 	*process.Process
 	Name string // a broker's brokerName, which its replicas share
-	Addr string
+	Addr string // of its remoting port
+	// GRPCAddr is a proxy's gRPC port.
+	GRPCAddr string
 
-	dist *Distribution
-	jvm  JVM
+	dist  *Distribution
+	jvm   JVM
+	ready string // what it prints once it serves
 }
 
 // Home returns the directory with the server's configuration, its store and its log.
@@ -46,7 +49,7 @@ func (s *Server) start(ctx context.Context) error {
 		return err
 	}
 	s.Process = p
-	if err := p.AwaitOutput(ctx, "boot success"); err != nil {
+	if err := p.AwaitOutput(ctx, s.ready); err != nil {
 		p.Kill()
 		return fmt.Errorf("%s at %s: %w", s.Name, s.Addr, err)
 	}
