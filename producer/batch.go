@@ -181,7 +181,7 @@ func (p *DefaultProducer) sendTogether(ctx context.Context, entries []*outgoing)
 // newBatch returns an empty batch that goes where first would.
 func (p *DefaultProducer) newBatch(first *outgoing) *outgoing {
 	batch := p.batches.Get().(*outgoing)
-	batch.topic, batch.BornAt, batch.ID = first.topic, first.BornAt, first.ID
+	batch.topic, batch.BornAt, batch.ID, batch.Token = first.topic, first.BornAt, first.ID, first.Token
 	if first.placement != anyQueue {
 		batch.queue, batch.placement = first.queue, fixedQueue
 	}

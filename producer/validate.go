@@ -1,10 +1,12 @@
 package producer
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/direct"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/transport"
 )
 
@@ -12,8 +14,23 @@ func invalid(field, format string, args ...any) error {
 	return &rocketmq.MessageError{Field: field, Reason: fmt.Sprintf(format, args...)}
 }
 
+// Validate returns the [*rocketmq.MessageError] with which a producer that has
+// these options would refuse the message, or nil. It is for code that stores a
+// message now and sends it later. What a client adds, such as its namespace or
+// a hook's properties, can still take a message over a limit.
+func Validate(message *rocketmq.Message, options ...Option) error {
+	p, err := newSettings(options)
+	if err != nil {
+		return err
+	}
+	if message == nil {
+		return invalid("Message", "it is nil")
+	}
+	return cmp.Or(p.validate(new(outgoing), message), direct.CheckMessage(message))
+}
+
 // validate checks what does not depend on the transport, which has its own rules for names and properties.
-func (p *DefaultProducer) validate(s *outgoing, m *rocketmq.Message) error {
+func (p *settings) validate(s *outgoing, m *rocketmq.Message) error {
 	switch {
 	case len(m.Body) == 0:
 		return invalid("Body", "it is empty")

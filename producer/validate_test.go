@@ -61,6 +61,7 @@ func TestBadMessagesAreRefusedBeforeAnyIO(t *testing.T) {
 			change(m)
 			_, err := p.Send(t.Context(), m)
 			requireInvalid(t, err, field)
+			require.Equal(t, err, producer.Validate(m))
 			requireInvalid(t, p.SendOneway(t.Context(), m), field)
 			requireInvalid(t, p.SendAsync(t.Context(), m, func(producer.Result, error) { t.Error("a refused message got a callback") }), field)
 			_, err = p.Request(t.Context(), m)
@@ -74,6 +75,13 @@ func TestBadMessagesAreRefusedBeforeAnyIO(t *testing.T) {
 	requireInvalid(t, err, "Message")
 	_, err = p.Send(t.Context(), message(), producer.ToQueue(rocketmq.Queue{Topic: "other"}))
 	requireInvalid(t, err, "Topic")
+}
+
+func TestValidateGoesByTheOptions(t *testing.T) {
+	large := &rocketmq.Message{Topic: topic, Body: make([]byte, 5<<20)}
+	require.NoError(t, producer.Validate(large, producer.WithMaxBodySize(5<<20)))
+	require.ErrorContains(t, producer.Validate(large, producer.WithMaxBodySize(0)), "WithMaxBodySize needs")
+	requireInvalid(t, producer.Validate(nil), "Message")
 }
 
 func TestANilOptionFailsTheSend(t *testing.T) {

@@ -94,7 +94,7 @@ func (t *topicSender) buildRequest(request *remoting.Command, m *transport.Outgo
 		code, header.Topic = protocol.ReqSendReplyV2, []byte(m.Purpose.Request.SystemProperty(protocol.PropCluster)+protocol.ReplyTopicSuffix)
 	}
 	if t.sender.config.Idempotent {
-		header.IdempotencyToken = m.ID[:]
+		header.IdempotencyToken = m.Token[:]
 	}
 	request.Code, request.Body = code, m.Message.Body
 	request.Language, request.Version, request.Encoding = remoting.LanguageGo, protocol.Version, remoting.Binary

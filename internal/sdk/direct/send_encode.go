@@ -26,22 +26,46 @@ func (t *topicSender) Encode(out *transport.Outgoing) error {
 	if err := checkFields(m); err != nil {
 		return err
 	}
-	t.sender.ids.Append(out.ID[:0], out.BornAt)
+	t.sender.ids.Append(out.Token[:0], out.BornAt)
+	if out.ID[0] == 0 {
+		out.ID = out.Token
+	}
 	header := t.appendPurpose(out.Header[:0], &out.Purpose)
-	header = protocol.AppendProperty(header, protocol.PropUniqueKey, out.ID[:])
-	header = protocol.AppendProperty(header, protocol.PropTag, m.Tag)
-	header = protocol.AppendProperty(header, protocol.PropKeys, strings.Join(m.Keys, protocol.KeySeparator))
+	header = appendFields(header, out)
 	header = protocol.AppendProperty(header, protocol.PropInstanceID, string(t.in.Namespace()))
-	header = protocol.AppendProperty(header, protocol.PropShardingKey, m.ShardingKey)
 	if t.sender.config.ClientGoKeys {
 		header = protocol.AppendProperty(header, protocol.PropClientGoShardingKey, m.ShardingKey)
 	}
-	timing, value := timingProperty(m)
-	if timing != "" {
-		header = protocol.AppendProperty(header, timing, strconv.FormatInt(value, 10))
-	}
+	timing, _ := timingProperty(m)
 	out.Header, out.Batchable = header, timing == "" && !protocol.IsRetryTopic(t.wire)
 	return t.addProperties(out, m.Properties)
+}
+
+// CheckMessage refuses what Encode would for any client.
+func CheckMessage(m *rocketmq.Message) error {
+	if err := checkSendTopic(m.Topic); err != nil {
+		return invalidField("Topic", "%v", err)
+	}
+	if err := checkFields(m); err != nil {
+		return err
+	}
+	_, err := appendProperties(appendFields(nil, &transport.Outgoing{Message: *m}), m.Properties)
+	return err
+}
+
+// NewID returns an id such as Encode gives.
+func NewID() string { return string(protocol.NewKeyGenerator().Append(nil, time.Now())) }
+
+func appendFields(header []byte, out *transport.Outgoing) []byte {
+	m := &out.Message
+	header = protocol.AppendProperty(header, protocol.PropUniqueKey, out.ID[:])
+	header = protocol.AppendProperty(header, protocol.PropTag, m.Tag)
+	header = protocol.AppendProperty(header, protocol.PropKeys, strings.Join(m.Keys, protocol.KeySeparator))
+	header = protocol.AppendProperty(header, protocol.PropShardingKey, m.ShardingKey)
+	if timing, value := timingProperty(m); timing != "" {
+		header = protocol.AppendProperty(header, timing, strconv.FormatInt(value, 10))
+	}
+	return header
 }
 
 func (t *topicSender) appendPurpose(header []byte, why *transport.SendPurpose) []byte {
@@ -89,27 +113,31 @@ func (t *topicSender) SetProperties(out *transport.Outgoing, properties map[stri
 	return t.addProperties(out, properties)
 }
 
-func (t *topicSender) addProperties(out *transport.Outgoing, properties map[string]string) error {
-	header := out.Header
+func (t *topicSender) addProperties(out *transport.Outgoing, properties map[string]string) (err error) {
+	out.Header, err = appendProperties(out.Header, properties)
+	out.Size = len(out.Message.Body) + len(out.Header) + len(t.wire) + recordAllowance
+	return err
+}
+
+// appendProperties returns nil with an error, since the header may be huge and its buffer is reused.
+func appendProperties(header []byte, properties map[string]string) ([]byte, error) {
 	for name, value := range properties {
 		switch {
 		case name == "" || value == "":
-			return invalidField("Properties", "%.60q has an empty name or value, which brokers drop", name)
+			return nil, invalidField("Properties", "%.60q has an empty name or value, which brokers drop", name)
 		case !isText(name):
-			return invalidField("Properties", notText, name)
+			return nil, invalidField("Properties", notText, name)
 		case !isText(value):
-			return invalidField("Properties", "the value of "+notText, name)
+			return nil, invalidField("Properties", "the value of "+notText, name)
 		case protocol.IsSystemProperty(name):
-			return invalidField("Properties", "the name %q is reserved by RocketMQ", name)
+			return nil, invalidField("Properties", "the name %q is reserved by RocketMQ", name)
 		}
 		header = protocol.AppendProperty(header, name, value)
 	}
 	if len(header) > maxSentProperties {
-		out.Header = nil // It may be huge, and out is reused.
-		return invalidField("Properties", "with the tag and keys they take %d bytes; the limit is %d", len(header), maxSentProperties)
+		return nil, invalidField("Properties", "with the tag and keys they take %d bytes; the limit is %d", len(header), maxSentProperties)
 	}
-	out.Header, out.Size = header, len(out.Message.Body)+len(header)+len(t.wire)+recordAllowance
-	return nil
+	return header, nil
 }
 
 // checkFields refuses a sharding key, a tag or a key that properties cannot carry.

@@ -47,13 +47,17 @@ func (t Transport) NewSender(config transport.SenderConfig) (_ transport.Sender,
 
 func (s *sender) Topic(name string) (transport.TopicSender, error) {
 	wire := s.in.Namespace().Wrap(name)
-	if err := protocol.CheckTopic(wire); err != nil {
+	if err := checkSendTopic(wire); err != nil {
 		return nil, err
 	}
-	if protocol.RefusesSends(wire) {
-		return nil, fmt.Errorf("only brokers write to %s", wire)
-	}
 	return &topicSender{sender: s, in: s.in, name: strings.Clone(name), wire: strings.Clone(wire)}, nil
+}
+
+func checkSendTopic(wire string) error {
+	if protocol.RefusesSends(wire) {
+		return fmt.Errorf("only brokers write to %s", wire)
+	}
+	return protocol.CheckTopic(wire)
 }
 
 func (s *sender) Unreachable(addr string) bool { return s.in.Unreachable(addr) }

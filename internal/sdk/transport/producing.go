@@ -139,8 +139,10 @@ type Outgoing struct {
 	BornAt  time.Time
 	Items   int // of a batch; otherwise 0
 
-	// Encode sets the rest.
-	ID        [32]byte // A batch has that of its first item.
+	// Encode sets the rest, but keeps an ID that is not zero.
+	ID [32]byte // A batch has that of its first item.
+	// Token marks the retries of one call. It is not the ID, which a later call may give to the first item of another batch.
+	Token     [32]byte
 	Batchable bool
 	Size      int // what it counts towards a broker's limit for a batch
 	// Header and Flags are in the transport's own form. Encode reuses the capacity of Header.
