@@ -103,6 +103,7 @@ type HandleInfo struct {
 	// Group is the consumer group.
 	Group string
 	// Deliveries has one message, or several for a batch handler. Do not change them.
+	// The StoreHost of each is the address of its broker.
 	Deliveries []*Delivery
 }
 
@@ -136,7 +137,8 @@ type MemberInfo struct {
 }
 
 // Backlog is the work that waits in one queue. A pop consumer holds no queue:
-// it has an entry for each topic and broker, with the id -1 and no lag.
+// it has an entry for each topic and broker, with the id -1. Its lag is what the
+// broker had left after the last pop, and what this member holds.
 type Backlog struct {
 	// Queue is where the work waits.
 	Queue Queue
