@@ -17,6 +17,9 @@ var (
 	ErrClosed = instance.ErrClosed
 	// ErrTopicNotFound means that the NameServer or the broker does not know the topic.
 	ErrTopicNotFound = instance.ErrTopicNotFound
+	// ErrGroupNotFound means that a broker does not know the consumer group, and
+	// does not create groups by itself. Create it with the admin package or rmq.
+	ErrGroupNotFound = instance.ErrGroupNotFound
 	// ErrQueueUnavailable means that no broker in the route can serve the queue
 	// just now. Trying again later can help.
 	ErrQueueUnavailable = instance.ErrQueueUnavailable

@@ -13,6 +13,7 @@ import (
 var (
 	ErrClosed           = errors.New("rocketmq: closed")
 	ErrTopicNotFound    = errors.New("rocketmq: topic not found")
+	ErrGroupNotFound    = errors.New("rocketmq: consumer group not found")
 	ErrQueueUnavailable = errors.New("rocketmq: queue unavailable")
 	ErrPermissionDenied = errors.New("rocketmq: permission denied")
 	ErrUnsupported      = fmt.Errorf("rocketmq: %w", errors.ErrUnsupported)
@@ -31,6 +32,8 @@ func (in *MQClientInstance) Refusal(addr string, response *remoting.Command) err
 	switch code := response.Code; {
 	case code == protocol.TopicNotExist:
 		return fmt.Errorf("%w: %w", ErrTopicNotFound, err)
+	case code == protocol.GroupNotExist:
+		return fmt.Errorf("%w: %w", ErrGroupNotFound, err)
 	case code == protocol.NotSupported:
 		return fmt.Errorf("%w: %w", ErrUnsupported, err)
 	case code == protocol.NoPermission,
