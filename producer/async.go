@@ -37,6 +37,10 @@ type AsyncSender interface {
 // goroutines of their own, and may block or call Send. They hold their place
 // in the buffer, so they must not wait for SendAsync, Flush or Close.
 //
+// One request per sharding key is in flight. The messages that queue up behind
+// it go together in the next, in order and each with its own result. Those
+// with a delay or a body to compress go alone.
+//
 // When a message with a sharding key fails, the asynchronous sends of that key
 // that are already queued fail with [rocketmq.ErrEarlierSendFailed], so that
 // none is stored without it. Later calls, and synchronous sends, go ahead.
@@ -67,7 +71,7 @@ func (p *DefaultProducer) SendAsync(ctx context.Context, message *rocketmq.Messa
 		s.Message.Body = s.ownBody
 	}
 	p.busy.Inc()
-	go p.sendInBackground(s, p.keys.join(s.topicKey(), true), admission, done)
+	go p.sendInBackground(s, p.keys.join(s.topicKey(), s), admission, done)
 	return nil
 }
 
@@ -82,24 +86,22 @@ func (p *DefaultProducer) sendInBackground(s *outgoing, waiter *keyWaiter, admis
 
 // dispatchInTurn waits for the message's key, if waiter is not nil, then sends and passes the key on.
 func (p *DefaultProducer) dispatchInTurn(s *outgoing, waiter *keyWaiter) error {
+	var room int
 	if waiter != nil {
-		if <-waiter.ready; waiter.err != nil {
+		if <-waiter.ready; waiter.ended {
 			return waiter.err
 		}
+		room = waiter.room
 	}
-	throttled := !p.isJoinable(s)
-	if throttled {
+	if !p.isJoinable(s) {
 		p.async.requests <- struct{}{}
+		defer func() { <-p.async.requests }()
 	}
-	err := p.dispatch(p.ctx, s, time.Now().Add(p.timeout))
-	if throttled {
-		<-p.async.requests
+	if s.Message.ShardingKey == "" {
+		return p.dispatch(p.ctx, s, time.Now().Add(p.timeout))
 	}
-	var failure error
-	if !isStored(err) {
-		failure = earlierFailed(s, err)
-	}
-	p.keys.release(s.topicKey(), failure)
+	turn, err := p.sendWithQueued(s, room)
+	p.keys.release(s.topicKey(), turn)
 	return err
 }
 

@@ -49,8 +49,13 @@ type joinedBatch struct {
 }
 
 func (p *DefaultProducer) isJoinable(s *outgoing) bool {
-	return p.autoBatch && p.selector == nil && s.Message.ShardingKey == "" && s.placement == anyQueue && s.Batchable &&
-		s.Purpose.Kind == transport.SendPlain && !p.compresses(s) && 2*s.Size <= int(s.topic.batchLimit.Load())
+	return p.autoBatch && p.selector == nil && s.Message.ShardingKey == "" && s.placement == anyQueue &&
+		p.mayBatchUnasked(s) && 2*s.Size <= int(s.topic.batchLimit.Load())
+}
+
+// mayBatchUnasked reports whether a message is the same to its consumers in a batch as alone.
+func (p *DefaultProducer) mayBatchUnasked(s *outgoing) bool {
+	return s.Batchable && s.Purpose.Kind == transport.SendPlain && !p.compresses(s)
 }
 
 // deliverJoined sends at once if it may, and otherwise with whatever else arrives until the batch is due.

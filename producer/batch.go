@@ -85,7 +85,7 @@ func (p *DefaultProducer) sendEntries(ctx context.Context, entries []*outgoing) 
 			failAll(entries, err)
 			return
 		}
-		defer p.keys.release(key, nil)
+		defer p.keys.release(key, keyTurn{})
 	}
 	var senders errgroup.Group
 	senders.SetLimit(parallelRuns)
@@ -182,6 +182,7 @@ func (p *DefaultProducer) sendTogether(ctx context.Context, entries []*outgoing)
 func (p *DefaultProducer) newBatch(first *outgoing) *outgoing {
 	batch := p.batches.Get().(*outgoing)
 	batch.topic, batch.BornAt, batch.ID, batch.Token = first.topic, first.BornAt, first.ID, first.Token
+	batch.Message.ShardingKey = first.Message.ShardingKey
 	if first.placement != anyQueue {
 		batch.queue, batch.placement = first.queue, fixedQueue
 	}
@@ -191,18 +192,31 @@ func (p *DefaultProducer) newBatch(first *outgoing) *outgoing {
 func (s *outgoing) addItem(item *outgoing) {
 	s.ownBody = s.topic.sender.AppendItem(s.ownBody, &item.Outgoing)
 	s.Message.Body = s.ownBody
+	if s.Message.ShardingKey != item.Message.ShardingKey {
+		s.Message.ShardingKey = ""
+	}
 	s.Items++
 	s.Size += item.Size
 }
 
 func (p *DefaultProducer) deliverBatch(ctx context.Context, batch *outgoing, deadline time.Time) (receipt, error) {
 	err := p.deliver(ctx, batch, deadline)
-	if transport.FailureOf(err) == transport.Illegal && !errors.Is(err, rocketmq.ErrOutcomeUnknown) {
+	if mayPassInParts(err) {
 		limit := &batch.topic.batchLimit
 		limit.Store(min(limit.Load(), int64(batch.Size/2))) // A race with another refusal costs one more at worst.
 		err = errBatchRefused
 	}
 	return batch.receipt, err
+}
+
+// mayPassInParts reports whether a broker surely refused a batch, perhaps for its size or just for being a batch.
+func mayPassInParts(err error) bool {
+	if err == nil || errors.Is(err, rocketmq.ErrOutcomeUnknown) {
+		return false
+	}
+	failure := transport.FailureOf(err)
+	answered := errors.As(err, new(*rocketmq.ResponseError)) && !errors.Is(err, rocketmq.ErrTopicNotFound)
+	return failure == transport.Illegal || failure == transport.Refused && answered && !isStored(err)
 }
 
 // item returns one message's part of a batch's receipt.

@@ -13,7 +13,7 @@ import (
 
 // place pins a message that has a selector or a sharding key to its queue.
 func (p *DefaultProducer) place(s *outgoing, plan *plan) (err error) {
-	if s.placement != anyQueue || s.Items > 0 || s.Message.ShardingKey == "" && p.selector == nil {
+	if s.placement != anyQueue || s.Message.ShardingKey == "" && p.selector == nil {
 		return nil
 	}
 	if err := plan.route.PinnedErr; err != nil {
@@ -29,6 +29,9 @@ func (p *DefaultProducer) place(s *outgoing, plan *plan) (err error) {
 		s.queue, s.placement = plan.keyQueues[p.keyHash.index(s.Message.ShardingKey, len(plan.keyQueues))], hashedQueue
 		return nil
 	}
+	if s.err != nil { // The selector is asked only once.
+		return s.err
+	}
 	var queue rocketmq.Queue
 	if panicked := p.guard("the selector", s.topic.name, func() { queue, err = p.selector.Select(s.shown, plan.keyQueues) }); panicked != nil {
 		err = panicked
@@ -37,7 +40,8 @@ func (p *DefaultProducer) place(s *outgoing, plan *plan) (err error) {
 		err = fmt.Errorf("%s is not among the queues that it was given", queue)
 	}
 	if err != nil {
-		return fmt.Errorf("selector: %w", err)
+		s.err = fmt.Errorf("selector: %w", err)
+		return s.err
 	}
 	s.queue, s.placement = queue, fixedQueue
 	return nil

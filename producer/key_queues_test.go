@@ -11,16 +11,27 @@ import (
 func TestAFailurePassesTheKeyToTheNextSynchronousSend(t *testing.T) {
 	var q keyQueues
 	key, other := topicKey{"t", "k"}, topicKey{"u", "k"}
-	require.Nil(t, q.join(key, true))
-	require.Nil(t, q.join(other, true))
-	before, synchronous, behind, unrelated := q.join(key, true), q.join(key, false), q.join(key, true), q.join(other, true)
+	require.Nil(t, q.join(key, new(outgoing)))
+	require.Nil(t, q.join(other, new(outgoing)))
+	before, synchronous, behind, unrelated := q.join(key, new(outgoing)), q.join(key, nil), q.join(key, new(outgoing)), q.join(other, new(outgoing))
 
-	q.release(key, rocketmq.ErrEarlierSendFailed)
+	q.release(key, keyTurn{failure: rocketmq.ErrEarlierSendFailed})
 	for _, waiter := range []*keyWaiter{before, synchronous, behind} {
 		<-waiter.ready
-		require.Equal(t, waiter.async, waiter.err != nil)
+		require.Equal(t, waiter.async != nil, waiter.err != nil)
 	}
 	require.NoError(t, unrelated.err)
-	q.release(key, nil)
+	q.release(key, keyTurn{})
 	require.NotContains(t, q.waiting, key)
+}
+
+func TestABatchEndsAtASynchronousSendOrItsRoom(t *testing.T) {
+	var q keyQueues
+	key, sized := topicKey{"t", "k"}, new(outgoing)
+	sized.Size = 10
+	for _, send := range []*outgoing{sized, sized, sized, nil, sized} {
+		q.join(key, send)
+	}
+	require.Len(t, q.nextAsync(key, 100), 2)
+	require.Len(t, q.nextAsync(key, 19), 1)
 }

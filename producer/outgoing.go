@@ -31,7 +31,7 @@ type outgoing struct {
 	placement placement
 	ownBody   []byte // holds the body of an asynchronous send or a batch
 	receipt   receipt
-	// err is what is wrong with the options and later, in a SendBatch, the message's outcome.
+	// err is what is wrong with the options or the selector's choice and later, for a message that may share a batch, its outcome.
 	err error
 
 	shown    *rocketmq.Message // a copy, and only if a hook or selector needs one

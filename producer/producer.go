@@ -133,7 +133,7 @@ func (p *DefaultProducer) send(ctx context.Context, message *rocketmq.Message, o
 		return p.finish(s, err)
 	}
 	err := p.dispatch(ctx, s, deadline)
-	p.keys.release(s.topicKey(), nil)
+	p.keys.release(s.topicKey(), keyTurn{})
 	return p.finish(s, err)
 }
 

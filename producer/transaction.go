@@ -149,7 +149,7 @@ func (t *TransactionalProducer) Send(ctx context.Context, message *rocketmq.Mess
 	deadline := p.deadline(ctx, s.BornAt)
 	err := p.keys.acquire(ctx, s.topicKey(), deadline)
 	if err == nil {
-		defer p.keys.release(s.topicKey(), nil) // A message takes its place in the queue on commit, so the key is held until then.
+		defer p.keys.release(s.topicKey(), keyTurn{}) // A message takes its place in the queue on commit, so the key is held until then.
 		err = p.deliver(ctx, s, deadline)
 	}
 	result, err := p.finish(s, err)

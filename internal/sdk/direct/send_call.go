@@ -86,8 +86,8 @@ func (t *topicSender) buildRequest(request *remoting.Command, m *transport.Outgo
 	}
 	code := protocol.ReqSendV2
 	switch {
-	case m.Items > 0: // Its header has no properties, because a 4.9 broker would put them over those of every item.
-		code, header.Batch = protocol.ReqSendBatch, true
+	case m.Items > 0:
+		code, header.Batch, header.Properties = protocol.ReqSendBatch, true, batchProperties(m)
 	case m.Purpose.Kind == transport.SendHalf:
 		header.SysFlag |= protocol.SysFlagPrepared
 	case m.Purpose.Kind == transport.SendReply:
@@ -122,6 +122,7 @@ func (t *topicSender) readReceipt(call *sendCall, m *transport.Outgoing, to tran
 	}
 	r.QueueID, r.Offset, r.RecallHandle = int(answer.QueueID), answer.QueueOffset, string(answer.RecallHandle)
 	r.Region, r.TraceOff = call.region, answer.TraceOff
+	t.learnStamp(&call.response, r)
 	if m.Items > 0 {
 		r.ItemOffsetIDs = strings.Split(string(answer.OffsetIDs), ",")
 		return nil

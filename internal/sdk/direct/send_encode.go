@@ -177,7 +177,3 @@ func (t *topicSender) Compress(out *transport.Outgoing, codec transport.Codec) e
 	}
 	return err
 }
-
-func (t *topicSender) AppendItem(body []byte, out *transport.Outgoing) []byte {
-	return (&protocol.BatchItem{Body: out.Message.Body, Properties: out.Header}).Append(body)
-}

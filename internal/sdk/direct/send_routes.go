@@ -22,6 +22,7 @@ type topicSender struct {
 	name, wire string
 	latest     atomic.Pointer[convertedRoute]
 	announced  atomic.Pointer[transport.SendRoute] // the route whose brokers know where to push replies
+	stamp      atomic.Pointer[brokerStamp]
 }
 
 type convertedRoute struct {

@@ -134,7 +134,7 @@ type SendPurpose struct {
 
 // Outgoing is what one send request carries: a message, or a batch of them.
 type Outgoing struct {
-	Message rocketmq.Message // A batch has only a body.
+	Message rocketmq.Message // A batch has only a body, and the sharding key if its items share one.
 	Purpose SendPurpose
 	BornAt  time.Time
 	Items   int // of a batch; otherwise 0
