@@ -114,6 +114,16 @@ linters:
             - *status
             - *retry
             - &transport github.com/rocketmqgo/rocketmq-go/internal/sdk/transport
+        endpoint:
+          files: ["${config-path}/internal/sdk/endpoint/*.go", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow: [*root, *convert, *transport, &direct github.com/rocketmqgo/rocketmq-go/internal/sdk/direct]
+        grpc:
+          files: ["${config-path}/rmqgrpc/*.go", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow: [*root, *wire, *syncx, *instance, *origin, *convert, *retry, *transport]
         # From here up, nothing but admin knows frames or the wire.
         dispatch:
           files: ["${config-path}/internal/sdk/dispatch/*.go", "!$test"]
@@ -166,7 +176,8 @@ linters:
             - *status
             - *retry
             - *transport
-            - &direct github.com/rocketmqgo/rocketmq-go/internal/sdk/direct
+            - *direct
+            - github.com/rocketmqgo/rocketmq-go/internal/sdk/endpoint
             - *group
             - *dispatch
             - &cursor github.com/rocketmqgo/rocketmq-go/internal/sdk/cursor

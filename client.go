@@ -69,8 +69,11 @@ func (c *Client) instance() *instance.MQClientInstance {
 func (c *Client) ID() string { return c.instance().ClientID() }
 
 // Ping returns nil if a NameServer answers. It does not try the brokers, which
-// alone check credentials.
+// alone check credentials. A client from package rmqgrpc asks its proxy.
 func (c *Client) Ping(ctx context.Context) error {
+	if proxy := c.instance().GRPC(); proxy != nil {
+		return proxy.Ping(ctx)
+	}
 	_, err := c.instance().CallNameServer(ctx, protocol.NewRequest(protocol.ReqClusterInfo, nil, nil))
 	return err
 }

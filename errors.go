@@ -26,8 +26,8 @@ var (
 	// ErrPermissionDenied means that the broker refused the credentials, or
 	// that the topic or group does not allow the operation.
 	ErrPermissionDenied = instance.ErrPermissionDenied
-	// ErrUnsupported means that the broker lacks the feature or has it turned
-	// off, or that the topic is a static one. It also matches
+	// ErrUnsupported means that the broker or the protocol lacks the feature,
+	// that it is turned off, or that the topic is a static one. It also matches
 	// [errors.ErrUnsupported].
 	ErrUnsupported = instance.ErrUnsupported
 

@@ -68,7 +68,7 @@ func (s *settings) complete(nameServers string) (instance.Config, error) {
 		s.logger = logging.Default()
 	}
 	s.Log = s.logger.WithField("client", s.ClientID)
-	s.Transport.DialTimeout = s.RequestTimeout
+	s.Transport.DialTimeout, s.Traced = s.RequestTimeout, s.tracer != nil
 	return s.Config, s.err
 }
 

@@ -9,8 +9,8 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/convert"
-	"github.com/rocketmqgo/rocketmq-go/internal/sdk/direct"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/dispatch"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/endpoint"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/group"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/retry"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/status"
@@ -56,7 +56,7 @@ func newCore[O any](client *rocketmq.Client, name string, options []O, apply fun
 	return c, nil
 }
 
-func transportOf(client *rocketmq.Client) transport.Transport { return direct.Of(client) }
+func transportOf(client *rocketmq.Client) transport.Transport { return endpoint.Transport(client) }
 
 // begin has the client close the consumer, if the application does not.
 func (c *core) begin(shutDown func(context.Context) error) error {

@@ -12,7 +12,7 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/convert"
-	"github.com/rocketmqgo/rocketmq-go/internal/sdk/direct"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/endpoint"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/instance"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/transport"
 	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
@@ -91,7 +91,7 @@ func (p *DefaultProducer) open(client *rocketmq.Client, options []Option, config
 	p.ctx, p.abort = context.WithCancelCause(context.Background())
 
 	config.Group, config.Idempotent, config.ClientGoKeys = p.group, p.idempotent, p.keyHash == ClientGoHash
-	if p.sender, err = direct.Of(client).NewSender(config); err != nil {
+	if p.sender, err = endpoint.Transport(client).NewSender(config); err != nil {
 		return err
 	}
 	if p.unregister, err = convert.Instance(client).OnClose(instance.StageProducers, p.closeWithClient); err != nil {

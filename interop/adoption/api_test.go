@@ -54,6 +54,6 @@ func TestTheSDKLinksNoServerOrIntegration(t *testing.T) {
 	linked := command(t, rootDir, nil, "go", "list", "-deps", ".", "./producer", "./consumer", "./admin", "./remoting")
 	require.Contains(t, linked, "logrus")
 	for path := range strings.FieldsSeq(linked) {
-		assert.NotRegexp(t, `gnet|/ants|cobra|raft|redis|opentelemetry|prometheus|internal/(server|testkit)`, path)
+		assert.NotRegexp(t, `gnet|/ants|cobra|raft|redis|opentelemetry|prometheus|protobuf|google.golang.org|rmqpb|rmqgrpc|internal/(server|testkit)`, path)
 	}
 }

@@ -35,6 +35,12 @@ func (b *Budget) spend(bytes int) error {
 	return nil
 }
 
+// Inflate decompresses a body that came by itself, and not in a record.
+func (b *Budget) Inflate(codec compress.Codec, body []byte) ([]byte, error) {
+	defer func() { b.begun = true }()
+	return b.inflate(codec, body)
+}
+
 func (b *Budget) inflate(codec compress.Codec, body []byte) ([]byte, error) {
 	limit := compress.MaxInflated
 	if b.begun {

@@ -13,5 +13,8 @@ type Transport struct{ in *instance.MQClientInstance }
 
 var _ transport.Transport = Transport{}
 
+// Lacks implements [transport.Features]. The remoting protocol has them all.
+func (Transport) Lacks(transport.Feature) error { return nil }
+
 // Of returns the transport over a client's connections.
 func Of(client *rocketmq.Client) Transport { return Transport{convert.Instance(client)} }

@@ -150,7 +150,11 @@ func (in *MQClientInstance) failed(ctx context.Context, p *peer, connected bool,
 	return err
 }
 
+// signed is on the way of every request.
 func (in *MQClientInstance) signed(ctx context.Context, request *remoting.Command) (*remoting.Command, error) {
+	if in.grpc != nil {
+		return nil, errNoRemoting
+	}
 	if in.config.Credentials == nil {
 		return request, nil
 	}

@@ -28,6 +28,7 @@ type Config struct {
 	Transport   remoting.Config                            // without its hooks, which are the instance's
 	Log         *logrus.Entry
 	OnEvent     func(Event) // may be nil
+	Traced      bool        // it writes message traces
 
 	RequestTimeout    time.Duration
 	RouteInterval     time.Duration
@@ -42,6 +43,7 @@ type MQClientInstance struct {
 	ctx    context.Context // ends when Close has stopped every producer and consumer
 	cancel context.CancelFunc
 	pool   *remoting.Pool
+	grpc   GRPC
 
 	nameServers nameServers
 	routes      routeTable

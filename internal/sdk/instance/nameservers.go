@@ -36,6 +36,9 @@ type nameServers struct {
 
 // NameServers returns the addresses, sorted.
 func (in *MQClientInstance) NameServers(ctx context.Context) ([]string, error) {
+	if in.grpc != nil {
+		return nil, errNoRemoting
+	}
 	addrs, err := in.nameServersByPreference(ctx)
 	return slices.Sorted(slices.Values(addrs)), err
 }
@@ -109,6 +112,9 @@ type nameServerAnswer struct {
 
 // CallNameServer returns the first success that any NameServer gives. It may send the request to several.
 func (in *MQClientInstance) CallNameServer(ctx context.Context, request *remoting.Command) (*remoting.Command, error) {
+	if in.grpc != nil {
+		return nil, errNoRemoting
+	}
 	waiting, err := in.nameServersByPreference(ctx)
 	if err != nil {
 		return nil, err

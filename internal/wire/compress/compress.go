@@ -8,6 +8,7 @@ import (
 	"io"
 	"sync"
 
+	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zlib"
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
@@ -21,6 +22,8 @@ const (
 	LZ4  Codec = 0x101
 	Zstd Codec = 0x201
 	Zlib Codec = 0x301
+	// Gzip has no bits in a sysFlag. Only gRPC carries it, and it is only read.
+	Gzip Codec = -1
 
 	// Mask covers every bit of a Codec.
 	Mask = 0x701
@@ -43,13 +46,26 @@ func CodecOf(sysFlag int32) Codec {
 	}
 }
 
+// Sniff names the codec of a body that is known to be compressed. Over gRPC all of them are labelled GZIP.
+func Sniff(body []byte) Codec {
+	switch {
+	case bytes.HasPrefix(body, []byte{0x1F, 0x8B}):
+		return Gzip
+	case bytes.HasPrefix(body, []byte{0x04, 0x22, 0x4D, 0x18}):
+		return LZ4
+	case bytes.HasPrefix(body, []byte{0x28, 0xB5, 0x2F, 0xFD}):
+		return Zstd
+	}
+	return Zlib
+}
+
 type writer interface {
 	io.WriteCloser
 	Reset(io.Writer)
 }
 
 // Codec state runs to hundreds of kilobytes, so it is reused. The pools hold no results.
-var zlibWriters, lz4Writers, zstdWriters, zlibReaders, lz4Readers, zstdReaders sync.Pool
+var zlibWriters, lz4Writers, zstdWriters, zlibReaders, gzipReaders, lz4Readers, zstdReaders sync.Pool
 
 // Deflate returns body compressed, in new memory.
 func Deflate(codec Codec, body []byte) ([]byte, error) {
@@ -122,6 +138,12 @@ func readerFor(codec Codec, source io.Reader) (io.Reader, *sync.Pool, error) {
 		}
 		r, err := zlib.NewReader(source)
 		return r, &zlibReaders, err
+	case Gzip:
+		if r, ok := gzipReaders.Get().(*gzip.Reader); ok {
+			return r, &gzipReaders, r.Reset(source)
+		}
+		r, err := gzip.NewReader(source)
+		return r, &gzipReaders, err
 	case LZ4:
 		if r, ok := lz4Readers.Get().(*lz4.Reader); ok {
 			r.Reset(source)

@@ -22,6 +22,8 @@ const (
 	PropCheckImmunitySec = "CHECK_IMMUNITY_TIME_IN_SECONDS"
 	PropCheckTimes       = "TRANSACTION_CHECK_TIMES"
 	PropTransactionID    = "__transactionId__"
+	// PropCheckGroup is this SDK's own. Over gRPC it stands in for PropProducerGroup, which is always the topic there.
+	PropCheckGroup = "__CHECK_GROUP"
 
 	PropRetryTopic        = "RETRY_TOPIC"
 	PropOriginMessageID   = "ORIGIN_MESSAGE_ID"
@@ -55,7 +57,7 @@ func IsSystemProperty(name string) bool {
 	switch name {
 	case PropUniqueKey, PropTag, PropKeys, PropWait,
 		PropDelayLevel, PropTimerDelaySec, PropTimerDelayMs, PropTimerDeliverMs, PropTimerOutMs, PropRealTopic, PropRealQueueID,
-		PropHalfMessage, PropProducerGroup, PropCheckImmunitySec, PropCheckTimes, PropTransactionID,
+		PropHalfMessage, PropProducerGroup, PropCheckImmunitySec, PropCheckTimes, PropTransactionID, PropCheckGroup,
 		PropRetryTopic, PropOriginMessageID, PropReconsumeTimes, PropMaxReconsumeTimes,
 		PropCluster, PropRegion, PropTraceOn,
 		PropCorrelationID, PropReplyToClient, PropTTL, PropMessageType, PropPushReplyTime,
