@@ -34,6 +34,8 @@ install_packages() {
   command -v javac >/dev/null || missing+=(default-jdk-headless)
   command -v mvn >/dev/null || missing+=(maven)
   command -v redis-server >/dev/null || missing+=(redis-server)
+  compgen -G "/usr/lib/postgresql/*/bin/initdb" >/dev/null || command -v initdb >/dev/null || missing+=(postgresql)
+  [ -x /usr/sbin/mysqld ] || command -v mysqld >/dev/null || missing+=(mariadb-server-core)
   command -v chromium >/dev/null || missing+=(chromium)
   command -v promtool >/dev/null || missing+=(prometheus)
   command -v ss >/dev/null || missing+=(iproute2)
