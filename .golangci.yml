@@ -27,7 +27,7 @@ linters:
       # cmd, examples, interop and the test beds are on top, and tests may import anything.
       rules:
         leaves:
-          files: ["${config-path}/internal/{syncx,logging,sdk/meter,sdk/origin,sdk/workpool,server/clock,testkit/testcert,wire/compress,wire/javaprops,wire/jsontext,wire/sql92}/*.go", "!$test"]
+          files: ["${config-path}/internal/{bubble,syncx,logging,sdk/meter,sdk/origin,sdk/workpool,server/clock,testkit/memnet,testkit/testcert,wire/compress,wire/javaprops,wire/jsontext,wire/sql92}/*.go", "!$test"]
           list-mode: lax
           deny: &module [{pkg: github.com/rocketmqgo/rocketmq-go, desc: imports point down; see docs/architecture.md}]
         remoting:
@@ -35,6 +35,7 @@ linters:
           list-mode: lax
           deny: *module
           allow:
+            - &bubble github.com/rocketmqgo/rocketmq-go/internal/bubble
             - &jsontext github.com/rocketmqgo/rocketmq-go/internal/wire/jsontext
         protocol:
           files: ["${config-path}/internal/wire/protocol/*.go", "!$test"]
@@ -69,6 +70,7 @@ linters:
             - *protocol
             - *syncx
             - *instance
+            - *bubble
             - &logging github.com/rocketmqgo/rocketmq-go/internal/logging
             - &origin github.com/rocketmqgo/rocketmq-go/internal/sdk/origin
             - &tracelog github.com/rocketmqgo/rocketmq-go/internal/sdk/tracelog
@@ -195,6 +197,7 @@ linters:
             - *remoting
             - *protocol
             - *syncx
+            - *bubble
             - &store github.com/rocketmqgo/rocketmq-go/internal/server/store
         handlers:
           files: ["${config-path}/internal/server/{broker,config,namesrv}/**", "!$test"]
@@ -259,6 +262,8 @@ linters:
             - *logging
             - *namesrv
             - *listener
+            - *bubble
+            - github.com/rocketmqgo/rocketmq-go/internal/testkit/memnet
             - &testcert github.com/rocketmqgo/rocketmq-go/internal/testkit/testcert
         public-only:
           files: ["${config-path}/{contrib,mocks}/**", "!$test"]
@@ -269,7 +274,7 @@ linters:
           files:
             - "${config-path}/*.go"
             - "${config-path}/{admin,consumer,producer,remoting}/*.go"
-            - "${config-path}/internal/{logging,sdk,syncx,wire}/**"
+            - "${config-path}/internal/{bubble,logging,sdk,syncx,wire}/**"
             - "!$test"
           deny:
             - {pkg: github.com/panjf2000, desc: importing gnet starts goroutines}

@@ -15,6 +15,7 @@ import (
 	"github.com/google/uuid"
 	"github.com/sirupsen/logrus"
 
+	"github.com/rocketmqgo/rocketmq-go/internal/bubble"
 	"github.com/rocketmqgo/rocketmq-go/internal/logging"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/instance"
 	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
@@ -59,6 +60,9 @@ func (s *settings) complete(nameServers string) (instance.Config, error) {
 		}
 		_, err := s.Resolve(context.Background())
 		s.err = errors.Join(s.err, err)
+	}
+	if s.Transport.Dial == nil && bubble.Inside() {
+		s.err = errors.Join(s.err, bubble.ErrSocket)
 	}
 	if s.ClientID == "" {
 		host, _ := os.Hostname()

@@ -8,11 +8,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/testkit/memnet"
 )
 
 func TestIdleTopicsAreForgotten(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		client, err := rocketmq.NewClient("127.0.0.1:1") // never dialled
+		client, err := rocketmq.NewClient("127.0.0.1:1", rocketmq.WithDialer(new(memnet.Network).Dial))
 		require.NoError(t, err)
 		defer func() { require.NoError(t, client.Close(t.Context())) }()
 		p, err := New(client)

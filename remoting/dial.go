@@ -8,6 +8,9 @@ import (
 	"net"
 	"runtime/debug"
 	"strings"
+	"syscall"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/bubble"
 )
 
 // Dial opens a connection to addr, which is "host:port". An IPv6 host may lack its brackets, as it does in routes.
@@ -40,6 +43,9 @@ func dialSocket(ctx context.Context, addr string, config *Config) (_ net.Conn, e
 	host := strings.Trim(addr[:colon], "[]")
 	dial := config.Dial
 	if dial == nil {
+		if bubble.Inside() {
+			return nil, bubble.ErrSocket
+		}
 		dial = new(net.Dialer).DialContext
 	}
 	dialed, err := dial(ctx, "tcp", net.JoinHostPort(host, addr[colon+1:]))
@@ -47,6 +53,9 @@ func dialSocket(ctx context.Context, addr string, config *Config) (_ net.Conn, e
 		return nil, err
 	}
 	socket = dialed
+	if _, ofSystem := socket.(syscall.Conn); ofSystem && bubble.Inside() {
+		return nil, bubble.ErrSocket
+	}
 	if err := setBuffers(socket, config); err != nil {
 		return nil, err
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/bubble"
 )
 
 // Cluster is one test's handle on running NameServers and brokers.
@@ -27,6 +28,7 @@ type Cluster struct {
 }
 
 // Start runs a cluster until the test ends. It is ready for clients at once.
+// Under testing/synctest it runs in memory, on the bubble's clock.
 func Start(t testing.TB, options ...Option) *Cluster {
 	t.Helper()
 	shared, err := launch(options, newTestLog(t))
@@ -47,6 +49,10 @@ func StartShared(options ...Option) (*Shared, error) { return launch(options, os
 // For returns a test's handle on the cluster. Its clients and faults end with the test.
 // Messages, stopped servers and the clock are shared with every other test.
 func (s *Shared) For(t testing.TB) *Cluster {
+	t.Helper()
+	if bubble.Inside() && !s.network.inMemory {
+		t.Fatalf("rmqtest: the shared cluster runs outside the bubble, and %v", bubble.ErrSocket)
+	}
 	return &Cluster{t: t, shared: s, log: s.logTo(newTestLog(t)), callers: make(map[*rocketmq.Client]*caller)}
 }
 
@@ -133,9 +139,12 @@ func (c *Cluster) await(what string, look func() error) {
 }
 
 func poll(limit time.Duration, look func() error) error {
-	const longestPause = 10 * time.Millisecond
+	longestPause := 10 * time.Millisecond
+	if bubble.Inside() { // Minutes pass at no cost there, apart from the looks.
+		longestPause = time.Second
+	}
 	deadline := time.Now().Add(limit)
-	for pause := time.Millisecond; ; pause = min(pause+time.Millisecond/2, longestPause) {
+	for pause := time.Millisecond; ; pause = min(pause+max(time.Millisecond/2, pause/20), longestPause) {
 		if seen := look(); seen == nil || time.Now().After(deadline) {
 			return seen
 		}

@@ -14,6 +14,8 @@
 //	cluster.Broker(0).Crash()
 //	cluster.Advance(2 * time.Hour)
 //
+// Inside a testing/synctest bubble the cluster uses no sockets, and time.Sleep skips time for servers and clients alike.
+//
 // Methods fail the test instead of returning errors, so call them on the test's
 // goroutine. Topics and groups go by their full names: with a namespace, "ns%orders".
 package rmqtest

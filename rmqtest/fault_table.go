@@ -123,24 +123,24 @@ type caller struct {
 }
 
 type ownedConn struct {
-	*net.TCPConn
+	net.Conn
 	forget func()
 }
 
 func (c *ownedConn) Close() error {
 	c.forget()
-	return c.TCPConn.Close()
+	return c.Conn.Close()
 }
 
 var errCutOff = errors.New("cut off by rmqtest")
 
-func (t *faultTable) dialer(who *caller) func(context.Context, string, string) (net.Conn, error) {
+func (t *faultTable) dialer(on network, who *caller) func(context.Context, string, string) (net.Conn, error) {
 	return func(ctx context.Context, network, addr string) (net.Conn, error) {
-		socket, err := new(net.Dialer).DialContext(ctx, network, addr)
+		socket, err := on.dial(ctx, network, addr)
 		if err != nil {
 			return nil, err
 		}
-		conn := &ownedConn{TCPConn: socket.(*net.TCPConn)}
+		conn := &ownedConn{Conn: socket}
 		conn.forget = func() { who.forget(conn) }
 		if !who.admit(conn) {
 			socket.Close()
@@ -183,7 +183,7 @@ func (c *caller) cutOff(f *Fault) (restore func()) {
 	defer c.mu.Unlock()
 	c.cutOffs = append(c.cutOffs, f)
 	for conn := range c.conns {
-		conn.TCPConn.Close()
+		conn.Conn.Close()
 	}
 	return func() {
 		c.mu.Lock()

@@ -17,6 +17,7 @@ import (
 // node is a server's name, address and directory, which outlast its restarts.
 type node struct {
 	name, addr  string
+	listen      func(addr string) (net.Listener, error)
 	run         func(*node, net.Listener) (*process, error)
 	release     func()
 	replicaSlot *replicaSlot // nil unless it is a replica
@@ -33,11 +34,11 @@ type process struct {
 }
 
 func (s *Shared) newNode(name string, replicaSlot *replicaSlot, run func(*node, net.Listener) (*process, error)) (*node, error) {
-	addr, release, err := reservePort()
+	addr, release, err := s.network.reserve()
 	if err != nil {
 		return nil, fmt.Errorf("find a port for %s: %w", name, err)
 	}
-	n := &node{name: name, addr: addr, run: run, release: release, replicaSlot: replicaSlot}
+	n := &node{name: name, addr: addr, listen: s.network.listen, run: run, release: release, replicaSlot: replicaSlot}
 	if err := n.start(); err != nil {
 		release()
 		return nil, err
@@ -51,7 +52,7 @@ func (n *node) start() error {
 	if n.run == nil {
 		return errors.New("the cluster is closed")
 	}
-	ln, err := listener.Listen(n.addr)
+	ln, err := n.listen(n.addr)
 	if err == nil {
 		n.process, err = n.run(n, ln)
 	}
@@ -118,7 +119,7 @@ func (s *Shared) dirOf(n *node) string {
 	return filepath.Join(s.dir, n.name)
 }
 
-func (s *Shared) network(n *node) listener.Config {
+func (s *Shared) serverConfig(n *node) listener.Config {
 	cfg := listener.Config{Log: s.serverLog.WithField("server", n.name), Intercept: s.faults.interceptor(n)}
 	if s.certs != nil {
 		cfg.TLS, cfg.RequireTLS = s.certs.Server(), true
@@ -127,7 +128,7 @@ func (s *Shared) network(n *node) listener.Config {
 }
 
 func (s *Shared) runNameServer(n *node, ln net.Listener) (*process, error) {
-	ns, err := namesrv.Start(ln, namesrv.Config{Server: s.network(n), KVFile: filepath.Join(s.dir, n.name, "kv.json")})
+	ns, err := namesrv.Start(ln, namesrv.Config{Server: s.serverConfig(n), KVFile: filepath.Join(s.dir, n.name, "kv.json")})
 	if err != nil {
 		return nil, err
 	}
@@ -142,11 +143,11 @@ func (s *Shared) runBroker(n *node, ln net.Listener) (*process, error) {
 	ctx, cancel := s.deadline()
 	defer cancel()
 	env := broker.Environment{
-		Listener: ln, Server: s.network(n), Clock: &s.clock, ACL: s.policy, NameServerTLS: s.clientTLS(),
-		Ephemeral: cfg.Flush == broker.AsyncFlush,
+		Listener: ln, Server: s.serverConfig(n), Clock: &s.clock, ACL: s.policy, NameServerTLS: s.clientTLS(),
+		Dial: s.network.dial, Ephemeral: cfg.Flush == broker.AsyncFlush,
 	}
 	if n.replicaSlot != nil {
-		if err := n.replicaSlot.configure(&cfg, &env); err != nil {
+		if err := n.replicaSlot.configure(&cfg, &env, s.network); err != nil {
 			return nil, errors.Join(err, ln.Close())
 		}
 	}

@@ -11,7 +11,6 @@ import (
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/replica"
-	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
@@ -34,10 +33,10 @@ type replicaSlot struct {
 	isolated atomic.Bool
 }
 
-func (s *replicaSlot) configure(cfg *broker.Config, env *broker.Environment) (err error) {
+func (s *replicaSlot) configure(cfg *broker.Config, env *broker.Environment, on network) (err error) {
 	cfg.JoinGroup(s.index, s.peers, s.secret)
 	env.Isolated = s.isolated.Load
-	env.ReplicaListener, err = listener.Listen(s.peers[s.index])
+	env.ReplicaListener, err = on.listen(s.peers[s.index])
 	return err
 }
 
@@ -46,7 +45,7 @@ func (s *Shared) startGroup(name string) (leader *node, err error) {
 	peers, secret := make([]string, replica.Size), rand.Text()
 	for i := range peers {
 		var release func()
-		if peers[i], release, err = reservePort(); err != nil {
+		if peers[i], release, err = s.network.reserve(); err != nil {
 			return nil, fmt.Errorf("find a port for %s: %w", name, err)
 		}
 		s.releases = append(s.releases, release)

@@ -24,6 +24,7 @@ import (
 // Shared is a cluster that outlives single tests. See [StartShared].
 type Shared struct {
 	settings
+	network   network
 	dir       string
 	serverLog logrus.FieldLogger
 	certs     *testcert.Set
@@ -46,7 +47,7 @@ func launch(options []Option, log io.Writer) (*Shared, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Shared{settings: settings}
+	s := &Shared{settings: settings, network: newNetwork()}
 	s.serverLog = s.logTo(log)
 	if err := s.start(); err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -68,7 +69,7 @@ func (s *Shared) start() (err error) {
 			return err
 		}
 	}
-	s.control = remoting.NewPool(remoting.Config{TLS: s.clientTLS(), Dial: s.faults.dialer(&caller{immune: true})})
+	s.control = remoting.NewPool(remoting.Config{TLS: s.clientTLS(), Dial: s.faults.dialer(s.network, &caller{immune: true})})
 	for i := range s.nameServers {
 		n, err := s.newNode(fmt.Sprintf("namesrv-%d", i), nil, s.runNameServer)
 		if err != nil {
@@ -175,7 +176,7 @@ func (s *Shared) clientTLS() *tls.Config {
 }
 
 func (s *Shared) clientOptions(who *caller, log logrus.FieldLogger) []rocketmq.Option {
-	options := []rocketmq.Option{rocketmq.WithLogger(log), rocketmq.WithDialer(s.faults.dialer(who))}
+	options := []rocketmq.Option{rocketmq.WithLogger(log), rocketmq.WithDialer(s.faults.dialer(s.network, who))}
 	if s.certs != nil {
 		options = append(options, rocketmq.WithTLS(s.clientTLS()))
 	}

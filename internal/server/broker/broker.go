@@ -42,6 +42,8 @@ type Environment struct {
 	ACL *acl.Policy
 	// NameServerTLS encrypts the connections to the NameServers.
 	NameServerTLS *tls.Config
+	// Dial replaces TCP for the connections to NameServers and replicas.
+	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
 	// Clock times delays, pop leases and transaction checks, and nothing else.
 	Clock clock.Clock
 	// FS and Ephemeral go to the store.
@@ -120,6 +122,7 @@ func Start(ctx context.Context, cfg Config, env Environment) (*Broker, error) {
 		Interval:    cfg.RegisterInterval,
 		Timeout:     cfg.RegisterTimeout,
 		TLS:         env.NameServerTLS,
+		Dial:        env.Dial,
 		Log:         b.log,
 	})
 	b.dispatcher = b.newDispatcher(env.ACL)

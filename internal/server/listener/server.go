@@ -23,6 +23,7 @@ import (
 	"go.uber.org/atomic"
 	"golang.org/x/time/rate"
 
+	"github.com/rocketmqgo/rocketmq-go/internal/bubble"
 	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
 
@@ -66,6 +67,9 @@ type Server struct {
 
 // Listen opens a TCP port, with an error that an operator can act on.
 func Listen(addr string) (net.Listener, error) {
+	if bubble.Inside() {
+		return nil, fmt.Errorf("cannot listen on %s: %w", addr, bubble.ErrSocket)
+	}
 	ln, err := net.Listen("tcp", addr)
 	if err == nil {
 		return ln, nil
@@ -88,8 +92,8 @@ func Start(ln net.Listener, open func(*Conn) Session, cfg Config) (*Server, erro
 		warnings:   rate.NewLimiter(1, 20),
 		conns:      make(map[*Conn]struct{}),
 	}
-	// On Windows gnet is itself a goroutine per connection, and hides its backlog.
-	if runtime.GOOS != "windows" {
+	// On Windows gnet is itself a goroutine per connection, and hides its backlog. In a bubble its loops would stop the clock.
+	if runtime.GOOS != "windows" && !bubble.Inside() {
 		var err error
 		if s.loops, err = startEventLoops(s.cfg.Log); err != nil {
 			ln.Close()

@@ -5,6 +5,7 @@ package registrar
 import (
 	"context"
 	"crypto/tls"
+	"net"
 	"slices"
 	"sync"
 	"time"
@@ -34,6 +35,7 @@ type Options struct {
 	// Interval is the time between registrations when nothing changes. Timeout bounds each.
 	Interval, Timeout time.Duration
 	TLS               *tls.Config
+	Dial              func(ctx context.Context, network, addr string) (net.Conn, error) // nil for TCP
 	Log               logrus.FieldLogger
 }
 
@@ -64,7 +66,7 @@ type waiter struct {
 func Start(options Options) *Registrar {
 	ctx, stop := context.WithCancel(context.Background())
 	r := &Registrar{options: options, stop: stop, id: options.Identity.BrokerID, version: protocol.DataVersion{Time: time.Now().UnixMilli()}}
-	r.lookups = remoting.NewPool(remoting.Config{DialTimeout: options.Timeout, TLS: options.TLS})
+	r.lookups = remoting.NewPool(remoting.Config{DialTimeout: options.Timeout, TLS: options.TLS, Dial: options.Dial})
 	for _, addr := range slices.Compact(slices.Sorted(slices.Values(options.NameServers))) {
 		r.peers = append(r.peers, newPeer(r, addr))
 	}

@@ -33,6 +33,8 @@ type Options struct {
 	Peers       []Peer
 	// Listener takes the peers' connections. Close closes it.
 	Listener net.Listener
+	// Dial, if set, replaces TCP for the connections to them.
+	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
 	// Secret is what the peers prove that they know. TLS, if set, has the certificate that encrypts their links.
 	Secret string
 	TLS    *tls.Config

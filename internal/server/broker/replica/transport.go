@@ -42,7 +42,11 @@ func (g *Group) dial(r *remote) (*link, error) {
 	if g.isolated() {
 		return nil, errIsolated
 	}
-	conn, err := (&net.Dialer{Timeout: handshakeTimeout}).DialContext(g.ctx, "tcp", r.Addr)
+	dial := g.opts.Dial
+	if dial == nil {
+		dial = (&net.Dialer{Timeout: handshakeTimeout}).DialContext
+	}
+	conn, err := dial(g.ctx, "tcp", r.Addr)
 	if err != nil {
 		return nil, err
 	}
