@@ -159,9 +159,15 @@ func (t *tracer) began(group string, deliveries []*Delivery) (request string) {
 
 func (t *tracer) ended(request, group string, deliveries []*Delivery, outcome HandleOutcome) {
 	r := protocol.TraceRecord{Type: protocol.TraceSubAfter, Group: group, RequestID: request, CostMillis: outcome.Elapsed.Milliseconds()}
+	each, isBatchError := outcome.Err.(interface{ At(i int) error }) //nolint:errorlint // One that is wrapped is about the whole call.
 	switch {
 	case outcome.TimedOut:
 		r.Result = protocol.TraceTimedOut
+	case isBatchError && len(deliveries) > 1:
+		for i := range deliveries {
+			t.ended(request, group, deliveries[i:i+1], HandleOutcome{Elapsed: outcome.Elapsed, Err: each.At(i)})
+		}
+		return
 	case outcome.Err != nil:
 		r.Result = protocol.TraceFailed
 	default:

@@ -92,18 +92,26 @@ func (c *core) retryLimit(ctx context.Context, d *rocketmq.Delivery) int {
 	switch {
 	case c.settings.maxRetries != retriesNotSet:
 		return c.settings.maxRetries
-	case c.settings.ordered:
+	case c.settings.ordered():
 		return math.MaxInt32
 	}
 	return c.group.Transport.RetryLimit(ctx, d)
+}
+
+// orderKey is "" unless the order is by key, and after a panic.
+func (c *core) orderKey(d *rocketmq.Delivery) (key string) {
+	if c.settings.order == dispatch.ByKey {
+		c.group.Events.Guard("the function of WithOrderKey", func() { key = c.settings.orderKey(d) })
+	}
+	return key
 }
 
 // newMember gives every kind but the poller a dispatcher.
 func (c *core) newMember(kind transport.MemberKind) *group.Member {
 	s := &c.settings
 	config := group.MemberConfig{
-		Kind: kind, Broadcast: s.broadcast, Ordered: s.ordered, Start: s.start.plain(), OnJoin: c.hooks.OnJoin,
-		RebalanceInterval: s.rebalanceInterval, StallThreshold: s.stallThreshold, Settings: s.reported(kind),
+		Kind: kind, Broadcast: s.broadcast, Ordered: s.ordered(), Start: s.start.plain(), OnJoin: c.hooks.OnJoin,
+		RebalanceInterval: s.rebalanceInterval, DrainTimeout: s.drainTimeout, StallThreshold: s.stallThreshold, Settings: s.reported(kind),
 		Allocate:    func(a group.Allocation) ([]rocketmq.Queue, error) { return share(s.allocator, Allocation(a)) },
 		Conflicting: func(conflict group.Conflict) error { return (*Conflict)(&conflict) },
 	}
@@ -112,7 +120,7 @@ func (c *core) newMember(kind transport.MemberKind) *group.Member {
 	}
 	if kind != transport.Polled {
 		config.Dispatcher = dispatch.New(dispatch.Config{
-			Owner: c.group.Owner, MinWorkers: s.minWorkers, MaxWorkers: s.maxWorkers, Order: s.order(),
+			Owner: c.group.Owner, MinWorkers: s.minWorkers, MaxWorkers: s.maxWorkers, Order: s.order, Key: c.orderKey,
 			HandlerTimeout: s.handlerTimeout, Noticeable: s.noticeable(), RateLimit: s.rateLimit,
 			Retries: c.group.Retries, Hooks: c.hooks, Events: c.group.Events,
 			Panicked: func(value any, stack string) error { return &PanicError{Value: value, Stack: stack} },

@@ -148,6 +148,7 @@ func (d *deduplicator) enter(ctx context.Context, key string) error {
 		if !busy {
 			return nil
 		}
+		awaitsAnotherCall(ctx)
 		if err := syncx.Await(ctx, other); err != nil {
 			return err
 		}

@@ -22,14 +22,14 @@ var (
 	ErrNotSubscribed = retry.ErrNotSubscribed
 	// ErrHandlerTimeout ends a handler's context after [WithHandlerTimeout].
 	ErrHandlerTimeout = workpool.ErrTimeout
-	// ErrQueueLost ends a handler's context when its queue goes to another
-	// member, its lock cannot be renewed or its offset is reset.
+	// ErrQueueLost ends a handler's context when its queue's lock cannot be renewed, its
+	// offset is reset, or another member has waited [WithDrainTimeout] for the queue.
 	ErrQueueLost = cursor.ErrQueueLost
 	// ErrDrainTimeout means that handlers were still running after
 	// [WithDrainTimeout]. Their messages will be delivered again.
 	ErrDrainTimeout = dispatch.ErrDrainTimeout
 
-	errNilHandler = errors.New("consumer: the handler is nil")
+	errNilHandler = errors.New("consumer: the handler is nil, or ByTag or JSON was given none")
 )
 
 // PanicError is the failure of a handler that panicked.

@@ -2,8 +2,10 @@ package consumer
 
 import (
 	"context"
-	"errors"
+	"encoding/json"
 	"fmt"
+	"maps"
+	"reflect"
 	"slices"
 	"time"
 
@@ -17,15 +19,16 @@ import (
 // panic has it retried, and [RetryAfter] and [DeadLetter] say how.
 //
 // The context ends when the call returns or times out, when the queue is lost,
-// or when a stopping consumer has waited its drain timeout; [context.Cause]
+// or when the consumer has waited its drain timeout for it; [context.Cause]
 // says which. A handler may keep the delivery and its body.
 type Handler func(ctx context.Context, d *rocketmq.Delivery) error
 
-// BatchHandler processes up to [WithBatchSize] messages of one queue.
-// Its result applies to all of them.
+// BatchHandler processes up to [WithBatchSize] messages of one queue or, with [WithBatchWait],
+// of one topic. Its result applies to all of them, unless it is a [*BatchError].
 type BatchHandler func(ctx context.Context, batch []*rocketmq.Delivery) error
 
-// Middleware wraps a [Handler].
+// Middleware wraps a [Handler]. Around a [BatchHandler] it sees each message on its own: next adds
+// the message to the batch, and returns its outcome. The batch handler's context is not that of next.
 type Middleware func(next Handler) Handler
 
 // Subscriber is a consumer that calls handlers: a [PushConsumer] or a [PopConsumer].
@@ -57,26 +60,62 @@ func DeadLetter(cause error) error {
 	return &retry.Verdict{Action: retry.DeadLetter, Cause: cause}
 }
 
-func (s *settings) single(handler Handler) (*dispatch.Handler, error) {
-	if handler == nil {
-		return nil, errNilHandler
+// JSON returns a handler that decodes the body into a T for handle.
+// A body that cannot be decoded becomes a dead letter at once, with the cause.
+func JSON[T any](handle func(ctx context.Context, d *rocketmq.Delivery, body T) error) Handler {
+	if handle == nil {
+		return nil // Subscribe refuses this.
 	}
+	return func(ctx context.Context, d *rocketmq.Delivery) error {
+		var body T
+		if err := json.Unmarshal(d.Body, &body); err != nil {
+			return DeadLetter(fmt.Errorf("the body is not JSON for %v: %w", reflect.TypeFor[T](), err))
+		}
+		return handle(ctx, d, body)
+	}
+}
+
+// ByTag returns a handler that passes each message to the handler of its tag, or of "" if it has none.
+// Any other tag is a failure, so the message is retried and at last becomes a dead letter.
+// To pass such messages over, subscribe with [rocketmq.Tags].
+func ByTag(handlers map[string]Handler) Handler {
+	handlers = maps.Clone(handlers)
+	if len(handlers) == 0 || slices.ContainsFunc(slices.Collect(maps.Values(handlers)), func(h Handler) bool { return h == nil }) {
+		return nil // Subscribe refuses this.
+	}
+	return func(ctx context.Context, d *rocketmq.Delivery) error {
+		if handle := handlers[d.Tag]; handle != nil {
+			return handle(ctx, d)
+		}
+		return fmt.Errorf("consumer: no handler for the tag %.200q, only for %q", d.Tag, slices.Sorted(maps.Keys(handlers)))
+	}
+}
+
+func (s *settings) wrap(handler Handler) (Handler, error) {
 	for i, wrap := range slices.Backward(s.middleware) {
 		if handler = wrap(handler); handler == nil {
 			return nil, fmt.Errorf("consumer: middleware %d returned a nil handler", i+1)
 		}
 	}
-	return &dispatch.Handler{Single: handler, Size: 1}, nil
+	return handler, nil
 }
 
-func (s *settings) batch(handler BatchHandler) (*dispatch.Handler, error) {
+func (c *core) single(handler Handler) (*dispatch.Handler, error) {
 	if handler == nil {
 		return nil, errNilHandler
 	}
-	if len(s.middleware) > 0 {
-		return nil, errors.New("consumer: WithMiddleware cannot wrap a batch handler: drop the option and wrap each handler yourself")
+	handler, err := c.settings.wrap(handler)
+	return &dispatch.Handler{Single: handler, Size: 1}, err
+}
+
+func (c *core) batch(handler BatchHandler) (_ *dispatch.Handler, err error) {
+	if handler == nil {
+		return nil, errNilHandler
 	}
-	return &dispatch.Handler{Batch: handler, Size: s.batchSize}, nil
+	if len(c.settings.middleware) > 0 {
+		handler, err = c.wrapBatch(checkOutcomes(handler))
+	}
+	return &dispatch.Handler{Batch: checkOutcomes(handler), Size: c.settings.batchSize, Wait: c.settings.batchWait}, err
 }
 
 func setWorkers(d *dispatch.Dispatcher, least, most int) error {

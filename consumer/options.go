@@ -5,6 +5,7 @@ import (
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/dispatch"
 )
 
 // PushOption configures a [PushConsumer].
@@ -97,8 +98,8 @@ func WithHandlerTimeout(d time.Duration) HandlerOption {
 	return option(func(s *settings) { s.handlerTimeout = d })
 }
 
-// WithDrainTimeout bounds the wait for running handlers when the consumer
-// stops, unsubscribes or hands an ordered queue over. The default is 20 s.
+// WithDrainTimeout bounds the wait for running handlers when the consumer stops, unsubscribes or
+// hands a queue over, and its wait for a queue's last owner to do the same. The default is 20 s.
 func WithDrainTimeout(d time.Duration) HandlerOption {
 	return option(func(s *settings) { s.drainTimeout = d })
 }
@@ -109,29 +110,47 @@ func WithStallThreshold(d time.Duration) MemberOption {
 	return option(func(s *settings) { s.stallThreshold = d })
 }
 
-// WithMiddleware wraps every [Handler], the first middleware outermost.
-// Repeated options add up. A consumer with middleware refuses a
-// [BatchHandler] rather than let it go unwrapped. The default is none.
+// WithMiddleware wraps every [Handler] and [BatchHandler], the first middleware
+// outermost. Repeated options add up. The default is none.
 func WithMiddleware(middleware ...Middleware) HandlerOption {
 	return option(func(s *settings) { s.middleware = append(s.middleware, middleware...) })
 }
 
-// WithBatchSize sets the most messages that one [BatchHandler] call gets.
-// A call never waits for its batch to fill. The default is 32.
+// WithBatchSize sets the most messages that one [BatchHandler] call gets. The default is 32.
 func WithBatchSize(n int) HandlerOption {
 	return option(func(s *settings) { s.batchSize = n })
+}
+
+// WithBatchWait lets a [BatchHandler] call wait up to d for [WithBatchSize] messages, from all of the
+// member's queues of its topic. A consumer that stops does not wait, and handles what has gathered.
+// The default is 0: a call takes what one queue has ready.
+func WithBatchWait(d time.Duration) HandlerOption {
+	return option(func(s *settings) { s.batchWait = d })
 }
 
 // WithOrdered handles each queue's messages one call at a time, in order.
 // A failed message is retried in place and holds up those behind it.
 // By default messages are handled concurrently.
 func WithOrdered() HandlerOption {
-	return option(func(s *settings) { s.ordered = true })
+	return option(func(s *settings) { s.order = max(s.order, dispatch.ByQueue) })
+}
+
+// WithOrderedByKey is [WithOrdered] for each sharding key instead of each queue: keys are handled
+// side by side, and a failing or slow one waits alone. A queue's messages without a key count as one key.
+// It can share a group with members that go by queue, Java's too.
+func WithOrderedByKey() HandlerOption {
+	return option(func(s *settings) { s.order = dispatch.ByKey })
+}
+
+// WithOrderKey is [WithOrderedByKey] with a key of your own, such as a property. All messages with one key
+// must be sent to one queue. The function must be quick, and give the same key each time.
+func WithOrderKey(key func(*rocketmq.Delivery) string) HandlerOption {
+	return option(func(s *settings) { s.order, s.orderKey = dispatch.ByKey, key })
 }
 
 // WithMaxRetries sets how many retries may follow the first attempt before a
 // message goes to the dead-letter queue. The default is the group's limit on
-// the broker, which is 16 unless an operator has set it, or none with [WithOrdered].
+// the broker, which is 16 unless an operator has set it, or none under an order.
 func WithMaxRetries(n int) HandlerOption {
 	return option(func(s *settings) { s.maxRetries = n })
 }

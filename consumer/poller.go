@@ -16,6 +16,8 @@ import (
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/cursor"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/group"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/origin"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/retry"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/transport"
 	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
@@ -32,7 +34,8 @@ const maxCommitsInFlight = 256
 
 // Poller reads ahead in the background and hands messages over when asked, like
 // Java's lite pull consumer. It gets its queues either from the group, after
-// Subscribe, or from Assign. There are no retries: to see a message again, Seek.
+// Subscribe, or from Assign. There are no retries: to see a message again, Seek,
+// and to set one aside, DeadLetter.
 //
 // What Poll returns counts as unfinished until Poll or Commit is next called.
 // No automatic commit passes it before then, not even the one in Close.
@@ -214,6 +217,20 @@ func (p *Poller) commit(ctx context.Context, queues []*cursor.Queue, offsetOf fu
 	return syncx.Each(maxCommitsInFlight, queues, func(q *cursor.Queue) error { return q.Commit(ctx, func() int64 { return offsetOf(q) }) })
 }
 
+// DeadLetter sends a copy of a polled message to the group's dead-letter queue. Poll again, or
+// Commit, only once that has worked. The cause is reported in [EventDeadLettered] and may be nil.
+func (p *Poller) DeadLetter(ctx context.Context, d *rocketmq.Delivery, cause error) error {
+	switch {
+	case p.core.settings.broadcast:
+		return fmt.Errorf("%w: a broadcast has no dead-letter queue", rocketmq.ErrUnsupported)
+	case d == nil || origin.Of(d).Topic == "":
+		return errors.New("consumer: DeadLetter needs a delivery that Poll has returned")
+	case syncx.IsClosed(p.member.Life.Done()):
+		return rocketmq.ErrClosed
+	}
+	return p.member.Redeliver(ctx, d, retry.Verdict{Action: retry.DeadLetter, Cause: cause})
+}
+
 // Seek makes Poll go on at offset in q. What was read ahead is dropped.
 func (p *Poller) Seek(q rocketmq.Queue, offset int64) error {
 	if err := checkOffset(q, offset); err != nil {
@@ -274,6 +291,9 @@ func (p *Poller) WaitReady(ctx context.Context) error {
 
 // Status says where each queue stands and, if it is not moving, why.
 func (p *Poller) Status() Status { return statusOf(p.member) }
+
+// Healthy is [PushConsumer.Healthy]. A queue whose messages are not polled counts as not moving.
+func (p *Poller) Healthy() error { return p.member.Healthy() }
 
 // Close revokes the queues, makes the last automatic commit and leaves the
 // group. Closing the client does the same. Give it a context that has not ended.

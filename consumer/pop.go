@@ -62,7 +62,7 @@ func NewPop(client *rocketmq.Client, group string, options ...PopOption) (*PopCo
 // Subscribe has Run call handler for the topic's messages. Their leases are
 // renewed while it runs. It may be called before Run or during it.
 func (p *PopConsumer) Subscribe(topic string, filter rocketmq.Filter, handler Handler) error {
-	h, err := p.core.settings.single(handler)
+	h, err := p.core.single(handler)
 	if err != nil {
 		return err
 	}
@@ -71,7 +71,7 @@ func (p *PopConsumer) Subscribe(topic string, filter rocketmq.Filter, handler Ha
 
 // SubscribeBatch is Subscribe for a handler that takes several messages at once.
 func (p *PopConsumer) SubscribeBatch(topic string, filter rocketmq.Filter, handler BatchHandler) error {
-	h, err := p.core.settings.batch(handler)
+	h, err := p.core.batch(handler)
 	if err != nil {
 		return err
 	}
@@ -158,6 +158,9 @@ func (p *PopConsumer) SetWorkers(minimum, maximum int) error {
 // Status says how popping goes. Since no member owns a queue, Queues has one
 // entry for each topic and broker, with the id -1 and no offsets.
 func (p *PopConsumer) Status() Status { return statusOf(p.member) }
+
+// Healthy is [PushConsumer.Healthy]. With Receive, it goes by the latest pops.
+func (p *PopConsumer) Healthy() error { return p.member.Healthy() }
 
 // Close stops the consumer as the end of Run's context does. Messages from
 // Receive that are still unsettled return when their leases run out.

@@ -101,11 +101,10 @@ func (l *popListener) take() {
 // room is how many more messages to ask for.
 func (l *popListener) room() int {
 	_, workers := l.pop.dispatcher.WorkerRange()
-	if l.pop.core.settings.ordered {
-		// A queue's whole run needs one worker, however long it is.
+	if l.pop.core.settings.ordered() {
 		for _, r := range l.currentRuns() {
-			if r.open.Err() == nil && !r.stream.Resting() {
-				workers--
+			if r.open.Err() == nil {
+				workers -= r.stream.Demand()
 			}
 		}
 		return min(workers*transport.MaxPop, maxPopAhead)

@@ -43,7 +43,7 @@ func (l *popListener) begin(leases []*lease.Lease) {
 	r := &popRun{listener: l, leases: leases, settled: make([]bool, len(leases)), left: len(leases), movedAt: time.Now()}
 	r.open, r.close = context.WithCancel(l.taking)
 	config := dispatch.StreamConfig{Open: r.open, Handler: l.source.Sub.Handler}
-	if l.pop.core.settings.ordered {
+	if l.pop.core.settings.ordered() {
 		config.MayStart = r.tend
 		// After a lost lease or a reset, a broker gives out a queue whose last run may still be in a call.
 		for _, old := range l.currentRuns() {
@@ -79,11 +79,11 @@ func (r *popRun) serve() {
 	if l.taking.Err() != nil {
 		tendUntil(l.popsEnded) // The listener would pop again what it hands back.
 	}
-	r.stream.Close(func(i int) {
-		if !s.ordered && r.settle(i) {
+	for _, i := range r.stream.Close() {
+		if !s.ordered() && r.settle(i) {
 			r.leases[i].GiveBack()
 		}
-	})
+	}
 	tendUntil(r.stream.Idle())
 	r.stream.Cancel(nil)
 	for i, held := range r.leases {
@@ -113,7 +113,7 @@ func (r *popRun) tend() bool {
 		}
 	}
 	r.listener.mu.Unlock()
-	if len(lost) > 0 && (len(lost) == left || r.listener.pop.core.settings.ordered) {
+	if len(lost) > 0 && (len(lost) == left || r.listener.pop.core.settings.ordered()) {
 		r.lose(cause)
 		return false
 	}
@@ -163,7 +163,7 @@ func (r *popRun) Len() int                          { return len(r.leases) }
 func (r *popRun) Delivery(i int) *rocketmq.Delivery { return r.leases[i].Delivery }
 
 func (r *popRun) Done(i int) {
-	if l := r.listener; l.pop.core.settings.ordered && l.taking.Err() != nil {
+	if l := r.listener; l.pop.core.settings.ordered() && l.taking.Err() != nil {
 		// The ack opens the queue. A pop of the stopping listener could take the next messages
 		// to a connection that is about to close, and nobody would get them for a whole lease.
 		<-l.popsEnded
@@ -173,7 +173,7 @@ func (r *popRun) Done(i int) {
 }
 
 func (r *popRun) Redeliver(ctx context.Context, i int, d *rocketmq.Delivery, v retry.Verdict) error {
-	if !r.listener.pop.core.settings.ordered {
+	if !r.listener.pop.core.settings.ordered() {
 		if r.settle(i) { // A message whose lease was lost is not to blame.
 			r.leases[i].Redeliver(d, v, nil) // If that fails, the lease runs out instead.
 		}

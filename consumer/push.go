@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"go.uber.org/atomic"
 
@@ -18,9 +17,6 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/transport"
 	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
-
-// revokeGrace is how long the handlers of an unlocked queue get when another member is waiting for it.
-const revokeGrace = 100 * time.Millisecond
 
 // PushConsumer reads its share of the subscribed topics and calls a handler for
 // every message, at least once. Its methods are safe for concurrent use.
@@ -57,7 +53,7 @@ func NewPush(client *rocketmq.Client, group string, options ...PushOption) (*Pus
 // It may be called before or during Run and does no I/O; the topic need not
 // exist yet. All members of a group must have the same subscriptions.
 func (p *PushConsumer) Subscribe(topic string, filter rocketmq.Filter, handler Handler) error {
-	h, err := p.core.settings.single(handler)
+	h, err := p.core.single(handler)
 	if err == nil {
 		_, err = p.member.Subscribe(topic, filter, h)
 	}
@@ -67,7 +63,7 @@ func (p *PushConsumer) Subscribe(topic string, filter rocketmq.Filter, handler H
 // SubscribeBatch is [PushConsumer.Subscribe] for a handler that takes several
 // messages at a time. Messages that come back for a retry arrive one by one.
 func (p *PushConsumer) SubscribeBatch(topic string, filter rocketmq.Filter, handler BatchHandler) error {
-	h, err := p.core.settings.batch(handler)
+	h, err := p.core.batch(handler)
 	if err == nil {
 		_, err = p.member.Subscribe(topic, filter, h)
 	}
@@ -119,6 +115,11 @@ func (p *PushConsumer) SetWorkers(minimum, maximum int) error {
 // Status says, per queue, how far the consumer is and what holds it up.
 func (p *PushConsumer) Status() Status { return statusOf(p.member) }
 
+// Healthy returns nil while the consumer can do its work, and otherwise says what is wrong now: it has not
+// begun or is closed, a topic has no route, a broker cannot be reached or refuses it, the group does not
+// exist ([rocketmq.ErrGroupNotFound]), or a queue has not moved for [WithStallThreshold]. It does no I/O.
+func (p *PushConsumer) Healthy() error { return p.member.Healthy() }
+
 // WaitReady blocks until this member has its share of every subscribed topic
 // and a position in each of those queues. No message sent afterwards is
 // skipped. It fails with [rocketmq.ErrClosed] if the consumer stops first.
@@ -169,14 +170,15 @@ func (q *pushedQueue) End(cause error) (busy <-chan struct{}, err error) {
 	stream, s := q.stream.Load(), &q.push.core.settings
 	switch {
 	case errors.Is(cause, cursor.ErrOffsetMoved), errors.Is(cause, cursor.ErrLockLost):
-		stream.Drain(0, cause)
-	case errors.Is(cause, ErrQueueLost) && !s.ordered:
-		stream.Drain(revokeGrace, cause)
+		stream.Cancel(cause)
+		stream.Close()
+	case errors.Is(cause, ErrQueueLost) && !s.ordered():
+		stream.Drain(s.drainTimeout, cause)
 	case !stream.Drain(s.drainTimeout, ErrDrainTimeout) && !errors.Is(stream.Err(), cursor.ErrLockLost):
 		err = fmt.Errorf("%v: %w", q.queue.Name, ErrDrainTimeout)
 		syncx.AwaitFor(dispatch.CancelGrace, stream.Idle())
 	}
-	if s.ordered {
+	if s.ordered() {
 		return stream.Idle(), err
 	}
 	return nil, err

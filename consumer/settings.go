@@ -30,7 +30,9 @@ type settings struct {
 	stallThreshold         time.Duration
 	middleware             []Middleware
 	batchSize              int
-	ordered                bool
+	batchWait              time.Duration
+	order                  dispatch.Order
+	orderKey               func(*rocketmq.Delivery) string
 	maxRetries             int
 	retryDelay             func(attempt int) time.Duration
 	rateLimit              float64
@@ -61,6 +63,7 @@ func defaultSettings() settings {
 		stallThreshold:    30 * time.Second,
 		batchSize:         32,
 		maxRetries:        retriesNotSet,
+		orderKey:          func(d *rocketmq.Delivery) string { return d.ShardingKey },
 		allocator:         AllocateAverage(),
 		commitInterval:    time.Second,
 		pullBatch:         256,
@@ -87,6 +90,8 @@ func (s *settings) validate() error {
 	check(s.stallThreshold > 0, "WithStallThreshold", s.stallThreshold, positive)
 	check(s.commitInterval > 0, "WithCommitInterval", s.commitInterval, positive)
 	check(s.batchSize > 0, "WithBatchSize", s.batchSize, positive)
+	check(s.batchWait >= 0, "WithBatchWait", s.batchWait, "0 or more")
+	check(s.orderKey != nil, "WithOrderKey", nil, "a function")
 	check(s.bufferMessages > 0, "WithBufferMessages", s.bufferMessages, positive)
 	check(s.bufferBytes > 0, "WithBufferBytes", s.bufferBytes, positive)
 	check(s.offsetSpan > 0, "WithOffsetSpan", s.offsetSpan, positive)
@@ -108,12 +113,7 @@ func checkWorkerRange(least, most int) error {
 	return nil
 }
 
-func (s *settings) order() dispatch.Order {
-	if s.ordered {
-		return dispatch.ByQueue
-	}
-	return dispatch.Unordered
-}
+func (s *settings) ordered() bool { return s.order != dispatch.Unordered }
 
 // noticeable is how long an ordinary wait must last to show in a status.
 func (s *settings) noticeable() time.Duration { return min(time.Second, s.stallThreshold/2) }
@@ -123,7 +123,7 @@ func (s *settings) forCursor(newSink func(*cursor.Queue) cursor.Sink) cursor.Con
 	if !s.manualCommit {
 		config.CommitInterval = s.commitInterval
 	}
-	if s.ordered && !s.broadcast {
+	if s.ordered() && !s.broadcast {
 		config.LockLifetime = s.lockLifetime
 	}
 	return config

@@ -68,6 +68,7 @@ const (
 	StateRefused           = State(status.Refused)           // a server, the offset store or the allocator answers with an error
 	StateTopicMissing      = State(status.TopicMissing)      // waiting for the topic to be created
 	StateUndecodable       = State(status.Undecodable)       // the next record can be neither decoded nor set aside
+	StateTakingOver        = State(status.TakingOver)        // waiting for the last owner to finish its calls and commit
 	StateReleasing         = State(status.Releasing)         // waiting for handlers before giving the queue up
 )
 
@@ -83,6 +84,8 @@ type QueueStatus struct {
 	Err   error     // the failure behind State, if there is one
 	// Blocker is the handler call on the oldest unfinished message, or nil.
 	Blocker *WorkerStatus
+	// Key is, under [WithOrderedByKey], that of the message which holds the commit back.
+	Key string
 
 	Offset    int64 // the oldest unfinished offset, or the next to read; -1 until known
 	Committed int64 // the offset last stored; -1 until known
@@ -104,7 +107,7 @@ type QueueStatus struct {
 // String explains the queue in one line.
 func (q QueueStatus) String() string {
 	condition := status.Condition{State: status.State(q.State), Err: q.Err, Since: q.Since}
-	return status.Queue{Queue: q.Queue, Condition: condition, Blocker: (*status.Worker)(q.Blocker), Offset: q.Offset, Lag: q.Lag}.String()
+	return status.Queue{Queue: q.Queue, Condition: condition, Blocker: (*status.Worker)(q.Blocker), Key: q.Key, Offset: q.Offset, Lag: q.Lag}.String()
 }
 
 // WorkerStatus describes one worker. Only Name is set while it is idle.
@@ -142,7 +145,7 @@ func statusOf(m *group.Member) Status {
 	}
 	for _, q := range report.Queues {
 		s.Queues = append(s.Queues, QueueStatus{
-			Queue: q.Queue, Owner: s.Member, State: State(q.State), Since: q.Since, Err: q.Err, Blocker: (*WorkerStatus)(q.Blocker),
+			Queue: q.Queue, Owner: s.Member, State: State(q.State), Since: q.Since, Err: q.Err, Blocker: (*WorkerStatus)(q.Blocker), Key: q.Key,
 			Offset: q.Offset, Committed: q.Committed, MaxOffset: q.MaxOffset, Lag: q.Lag, Expired: q.Expired, Buffered: q.Buffered,
 			BufferedBytes: q.BufferedBytes, Locked: q.Locked, FromReplica: q.FromReplica, LastPull: q.LastPull, LastHandled: q.LastHandled,
 		})

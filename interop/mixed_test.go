@@ -31,6 +31,12 @@ func TestMixedGroups(t *testing.T) {
 			theirs: peer.ConsumerConfig{Ordered: true},
 			join:   func(o ours, group, topic string) *member { return o.join(group, topic, nil, consumer.WithOrdered()) },
 		},
+		"by key": {
+			theirs: peer.ConsumerConfig{Ordered: true},
+			join: func(o ours, group, topic string) *member {
+				return o.join(group, topic, nil, consumer.WithOrderedByKey())
+			},
+		},
 		"polling": {theirs: peer.ConsumerConfig{Kind: peer.Poll}, join: ours.joinPolling},
 	} {
 		t.Run(name, func(t *testing.T) {

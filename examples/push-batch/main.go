@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
@@ -19,7 +20,8 @@ func run(ctx context.Context, client *rocketmq.Client) error {
 	if err := demo.Send(ctx, client, demo.Messages("clicks", slices.Repeat([]string{"click"}, total)...)...); err != nil {
 		return err
 	}
-	push, err := consumer.NewPush(client, "warehouse", consumer.WithBatchSize(20), consumer.WithStart(consumer.FromFirst()))
+	push, err := consumer.NewPush(client, "warehouse",
+		consumer.WithBatchSize(20), consumer.WithBatchWait(200*time.Millisecond), consumer.WithStart(consumer.FromFirst()))
 	if err != nil {
 		return err
 	}
@@ -27,11 +29,11 @@ func run(ctx context.Context, client *rocketmq.Client) error {
 	defer stop()
 	var inserted atomic.Int64
 	err = push.SubscribeBatch("clicks", rocketmq.All(), func(_ context.Context, batch []*rocketmq.Delivery) error {
-		fmt.Printf("inserting %d rows from %v\n", len(batch), batch[0].Queue)
+		fmt.Printf("inserting %d rows\n", len(batch))
 		if inserted.Add(int64(len(batch))) == total {
 			stop()
 		}
-		return nil // an error would retry the whole batch
+		return nil // an error would retry the whole batch, and a *consumer.BatchError only some of it
 	})
 	if err != nil {
 		return err

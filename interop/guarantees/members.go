@@ -21,6 +21,7 @@ const slots = 3
 type slot struct {
 	name    string
 	streams []history.Stream
+	byKey   bool
 	network proxy.Set
 
 	*process.Process
@@ -35,7 +36,7 @@ func (r *run) startMembers(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		s := &slot{name: fmt.Sprint("slot ", i), streams: r.env.Streams, network: network}
+		s := &slot{name: fmt.Sprint("slot ", i), streams: r.env.Streams, byKey: i > 0, network: network}
 		if i > 0 {
 			// Pull consumers do not share queues, so there is only one.
 			s.streams = slices.DeleteFunc(slices.Clone(s.streams), func(s history.Stream) bool { return s == history.Pull })
@@ -89,7 +90,7 @@ func (r *run) shared(ctx context.Context, stream history.Stream) error {
 }
 
 func (r *run) startMember(s *slot) (err error) {
-	config := workload.MemberConfig{Env: r.env, Shift: r.shift}
+	config := workload.MemberConfig{Env: r.env, Shift: r.shift, ByKey: s.byKey}
 	config.Proxies, config.Streams = s.network.Addrs(), s.streams
 	if config.Journal, s.member, err = r.recorder.newJournal(r.Dir); err != nil {
 		return err

@@ -16,9 +16,6 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
 
-// takeoverDelay lets a queue's last owner commit, since the protocol does not fence the hand-over of an unlocked queue.
-const takeoverDelay = 300 * time.Millisecond
-
 // The causes with which a session ends, besides rocketmq.ErrClosed.
 var (
 	// ErrQueueLost is exported by the consumer package.
@@ -96,7 +93,10 @@ func (q *Queue) own(predecessors []*Queue) {
 		_ = syncx.Await(q.owning, p.ended) // The loop below notices an end.
 	}
 	if q.lock == nil && len(q.Sub.Members()) > 1 {
-		_ = syncx.Sleep(q.owning, takeoverDelay)
+		q.mu.Lock()
+		q.condition.Set(status.TakingOver, nil)
+		q.mu.Unlock()
+		q.member.AwaitTakeover(q.owning, q.Sub, q.Name)
 	}
 	var busy <-chan struct{}
 	for q.acquire() {
@@ -186,16 +186,19 @@ func (q *Queue) serve() (busy <-chan struct{}, _ error) {
 	q.sink.Begin(session)
 	q.set.notePositioned(q)
 
-	var pulling, locking sync.WaitGroup
+	var pulling, keeping sync.WaitGroup
 	pulling.Go(func() { q.pullLoop(session, jumped != nil && jumped.sought) })
 	holding, stopHolding := context.WithCancel(context.Background())
-	defer locking.Wait()
+	defer keeping.Wait()
 	defer stopHolding()
 	if q.lock != nil {
-		locking.Go(func() { q.lock.hold(holding, q.loseLock) })
+		keeping.Go(func() { q.lock.hold(holding, q.loseLock) })
 	}
 	q.commitDuring(session)
 	pulling.Wait()
+	if q.Leaving() { // The next owner may not wait for the end of a long drain.
+		keeping.Go(func() { q.commitDuring(holding) })
+	}
 	return q.sink.End(context.Cause(session))
 }
 
@@ -265,11 +268,17 @@ type progress struct {
 
 func (q *Queue) status() status.Queue {
 	s, starved := q.sample()
+	failure := q.commits.failure.Load()
+	if s.Err != nil && s.State != status.LockNotHeld {
+		s.Failure = s.Err
+	} else if failure != nil {
+		s.Failure = failure.Err
+	}
 	q.sink.Describe(&s)
 	if q.lock != nil {
 		s.Locked, s.LastLock = q.lock.valid(), q.lock.renewed.Load()
 	}
-	switch failure := q.commits.failure.Load(); {
+	switch {
 	case q.Leaving():
 		s.State = status.Releasing
 	case s.State == status.Paused: // The pause is no wait for a worker.

@@ -122,7 +122,7 @@ func (s *Set) adopt(sub *group.Subscription, name rocketmq.Queue, predecessors [
 	})
 }
 
-// release gives q up in the background. ErrClosed drains it; ErrQueueLost hurries, as another member is waiting.
+// release gives q up in the background. The cause is ErrQueueLost if another member is waiting for it.
 func (s *Set) release(q *Queue, why error) {
 	if s.wanted[q.Name] == q {
 		delete(s.wanted, q.Name)

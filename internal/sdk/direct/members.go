@@ -2,12 +2,15 @@ package direct
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/convert"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/instance"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/transport"
 	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
@@ -74,9 +77,23 @@ func (g *consumerGroup) List(ctx context.Context, topic string) ([]string, error
 		return list.ClientIDs, err
 	})
 	if !slices.Contains(errs, nil) {
-		return nil, classify(errs[0])
+		return nil, classify(g.explainNoMembers(ctx, topic, errs[0]))
 	}
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(lists...)))), nil
+}
+
+// explainNoMembers finds out whether the group exists. A 5.x broker takes the heartbeat of one that does not, and lists no member.
+// Every broker checks a pull's group before its queue, and a pull of no queue changes nothing.
+func (g *consumerGroup) explainNoMembers(ctx context.Context, topic string, cause error) error {
+	queues, _ := g.LastReadable(topic)
+	if len(queues) == 0 || !errors.As(cause, new(*rocketmq.ResponseError)) {
+		return cause
+	}
+	none := rocketmq.Queue{Topic: topic, Broker: queues[0].Broker, ID: math.MaxInt32}
+	if _, err := g.reader.peek(ctx, none, 0); errors.Is(err, rocketmq.ErrGroupNotFound) {
+		return err
+	}
+	return cause
 }
 
 func (g *consumerGroup) Ask(ctx context.Context, topic, member string) (peer transport.Peer, _ error) {
@@ -96,6 +113,9 @@ func (g *consumerGroup) Ask(ctx context.Context, topic, member string) (peer tra
 	peer.Subscriptions = g.subscriptionsOf(slices.Values(info.Subscriptions))
 	for q, held := range info.Queues {
 		peer.HasRead = peer.HasRead || q.Topic == g.ns.Wrap(topic) && (held.CommitOffset > 0 || held.Buffered > 0)
+		if held.CommitOffset >= 0 || held.Buffered > 0 {
+			peer.Reads = append(peer.Reads, convert.Queue(g.ns, q))
+		}
 	}
 	for q, popped := range info.PopQueues {
 		peer.HasRead = peer.HasRead || q.Topic == g.ns.Wrap(topic) && popped.LastPopTime > 0

@@ -21,9 +21,11 @@ type Handler struct {
 	Topic  string
 	Single func(context.Context, *rocketmq.Delivery) error
 	Batch  func(context.Context, []*rocketmq.Delivery) error
-	Size   int // the most messages per call
+	Size   int           // the most messages per call
+	Wait   time.Duration // for Size messages, from all of its streams; or 0
 	Meters *status.Meters
 
+	collector       *collector // set by the first stream, if it waits
 	paused, removed atomic.Bool
 	retriesRunning  atomic.Int64 // calls on messages that came through a retry topic
 }
@@ -35,8 +37,9 @@ var (
 
 // call is one call of a handler. With one message, it is the only allocation.
 type call struct {
-	work       workpool.Call // the handler's context
-	stream     *Stream
+	work       workpool.Call   // the handler's context
+	parent     context.Context // of work
+	dispatcher *Dispatcher
 	handler    *Handler
 	messages   []message
 	deliveries []*rocketmq.Delivery
@@ -55,12 +58,12 @@ func callOn(w *workpool.Worker) *call {
 
 // run returns when the handler has. The outcome is settled exactly once, and unless the order forbids it, at the timeout.
 func (c *call) run(w *workpool.Worker) {
-	config := &c.stream.dispatcher.config
+	config := &c.dispatcher.config
 	c.deliveries = c.oneDelivery[:0]
 	for _, m := range c.messages {
 		c.deliveries = append(c.deliveries, m.delivery)
 	}
-	c.work.Begin(c.stream.calls, w, c, config.Order.waitsForOverdueCalls())
+	c.work.Begin(c.parent, w, c, config.Order != Unordered)
 	err, stack := errExited, ""
 	defer func() {
 		if took, abandoned := c.work.End(); !abandoned {
@@ -84,7 +87,7 @@ func (c *call) handle(ctx context.Context) (stack string, err error) {
 	defer func() {
 		if value := recover(); value != nil {
 			stack = string(debug.Stack())
-			err = c.stream.dispatcher.config.Panicked(value, stack)
+			err = c.dispatcher.config.Panicked(value, stack)
 		}
 	}()
 	if c.handler.Single != nil {
@@ -102,12 +105,32 @@ func (c *call) handle(ctx context.Context) (stack string, err error) {
 // Overdue implements [workpool.Subject].
 func (c *call) Overdue() { c.conclude(c.work.Elapsed(), errOverdue, "") }
 
+// Outcomes is a batch handler's error that has one outcome for each message.
+type Outcomes interface {
+	error
+	At(i int) error
+}
+
+// outcomes returns nil if the handler's result applies to all of its messages.
+func (c *call) outcomes(result error) Outcomes {
+	if each, is := result.(Outcomes); is && c.handler.Batch != nil { //nolint:errorlint // One that is wrapped is about the whole call.
+		return each
+	}
+	return nil
+}
+
 func (c *call) conclude(took time.Duration, err error, stack string) {
-	c.handler.Meters.AddCall(c.work.Started().Add(took), len(c.messages), took, err)
-	if err != nil {
-		config, d := &c.stream.dispatcher.config, c.deliveries[0]
+	var failed []*rocketmq.Delivery
+	for i := 0; err != nil && i < len(c.deliveries); i++ {
+		if each := c.outcomes(err); each == nil || each.At(i) != nil {
+			failed = append(failed, c.deliveries[i])
+		}
+	}
+	c.handler.Meters.AddCall(c.work.Started().Add(took), took, len(c.messages)-len(failed), len(failed))
+	if len(failed) > 0 {
+		config, d := &c.dispatcher.config, failed[0]
 		e := status.About(d, status.EventHandlerFailed, err, fmt.Sprintf("attempt %d failed after %v", d.Attempt, took.Round(time.Microsecond)))
-		e.Topic, e.Worker, e.Count = c.handler.Topic, c.work.Worker().Name(), int64(len(c.messages))
+		e.Topic, e.Worker, e.Count = c.handler.Topic, c.work.Worker().Name(), int64(len(failed))
 		if stack != "" {
 			e.Kind, e.Detail = status.EventHandlerPanicked, e.Detail+"\n"+stack
 		} else if took >= config.HandlerTimeout {
@@ -119,15 +142,7 @@ func (c *call) conclude(took time.Duration, err error, stack string) {
 		c.outcome <- transport.Handled{Err: err, Panicked: stack != "", Took: took}
 		return
 	}
-	c.stream.settle(c.messages, err)
-}
-
-func (c *call) status() status.Worker {
-	d := c.deliveries[0]
-	return status.Worker{
-		Name: c.work.Worker().Name(), Messages: len(c.deliveries), MessageID: d.ID,
-		Queue: d.Queue, Offset: d.Offset, Attempt: d.Attempt, Elapsed: c.work.Elapsed(),
-	}
+	c.settle(err)
 }
 
 // CallOnce runs h on a message that no source is waiting for. Nothing is retried.
@@ -141,7 +156,7 @@ func (d *Dispatcher) CallOnce(ctx context.Context, h *Handler, delivery *rocketm
 	calls, cancel := context.WithCancel(parent)
 	defer cancel()
 	outcome := make(chan transport.Handled, 1)
-	c := &call{stream: &Stream{dispatcher: d, calls: calls}, handler: h, messages: []message{{delivery: delivery}}, outcome: outcome}
+	c := &call{dispatcher: d, parent: calls, handler: h, messages: []message{{delivery: delivery}}, outcome: outcome}
 	d.pool.Go(func(w *workpool.Worker) {
 		if calls.Err() == nil {
 			c.run(w)

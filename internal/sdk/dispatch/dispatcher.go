@@ -29,7 +29,9 @@ type Config struct {
 	Owner                  workpool.Owner
 	MinWorkers, MaxWorkers int
 	Order                  Order
-	HandlerTimeout         time.Duration
+	// Key is needed for ByKey. It must not panic.
+	Key            func(*rocketmq.Delivery) string
+	HandlerTimeout time.Duration
 	// Noticeable is how long an ordinary wait must last to show in a status.
 	Noticeable time.Duration
 	RateLimit  float64 // messages per second, or 0
@@ -42,9 +44,10 @@ type Config struct {
 
 // Dispatcher runs the streams of one consumer on its workers.
 type Dispatcher struct {
-	config  Config
-	pool    *workpool.Pool
-	limiter *rate.Limiter // nil without a rate limit
+	config    Config
+	pool      *workpool.Pool
+	limiter   *rate.Limiter // nil without a rate limit
+	admitting sync.Mutex    // held from the wait for the limiter until the messages are taken
 
 	mu       sync.Mutex
 	calls    context.Context // the parent of every handler's context; nil until Start
@@ -89,30 +92,20 @@ func (d *Dispatcher) SetWorkers(least, most int) { d.pool.Resize(least, most) }
 
 func (d *Dispatcher) WorkerRange() (least, most int) { return d.pool.Bounds() }
 
-// Workers describes every worker, busy or not.
-func (d *Dispatcher) Workers() []status.Worker {
-	workers := d.pool.Workers()
-	statuses := make([]status.Worker, len(workers))
-	for i, w := range workers {
-		statuses[i].Name = w.Name()
-		if c := callOn(w); c != nil {
-			statuses[i] = c.status()
-		}
-	}
-	return statuses
-}
-
 // SetPaused starts no more calls of the handlers, or undoes that.
 func (d *Dispatcher) SetPaused(paused bool, handlers ...*Handler) {
 	for _, h := range handlers {
 		h.paused.Store(paused)
 	}
-	d.mu.Lock()
-	streams := slices.Collect(maps.Keys(d.streams))
-	d.mu.Unlock()
-	for _, s := range streams {
+	for _, s := range d.allStreams() {
 		s.reconsider()
 	}
+}
+
+func (d *Dispatcher) allStreams() []*Stream {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return slices.Collect(maps.Keys(d.streams))
 }
 
 // Remove keeps the streams of retry topics from calling h, and waits for their calls.
@@ -128,6 +121,18 @@ func (d *Dispatcher) Remove(ctx context.Context, h *Handler, limit time.Duration
 		}
 	}
 	return nil
+}
+
+// holdForRetry returns h, which Remove then waits for, or nil if h is nil or has been removed.
+func (h *Handler) holdForRetry() *Handler {
+	if h == nil {
+		return nil
+	}
+	if h.retriesRunning.Inc(); h.removed.Load() {
+		h.retriesRunning.Dec()
+		return nil
+	}
+	return h
 }
 
 // admit waits until the rate limit allows n more messages.

@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"context"
 	"errors"
 	"time"
 
@@ -19,84 +20,146 @@ const (
 	lastLocalDelay  = 30 * time.Second
 )
 
-// settle takes the outcome of a call.
-func (s *Stream) settle(messages []message, err error) {
-	if err == nil {
-		for _, m := range messages {
-			m.batch.Done(m.index)
+// failure is a message that a call has left unfinished. It has no error if it only follows one of its line that has.
+type failure struct {
+	message
+	err error
+}
+
+// settle takes the handler's result. Messages with outcomes of their own fail one by one, unless an order ties them together.
+func (c *call) settle(result error) {
+	if result == nil {
+		for _, m := range c.messages {
+			m.line.stream.finish(m)
 		}
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, m := range messages {
-		s.noteFailure(m, err)
-	}
-	if err != nil {
-		s.resting++
-		go s.dispatcher.config.Owner.Do("RetryService", func() { s.resume(s.retry(messages, err)) })
 		return
 	}
-	s.running--
-	s.closeIfIdle()
-}
-
-// noteFailure takes nil for a message that has been settled. It needs the lock.
-func (s *Stream) noteFailure(m message, err error) {
-	switch {
-	case err == nil:
-		delete(s.failures, m.number)
-	case s.failures == nil:
-		s.failures = map[int64]error{m.number: err}
-	default:
-		s.failures[m.number] = err
+	each := c.outcomes(result)
+	together := map[*line][]failure{}
+	for i, m := range c.messages {
+		f, s := failure{m, result}, m.line.stream
+		if each != nil {
+			f.err = each.At(i)
+		}
+		if f.err != nil && c.parent.Err() != nil { // The loss of another stream may have ended the call.
+			f.err = &retry.Verdict{Action: retry.Wait, Cause: context.Cause(c.parent)}
+		}
+		switch {
+		case f.err == nil && together[m.line] == nil:
+			s.finish(m)
+		case each != nil && !s.backlog.ordered:
+			s.fail([]failure{f}, true)
+		default:
+			together[m.line] = append(together[m.line], f)
+		}
+	}
+	for l, failures := range together {
+		l.stream.fail(failures, each != nil)
 	}
 }
 
-// resume ends a rest, with the messages that are due for another attempt.
-func (s *Stream) resume(again []message) {
+func (s *Stream) finish(m message) {
+	m.batch.Done(m.index)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.putBack(again)
-	s.running--
-	s.resting--
-	s.closeIfIdle()
-	s.offer(max(len(again), 1))
+	delete(s.failures, m.number)
+	// Under ByQueue, the worker goes on by itself.
+	if s.backlog.release(m.line, 1, nil) && (s.dispatcher.config.Order != ByQueue || s.collector() != nil) {
+		s.offer(1)
+	}
+	s.noteIdle()
 }
 
-// retry deals with the messages of a failed call, off the workers. It returns those that stay here once they are due.
-func (s *Stream) retry(messages []message, cause error) (again []message) {
+// note takes a nil error for a message that has been settled.
+func (s *Stream) note(f failure) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case f.err == nil:
+		delete(s.failures, f.number)
+	case s.failures == nil:
+		s.failures = map[int64]failure{f.number: f}
+	default:
+		s.failures[f.number] = f
+	}
+}
+
+// fail deals with failures of one line, off the workers. With own, each has an outcome of its own.
+func (s *Stream) fail(failures []failure, own bool) {
+	l := failures[0].line
+	for _, f := range failures {
+		s.note(f)
+	}
+	s.mu.Lock()
+	l.failing = true
+	s.mu.Unlock()
+	go s.dispatcher.config.Owner.Do("RetryService", func() {
+		again, abandoned := s.retry(failures, own)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if l.failing = abandoned; abandoned {
+			l.begun++ // Nothing may overtake the message, which goes to the queue's next reader.
+		}
+		s.backlog.release(l, len(failures), again)
+		s.offer(max(len(again), 1))
+		s.noteIdle()
+	})
+}
+
+// retry returns the messages that stay here once they are due, unless the stream ends first.
+func (s *Stream) retry(failures []failure, own bool) (again []message, abandoned bool) {
 	failedAt := time.Now()
 	var delay time.Duration
-	for _, m := range messages {
-		if s.Err() != nil {
-			return nil // The message is not to blame, and goes to the queue's next reader.
-		}
-		v := s.dispatcher.config.Retries.Judge(s.calls, m.delivery, cause)
-		// A retry for a dropped subscription can never succeed in place.
-		orphan := s.config.Handler == nil && errors.Is(cause, retry.ErrNotSubscribed)
-		inPlace := v.Action == retry.Wait || v.Action == retry.Again && s.dispatcher.config.Order.retriesInPlace() && !orphan
-		if !inPlace && s.redeliver(m, v, failedAt) {
+	for _, f := range failures {
+		next := *f.delivery // The handler may have kept the old one.
+		switch {
+		case s.Err() != nil:
+			return nil, true
+		case own && len(again) > 0: // It waits behind the one that is to blame.
+			s.note(failure{message: f.message})
+		case f.err == nil:
+			f.batch.Done(f.index)
+			s.note(f)
 			continue
+		default:
+			v := s.dispatcher.config.Retries.Judge(s.calls, f.delivery, f.err)
+			// A retry for a dropped subscription can never succeed in place.
+			orphan := s.config.Handler == nil && errors.Is(f.err, retry.ErrNotSubscribed)
+			inPlace := v.Action == retry.Wait || v.Action == retry.Again && s.backlog.ordered && !orphan
+			if !inPlace && s.redeliver(f.message, v, failedAt) {
+				continue
+			}
+			delay = max(delay, s.localDelay(v, next.Attempt))
+			if v.Action != retry.Wait {
+				next.Attempt++
+			}
 		}
-		delay = max(delay, s.localDelay(v, m.delivery.Attempt))
-		next := *m.delivery // The handler may have kept the old one.
-		if v.Action != retry.Wait {
-			next.Attempt++
-		}
-		m.delivery = &next
-		again = append(again, m)
+		f.delivery = &next
+		again = append(again, f.message)
 	}
-	if len(again) == 0 || syncx.Sleep(s.config.Open, delay-time.Since(failedAt)) != nil {
-		return nil
+	if len(again) > 0 && !s.pause(again[0], failedAt.Add(delay)) {
+		return nil, true
 	}
-	return again
+	return again, false
+}
+
+// pause waits for m's next try, and reports whether it should be made. A drain under ByKey
+// goes on with a message that others have passed, since the next reader would repeat those.
+func (s *Stream) pause(m message, until time.Time) bool {
+	if syncx.Sleep(s.config.Open, time.Until(until)) == nil {
+		return true
+	}
+	s.mu.Lock()
+	passed := s.dispatcher.config.Order == ByKey && m.number < s.backlog.highest
+	s.mu.Unlock()
+	return passed && syncx.Sleep(s.calls, time.Until(until)) == nil
 }
 
 func (s *Stream) localDelay(v retry.Verdict, attempt int) time.Duration {
 	switch {
 	case v.Delay != retry.DefaultDelay:
 		return max(v.Delay, minLocalDelay)
-	case s.dispatcher.config.Order.retriesInPlace():
+	case s.backlog.ordered:
 		return firstLocalDelay
 	}
 	return min(firstLocalDelay<<min(max(attempt-1, 0), 5), lastLocalDelay)
@@ -117,15 +180,13 @@ func (s *Stream) redeliver(m message, v retry.Verdict, failedAt time.Time) bool 
 		if err != nil && first && s.Err() == nil {
 			s.dispatcher.config.Events.Warn(status.About(m.delivery, status.EventHandBackFailed, err, "the broker did not take the failed message, so it stays unfinished"))
 		}
-		s.mu.Lock()
 		if err == nil {
-			s.noteFailure(m, nil)
-		} else {
-			s.noteFailure(m, errors.Join(v.Cause, err))
+			s.note(failure{message: m})
+			return true
 		}
-		s.mu.Unlock()
-		if err == nil || syncx.Sleep(s.config.Open, backoff.Next()) != nil || v.Action == retry.Again && time.Since(failedAt) >= patience {
-			return err == nil
+		s.note(failure{m, errors.Join(v.Cause, err)})
+		if !s.pause(m, time.Now().Add(backoff.Next())) || v.Action == retry.Again && time.Since(failedAt) >= patience {
+			return false
 		}
 	}
 }

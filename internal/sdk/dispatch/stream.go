@@ -2,7 +2,6 @@ package dispatch
 
 import (
 	"context"
-	"maps"
 	"math"
 	"slices"
 	"sync"
@@ -10,10 +9,12 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/retry"
-	"github.com/rocketmqgo/rocketmq-go/internal/sdk/status"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/workpool"
 	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
+
+// orderedTurn is how long a stream keeps a worker, where its calls cannot run side by side anyway.
+const orderedTurn = 2 * time.Millisecond
 
 // Batch is messages that a source got together. It hears at most once of the end of each.
 type Batch interface {
@@ -25,16 +26,8 @@ type Batch interface {
 	Redeliver(ctx context.Context, i int, d *rocketmq.Delivery, v retry.Verdict) error
 }
 
-// message is one that has been taken from a batch.
-type message struct {
-	delivery *rocketmq.Delivery
-	batch    Batch
-	index    int
-	number   int64 // in the order of taking
-}
-
 type StreamConfig struct {
-	// Open ends when no more calls may start.
+	// Open ends when the source gives the stream up. Close or Drain must follow.
 	Open context.Context
 	// Handler is nil for a retry topic, whose messages go to the handlers that Route finds. That may return nil.
 	Handler *Handler
@@ -42,12 +35,21 @@ type StreamConfig struct {
 	// After, unless nil, is closed when the first call may start.
 	After <-chan struct{}
 	// MayStart, unless nil, is asked before each call, since a process that was suspended
-	// may have lost its lock or lease unawares. If it says no, it must also end Open.
+	// may have lost its lock or lease unawares. If it says no, it must also cancel the stream.
 	MayStart func() bool
 }
 
-// Stream feeds messages to the workers in the order in which they were added. Hence one
-// that drains leaves no handled message behind one that it has not begun.
+// streamPhase only moves forward. Between the end of Open and Close, a stream that is still open starts nothing.
+type streamPhase int
+
+const (
+	open streamPhase = iota
+	closed
+	idle
+)
+
+// Stream feeds messages to the workers, the oldest first. One that drains leaves no handled message behind one
+// that it has not begun, so that the queue's next reader repeats nothing.
 type Stream struct {
 	dispatcher *Dispatcher
 	config     StreamConfig
@@ -56,46 +58,95 @@ type Stream struct {
 	endCalls   context.CancelCauseFunc
 	idle       chan struct{}
 
-	mu       sync.Mutex
-	batches  []Batch   // with messages that were never taken
-	next     int       // in the first of those
-	returned []message // for another attempt, ahead of all others
-	parked   []message // retries of paused topics
-	waiting  int       // in batches and returned
-	taken    int64
-	claimed  int             // of those, the ones for which a worker is waiting on the rate limit
-	running  int             // calls that have not been settled
-	resting  int             // those of them that need no worker: failures, and the wait for After
-	failures map[int64]error // by number, until the message is settled
+	mu         sync.Mutex
+	backlog    backlog
+	phase      streamPhase
+	follows    bool              // it is waiting for After
+	drainEnd   int64             // the messages before this number may start after Close
+	readySince time.Time         // for a handler that waits for its batch
+	failures   map[int64]failure // by number, until the message is settled
 }
 
 func (d *Dispatcher) NewStream(config StreamConfig) *Stream {
-	s := &Stream{dispatcher: d, config: config, idle: make(chan struct{})}
+	s := &Stream{dispatcher: d, config: config, idle: make(chan struct{}), follows: config.After != nil && !syncx.IsClosed(config.After)}
+	s.backlog = backlog{ordered: d.config.Order != Unordered, lines: map[lineName]*line{}}
 	s.turns = d.pool.NewTask(s.turn)
 	d.mu.Lock()
 	s.calls, s.endCalls = context.WithCancelCause(d.calls)
+	if h := config.Handler; h != nil && h.Wait > 0 && h.collector == nil {
+		h.collector = newCollector(d, h)
+	}
 	d.streams[s] = struct{}{}
 	d.mu.Unlock()
-	if config.After != nil && !syncx.IsClosed(config.After) {
-		s.running, s.resting = 1, 1
+	if config.After != nil {
 		go func() {
 			<-config.After
-			s.resume(nil)
+			s.mu.Lock()
+			s.follows = false
+			s.mu.Unlock()
+			s.reconsider()
 		}()
 	}
 	return s
 }
 
-// Add never blocks: the source limits what it holds.
-func (s *Stream) Add(b Batch) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.batches, s.waiting = append(s.batches, b), s.waiting+b.Len()
-	s.offer(b.Len())
+// collector returns nil unless the stream's handler waits for its batches to fill.
+func (s *Stream) collector() *collector {
+	if h := s.config.Handler; h != nil {
+		return h.collector
+	}
+	return nil
 }
 
-// Cancel ends the contexts of the stream's handlers. What they then fail is left unsettled.
-func (s *Stream) Cancel(cause error) { s.endCalls(cause) }
+// Add never blocks: the source limits what it holds.
+func (s *Stream) Add(b Batch) {
+	var keys []string
+	if config := &s.dispatcher.config; config.Order == ByKey {
+		keys = make([]string, b.Len())
+		for i := range keys {
+			keys[i] = config.Key(b.Delivery(i))
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var l *line
+	turns := 0
+	for i := range b.Len() {
+		var name lineName
+		d := b.Delivery(i)
+		if keys != nil {
+			name.key = keys[i]
+		}
+		if s.config.Handler == nil {
+			name.topic = d.Topic
+		}
+		if l == nil || l.name != name {
+			l = s.lineOf(name)
+		}
+		s.backlog.add(message{delivery: d, batch: b, line: l, index: i})
+		if s.backlog.list(l) || !s.backlog.ordered {
+			turns++
+		}
+	}
+	s.offer(turns)
+}
+
+func (s *Stream) lineOf(name lineName) *line {
+	l := s.backlog.lines[name]
+	if l == nil {
+		l = &line{stream: s, name: name}
+		s.backlog.lines[name] = l
+	}
+	return l
+}
+
+// Cancel ends the contexts of the stream's handlers, and starts no more. What they then fail is left unsettled.
+func (s *Stream) Cancel(cause error) {
+	s.endCalls(cause)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.noteIdle()
+}
 
 // Err is the cause with which the handlers' contexts have ended, or nil.
 func (s *Stream) Err() error { return context.Cause(s.calls) }
@@ -103,43 +154,62 @@ func (s *Stream) Err() error { return context.Cause(s.calls) }
 // CancelMessage ends the context of the call that has a message of the stream's only batch.
 func (s *Stream) CancelMessage(index int, cause error) {
 	for _, w := range s.dispatcher.pool.Workers() {
-		if c := callOn(w); c != nil && c.stream == s && slices.ContainsFunc(c.messages, func(m message) bool { return m.index == index }) {
+		if c := callOn(w); c != nil && slices.ContainsFunc(c.messages, func(m message) bool { return m.in(s) && m.index == index }) {
 			c.work.Cancel(cause)
 		}
 	}
 }
 
-// Close, once Open has ended, names the messages that were waiting. Idle is closed when the calls are settled.
-func (s *Stream) Close(unbegun func(index int)) {
+// Close begins the drain, once Open has ended, and returns the indexes of the messages that will not start.
+// The drain includes a batch that was filling and, under ByKey, whatever precedes a message that has begun.
+func (s *Stream) Close() (unbegun []int) {
+	flush := s.collector() != nil && s.collector().filling()
 	s.mu.Lock()
-	messages := s.take(nil, s.waiting)
-	s.closeIfIdle()
-	s.mu.Unlock()
-	for _, m := range messages {
-		unbegun(m.index)
+	defer s.mu.Unlock()
+	switch s.phase = max(s.phase, closed); {
+	case flush:
+		s.drainEnd = s.backlog.added
+	case s.dispatcher.config.Order == ByKey:
+		s.drainEnd = s.backlog.highest
 	}
+	for _, l := range s.backlog.lines {
+		for _, m := range l.waiting[l.before(s.drainEnd):] {
+			unbegun = append(unbegun, m.index)
+		}
+	}
+	s.offer(len(s.backlog.ready))
+	s.noteIdle()
+	return unbegun
 }
 
+// Idle is closed once the stream is closed and its calls are settled.
 func (s *Stream) Idle() <-chan struct{} { return s.idle }
 
 // Drain closes the stream and waits up to limit for its calls. It then ends their contexts, and reports whether they had all finished.
 func (s *Stream) Drain(limit time.Duration, cause error) bool {
-	defer s.endCalls(cause)
-	s.Close(func(int) {})
+	defer s.Cancel(cause)
+	s.Close()
 	ctx, cancel := context.WithTimeout(s.calls, limit)
 	defer cancel()
 	return syncx.Await(ctx, s.idle) == nil
 }
 
-// Resting reports whether the stream is held up by something other than a lack of workers.
-func (s *Stream) Resting() bool {
+// Demand is how many workers an ordered stream could keep busy.
+func (s *Stream) Demand() (workers int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.resting > 0
+	for _, l := range s.backlog.lines {
+		if !l.failing && !s.follows && s.collector() == nil {
+			workers++
+		}
+	}
+	return workers
 }
 
-func (s *Stream) closeIfIdle() {
-	if s.running == 0 && s.config.Open.Err() != nil && !syncx.IsClosed(s.idle) {
+// noteIdle needs the lock, as do offer, end and startable.
+func (s *Stream) noteIdle() {
+	if s.phase == closed && s.backlog.begun == 0 && !s.follows && s.startable(1) == 0 {
+		s.phase = idle
 		close(s.idle)
 		s.dispatcher.mu.Lock()
 		defer s.dispatcher.mu.Unlock()
@@ -151,39 +221,54 @@ func (s *Stream) closeIfIdle() {
 func (s *Stream) reconsider() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.putBack(s.parked)
-	s.parked = nil
-	s.offer(s.waiting)
+	s.backlog.unpark()
+	s.offer(s.backlog.waiting)
+	s.noteIdle()
 }
 
-func (s *Stream) putBack(messages []message) {
-	s.returned, s.waiting = slices.Insert(s.returned, 0, messages...), s.waiting+len(messages)
-}
-
-// offer asks for enough turns to start n more messages. A turn that finds nothing to do costs little.
+// offer asks for n turns on the workers. A turn that finds nothing to do costs little.
 func (s *Stream) offer(n int) {
-	if s.startable() > 0 {
-		s.turns.Add(min(n, s.dispatcher.config.Order.concurrency()))
+	if c := s.collector(); c != nil {
+		if s.readySince.IsZero() && len(s.backlog.ready) > 0 {
+			s.readySince = time.Now()
+		}
+		c.offer()
+	} else if s.startable(1) > 0 {
+		s.turns.Add(n)
 	}
 }
 
-// startable is the size of the call that may start now.
-func (s *Stream) startable() int {
+// end is the number before which messages may start now.
+func (s *Stream) end() int64 {
 	switch h := s.config.Handler; {
-	case s.running >= s.dispatcher.config.Order.concurrency() || syncx.IsClosed(s.config.Open.Done()) || syncx.IsClosed(s.calls.Done()):
+	case s.follows || s.phase == idle || syncx.IsClosed(s.calls.Done()) || h != nil && h.paused.Load():
 		return 0
-	case h == nil:
-		return min(s.waiting, 1)
-	case h.paused.Load():
-		return 0
-	default:
-		return min(s.waiting, h.Size)
+	case syncx.IsClosed(s.config.Open.Done()):
+		return s.drainEnd
 	}
+	return math.MaxInt64
+}
+
+func (s *Stream) startable(most int) int { return s.backlog.startable(most, s.end()) }
+
+// take appends up to most messages, which have then begun.
+func (s *Stream) take(into []message, most int) []message {
+	end := s.end()
+	into = s.backlog.take(into, s.backlog.startable(most, end), end)
+	if len(s.backlog.ready) == 0 {
+		s.readySince = time.Time{}
+	}
+	s.noteIdle()
+	return into
+}
+
+func (s *Stream) mayStart() bool {
+	return s.config.MayStart == nil || s.Err() == nil && s.config.MayStart()
 }
 
 // turn is a worker's visit to the stream.
 func (s *Stream) turn(w *workpool.Worker) {
-	if s.dispatcher.config.Order.concurrency() > 1 {
+	if s.dispatcher.config.Order != ByQueue {
 		s.callNext(w)
 		return
 	}
@@ -196,19 +281,12 @@ func (s *Stream) turn(w *workpool.Worker) {
 }
 
 func (s *Stream) callNext(w *workpool.Worker) (called bool) {
-	limit := math.MaxInt
-	if s.dispatcher.limiter != nil {
-		limit = s.awaitRate()
-	}
-	if limit == 0 || s.config.MayStart != nil && s.config.Open.Err() == nil && !s.config.MayStart() {
-		return false
-	}
-	c := s.nextCall(limit)
+	c := s.admitCall()
 	switch {
 	case c == nil:
 		return false
 	case c.handler == nil:
-		s.settle(c.messages, retry.Orphan(c.messages[0].delivery))
+		c.settle(retry.Orphan(c.messages[0].delivery))
 		return true
 	case s.config.Handler == nil:
 		defer c.handler.retriesRunning.Dec()
@@ -217,100 +295,53 @@ func (s *Stream) callNext(w *workpool.Worker) (called bool) {
 	return true
 }
 
-// awaitRate returns how many messages the rate limit has allowed for the next
-// call. Waiting before they are taken keeps the order in which they start.
-func (s *Stream) awaitRate() int {
-	s.mu.Lock()
-	n := min(s.startable(), s.waiting-s.claimed)
-	if n <= 0 || s.claimed >= s.dispatcher.config.Order.concurrency() {
-		s.mu.Unlock()
-		return 0
+// admitCall waits for the rate limit before it takes any message, which keeps the order in which they start.
+func (s *Stream) admitCall() *call {
+	d, size := s.dispatcher, 1
+	if h := s.config.Handler; h != nil {
+		size = h.Size
 	}
-	s.claimed += n
+	if d.limiter == nil {
+		return s.nextCall(size)
+	}
+	d.admitting.Lock()
+	defer d.admitting.Unlock()
+	s.mu.Lock()
+	size, ctx := s.startable(size), s.config.Open
+	if s.phase != open {
+		ctx = s.calls
+	}
 	s.mu.Unlock()
-	err := s.dispatcher.admit(s.config.Open, n)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.claimed -= n; err != nil {
-		return 0
+	if d.admit(ctx, size) != nil {
+		size = 0
 	}
-	return n
+	return s.nextCall(size)
 }
 
 // nextCall returns nil if none may start. The call has no handler if it is for a retry of a topic that is not subscribed.
-func (s *Stream) nextCall(limit int) *call {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for n := min(limit, s.startable()); n > 0; n = min(limit, s.startable()) {
-		c := &call{stream: s, handler: s.config.Handler}
-		c.messages = s.take(c.oneMessage[:0], n)
-		if c.handler == nil {
-			if c.handler = s.config.Route(c.messages[0].delivery.Topic); c.handler != nil && c.handler.paused.Load() {
-				s.parked = append(s.parked, c.messages...)
-				continue
-			}
-			c.handler = c.handler.holdForRetry()
-		}
-		s.running++
-		return c
-	}
-	return nil
-}
-
-// holdForRetry returns h, which Remove then waits for, or nil if h is nil or has been removed.
-func (h *Handler) holdForRetry() *Handler {
-	if h == nil {
-		return nil
-	}
-	if h.retriesRunning.Inc(); h.removed.Load() {
-		h.retriesRunning.Dec()
-		return nil
-	}
-	return h
-}
-
-// take appends n of the waiting messages.
-func (s *Stream) take(into []message, n int) []message {
-	s.waiting -= n
-	again := min(n, len(s.returned))
-	into = append(into, s.returned[:again]...)
-	clear(s.returned[:again])
-	s.returned = s.returned[again:]
-	for range n - again {
-		b := s.batches[0]
-		into = append(into, message{b.Delivery(s.next), b, s.next, s.taken})
-		s.taken++
-		if s.next++; s.next == b.Len() {
-			s.batches[0], s.batches, s.next = nil, s.batches[1:], 0
-		}
-	}
-	return into
-}
-
-// Describe adds what the handlers are doing to a queue's status, which says what its source holds and when that last moved.
-func (s *Stream) Describe(q *status.Queue) {
-	var oldest *call
-	for _, w := range s.dispatcher.pool.Workers() {
-		if c := callOn(w); c != nil && c.stream == s && !c.work.Abandoned() && (oldest == nil || c.messages[0].number < oldest.messages[0].number) {
-			oldest = c
-		}
+func (s *Stream) nextCall(size int) *call {
+	if !s.mayStart() {
+		size = 0
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	failed := slices.Min(slices.AppendSeq([]int64{math.MaxInt64}, maps.Keys(s.failures)))
-	if oldest != nil && oldest.messages[0].number <= failed {
-		blocker := oldest.status()
-		q.Blocker = &blocker
+	h := s.config.Handler
+	for s.config.Handler == nil && s.startable(size) > 0 {
+		if h = s.config.Route(s.backlog.ready[0].name.topic); h == nil || !h.paused.Load() {
+			break
+		}
+		s.backlog.park()
 	}
-	noticeable := s.dispatcher.config.Noticeable
-	switch h := s.config.Handler; {
-	case h != nil && h.paused.Load(), len(s.parked) > 0:
-		q.State, q.Err = status.Paused, nil
-	case len(s.failures) > 0 && (oldest == nil || failed <= oldest.messages[0].number):
-		q.State, q.Err = status.Retrying, s.failures[failed]
-	case q.Blocker != nil && q.Blocker.Elapsed >= noticeable:
-		q.Condition = status.Condition{State: status.Blocked, Since: time.Now().Add(-q.Blocker.Elapsed)}
-	case q.State == status.Running && q.Buffered > 0 && q.Blocker == nil && time.Since(q.Since) >= noticeable:
-		q.State = status.WaitingForWorker
+	if s.startable(size) == 0 {
+		s.noteIdle()
+		return nil
 	}
+	c := &call{dispatcher: s.dispatcher, parent: s.calls, handler: h}
+	if c.messages = s.take(c.oneMessage[:0], size); len(c.messages) == 0 {
+		return nil // It was paused or given up just now.
+	}
+	if s.config.Handler == nil {
+		c.handler = h.holdForRetry()
+	}
+	return c
 }

@@ -1,6 +1,7 @@
 package group
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -70,6 +71,43 @@ func (m *Member) WatchStalls(ctx context.Context) {
 		stalled = still
 	}
 }
+
+// Healthy is documented by the consumer package. Of a broker's queues that share a state, it names the first.
+func (m *Member) Healthy() error {
+	if err := m.Life.Err(); err != nil {
+		return err
+	}
+	var problems []error
+	for _, sub := range m.Subscriptions() {
+		switch c := sub.Condition(); {
+		case sub.IsRetries():
+		case c.Err != nil:
+			problems = append(problems, fmt.Errorf("topic %s: %w", sub.Topic.Name, c.Err))
+		case c.State == status.Starting:
+			problems = append(problems, fmt.Errorf("topic %s: the consumer has not begun to read it", sub.Topic.Name))
+		}
+	}
+	type cause struct {
+		broker string
+		state  status.State
+	}
+	named := map[cause]bool{}
+	for _, q := range m.Queues() {
+		c := cause{q.Queue.Broker, q.State}
+		if named[c] || q.Failure == nil && !q.Stalled {
+			continue
+		}
+		err := cmp.Or(q.Failure, q.Err, errStuck)
+		named[c], q.Err = true, nil
+		problems = append(problems, fmt.Errorf("%v: %w", q, err))
+	}
+	if len(problems) == 0 {
+		return nil
+	}
+	return fmt.Errorf("consumer: group %s: %w", m.Name, errors.Join(problems...))
+}
+
+var errStuck = errors.New("the queue is stuck")
 
 // Explain adds to the error of a wait the first thing that holds the member up.
 func (m *Member) Explain(err error) error {

@@ -40,6 +40,7 @@ type MemberConfig struct {
 	Start              transport.Start
 	RebalanceInterval  time.Duration
 	StallThreshold     time.Duration
+	DrainTimeout       time.Duration
 	Allocate           func(Allocation) ([]rocketmq.Queue, error)
 	// Dispatcher is nil for a member without handlers.
 	Dispatcher *dispatch.Dispatcher

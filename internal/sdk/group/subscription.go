@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"go.uber.org/atomic"
+	"golang.org/x/sync/singleflight"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/dispatch"
@@ -25,7 +26,8 @@ type Subscription struct {
 	Inherited bool
 
 	removed, positioned atomic.Bool
-	stopWatch           func() // guarded by the member's lock
+	questions           singleflight.Group // to other members, by their ids
+	stopWatch           func()             // guarded by the member's lock
 
 	// Only the rebalance uses these.
 	announced  bool

@@ -56,7 +56,7 @@ func (s *Source) statuses() (statuses []status.Queue) {
 	for _, t := range s.targets {
 		t.dropEndedHolds()
 		q := status.Queue{
-			Queue: t.allQueues(), Condition: t.condition, Offset: status.NoOffset, Committed: status.NoOffset, MaxOffset: status.NoOffset,
+			Queue: t.allQueues(), Condition: t.condition, Failure: t.condition.Err, Offset: status.NoOffset, Committed: status.NoOffset, MaxOffset: status.NoOffset,
 			LastPull: t.lastPop, Lag: t.remaining + int64(len(t.holds)), Buffered: len(t.holds),
 		}
 		for _, h := range t.holds {

@@ -27,6 +27,7 @@ const (
 	Refused           State = "refused"
 	TopicMissing      State = "topic-missing"
 	Undecodable       State = "undecodable"
+	TakingOver        State = "taking-over"
 	Releasing         State = "releasing"
 	NotPolled         State = "not-polled"
 )
@@ -55,6 +56,9 @@ type Queue struct {
 	Queue rocketmq.Queue
 	Condition
 	Blocker *Worker
+	Key     string // under order by key, that of the oldest unfinished message
+	// Failure says why the source cannot read or commit the queue, whatever its handlers are doing.
+	Failure error
 	Stalled bool // it has been held up for the stall threshold
 
 	Offset, Next, Committed, MaxOffset, Lag, Expired int64
@@ -70,6 +74,9 @@ func (q Queue) String() string {
 		fmt.Fprintf(&b, " for %v", time.Since(q.Since).Round(time.Millisecond))
 	}
 	fmt.Fprintf(&b, ", offset %d, lag %d", q.Offset, q.Lag)
+	if q.Key != "" {
+		fmt.Fprintf(&b, ", at key %.200q", q.Key)
+	}
 	if q.Blocker != nil {
 		fmt.Fprintf(&b, "; %v", q.Blocker)
 	}
@@ -119,13 +126,14 @@ func (m *Meters) AddPull(began time.Time, messages int) {
 	m.pulled.Add(now, messages, now.Sub(began))
 }
 
-func (m *Meters) AddCall(ended time.Time, messages int, took time.Duration, err error) {
-	if err == nil {
-		m.succeeded.Add(ended, messages, took)
-		return
+func (m *Meters) AddCall(ended time.Time, took time.Duration, succeeded, failed int) {
+	if succeeded > 0 {
+		m.succeeded.Add(ended, succeeded, took)
 	}
-	m.failed.Add(ended, messages, took)
-	m.failedInHour.Add(ended, messages, took)
+	if failed > 0 {
+		m.failed.Add(ended, failed, took)
+		m.failedInHour.Add(ended, failed, took)
+	}
 }
 
 func (m *Meters) Rates(topic string) Rates {

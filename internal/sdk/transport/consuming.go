@@ -84,6 +84,8 @@ type Peer struct {
 	Subscriptions []Subscription
 	// HasRead is set if it has got anywhere in the topic.
 	HasRead bool
+	// Reads lists the queues in which it has a position, until its last commit there.
+	Reads []rocketmq.Queue
 }
 
 type Membership interface {

@@ -73,11 +73,11 @@ func (ps *pullService) pull(s *session, req *listener.Request, h *protocol.PullR
 
 func (ps *pullService) newPull(s *session, req *listener.Request, h *protocol.PullRequest) (*pull, error) {
 	cfg := ps.catalog.config()
-	topic, err := ps.catalog.readableQueue(h.Topic, h.QueueID)
+	group, err := s.consumingGroup(h.Group) // first, as on Apache: a pull of no queue asks whether the group exists
 	if err != nil {
 		return nil, err
 	}
-	group, err := s.consumingGroup(h.Group)
+	topic, err := ps.catalog.readableQueue(h.Topic, h.QueueID)
 	if err != nil {
 		return nil, err
 	}

@@ -164,6 +164,10 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 			h.fault(history.KillBroker, 9*s, s)
 			h.again(ordered, 10, 10*s+150*ms).Member = 1
 		}},
+		{"two members handle different keys of a queue", check.TwoOwners, func(h *sample) {
+			h.fault(history.Cut, s, s)
+			h.again(ordered, 10, 10*s+150*ms).Key = 7
+		}},
 		{"a commit passes a running call", check.EarlyCommit, func(h *sample) { h.call(poll, 3).Ended = 3*s + 600*ms }},
 		{"a commit passes a cancelled call", check.EarlyCommit, func(h *sample) {
 			h.again(push, 3, 5*s).Retry = true
@@ -211,6 +215,11 @@ func TestWhatIsAllowedPasses(t *testing.T) {
 		"nothing happens":              func(*sample) {},
 		"records come in any order":    func(h *sample) { slices.Reverse(h.Deliveries); slices.Reverse(h.Commits) },
 		"an unknown outcome is absent": func(h *sample) { h.undelivered(push, history.Plain, history.Unknown) },
+		"one member handles two keys at once": func(h *sample) {
+			h.fault(history.Cut, s, s)
+			d := h.again(ordered, 10, 10*s+150*ms)
+			d.Member, d.Key = 1, 7
+		},
 		"an unknown outcome lands late": func(h *sample) {
 			h.send(ordered, 3).Outcome, h.call(ordered, 3).Span, h.Commits = history.Unknown, span(9*s, ms), nil
 		},

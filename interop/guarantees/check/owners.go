@@ -6,30 +6,38 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/interop/guarantees/history"
 )
 
-// checkOwners demands that calls on an ordered queue do not overlap, unless a member was not
-// running, or the broker had just forgotten who owns the queue.
+// checkOwners demands that calls on an ordered queue overlap only for different keys of one member,
+// unless a member was not running, or the broker had just forgotten who owns the queue.
 func (c *checker) checkOwners() {
+	type call struct {
+		*history.Delivery
+		since history.Time // A member looks at its lock before a call, at some time after its key's previous one.
+	}
+	type line struct {
+		member history.Member
+		key    uint8
+	}
 	for q, deliveries := range c.byQueue {
 		if !q.Stream.IsOrdered() {
 			continue
 		}
-		var longest *history.Delivery // of the calls so far, the one that ends last
-		var longestSince history.Time
-		lastEnded := map[history.Member]history.Time{}
+		var running []call
+		lastEnded := map[line]history.Time{}
 		for _, d := range deliveries {
-			// A member looks at its lock before a call, at some time after its previous one.
-			since := max(lastEnded[d.Member], d.Began-4*c.Rules.Lease)
-			if longest != nil && d.Began < longest.Ended {
-				excused := d.Member != longest.Member &&
-					(c.forgot(q.Broker, d.Began) || c.wasPaused(d, since) || c.wasPaused(longest, longestSince))
-				if !excused {
-					c.found(TwoOwners, "%v: member %d had offset %d at %v, and member %d offset %d at %v",
-						q, longest.Member, longest.Offset, longest.Span, d.Member, d.Offset, d.Span)
+			running = slices.DeleteFunc(running, func(other call) bool { return other.Ended <= d.Began })
+			since := max(lastEnded[line{d.Member, d.Key}], d.Began-4*c.Rules.Lease)
+			lastEnded[line{d.Member, d.Key}] = d.Ended
+			i := slices.IndexFunc(running, func(other call) bool {
+				if other.Member == d.Member {
+					return other.Key == d.Key
 				}
+				return !c.forgot(q.Broker, d.Began) && !c.wasPaused(d, since) && !c.wasPaused(other.Delivery, other.since)
+			})
+			if i >= 0 {
+				c.found(TwoOwners, "%v: member %d had offset %d at %v, and member %d offset %d at %v",
+					q, running[i].Member, running[i].Offset, running[i].Span, d.Member, d.Offset, d.Span)
 			}
-			if lastEnded[d.Member] = d.Ended; longest == nil || d.Ended > longest.Ended {
-				longest, longestSince = d, since
-			}
+			running = append(running, call{d, since})
 		}
 	}
 }

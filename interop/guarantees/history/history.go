@@ -114,6 +114,7 @@ type Delivery struct {
 	Retry   bool // from a retry topic, so Offset and Queue.ID are not the stream's
 	Result  Result
 	Attempt uint8
+	Key     uint8 // that of the message if the member orders by key, and otherwise 0
 }
 
 // Replay is a message that an operator asked to have delivered again, by a redrive or a reset.

@@ -12,7 +12,7 @@ import (
 
 // A journal is the file in which a member reports. Each entry is written before the SDK learns the
 // handler's result, so kill -9 loses none that was acted on. An entry is eight bytes (type, stream, broker,
-// queue id, retry, result, attempt, one unused) and four numbers (began, ended, value, offset).
+// queue id, retry, result, attempt, key) and four numbers (began, ended, value, offset).
 const entrySize = 8 + 4*8
 
 const (
@@ -28,7 +28,7 @@ func (j journal) write(entry byte, d history.Delivery) {
 	if d.Retry {
 		retry = 1
 	}
-	b := append(make([]byte, 0, entrySize), entry, byte(d.Queue.Stream), d.Queue.Broker, d.Queue.ID, retry, byte(d.Result), d.Attempt, 0)
+	b := append(make([]byte, 0, entrySize), entry, byte(d.Queue.Stream), d.Queue.Broker, d.Queue.ID, retry, byte(d.Result), d.Attempt, d.Key)
 	for _, n := range [...]int64{int64(d.Began), int64(d.Ended), int64(d.Value), d.Offset} {
 		b = binary.BigEndian.AppendUint64(b, uint64(n))
 	}
@@ -71,7 +71,7 @@ func (r *JournalReader) add(h *history.History, b []byte) {
 		h.Deliveries = append(h.Deliveries, history.Delivery{
 			Span: span, Value: history.Value(number(2)), Offset: number(3), Member: r.Member,
 			Queue: history.Queue{Stream: history.Stream(b[1]), Broker: b[2], ID: b[3]}, Retry: b[4] == 1, Result: history.Result(b[5]),
-			Attempt: b[6],
+			Attempt: b[6], Key: b[7],
 		})
 	case starvedEntry:
 		h.Starved = append(h.Starved, span)

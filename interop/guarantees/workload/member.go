@@ -9,6 +9,7 @@ import (
 	"math"
 	"os"
 	"os/exec"
+	"strconv"
 	"sync"
 	"time"
 
@@ -37,6 +38,8 @@ type MemberConfig struct {
 	Journal string // an existing file
 	// Shift gives each stream the kind of consumer of the one that comes so many places later in Streams.
 	Shift int
+	// ByKey has the ordered consumers go by key. They share their groups with members that go by queue.
+	ByKey bool
 }
 
 // Command returns a command that runs this program as the member, until its standard input ends.
@@ -155,6 +158,9 @@ func (m *member) subscriber(group string, kind history.Stream) (subscriber, erro
 	if kind.IsOrdered() {
 		shared, delay = append(shared, consumer.WithOrdered(), consumer.WithMaxRetries(MaxRetries)), 50*time.Millisecond
 	}
+	if kind.IsOrdered() && m.ByKey {
+		shared = append(shared, consumer.WithOrderedByKey())
+	}
 	shared = append(shared, consumer.WithRetryDelay(func(int) time.Duration { return delay }))
 	push := []consumer.PushOption{consumer.WithCommitInterval(commitInterval), consumer.WithLockLifetime(m.Lease)}
 	pop := []consumer.PopOption{consumer.WithInvisibleTime(m.Lease)}
@@ -172,6 +178,9 @@ func (m *member) handle(ctx context.Context, stream history.Stream, d *rocketmq.
 	value, task := decodeBody(d.Body)
 	call := history.Delivery{Value: value, Queue: QueueOf(stream, d.Queue), Offset: d.Offset, Retry: d.Queue.Topic != Topic(stream)}
 	call.Began, call.Attempt = m.Clock.Now(), uint8(min(d.Attempt, math.MaxUint8))
+	if key, err := strconv.ParseUint(d.ShardingKey, 10, 8); err == nil && m.ByKey {
+		call.Key = uint8(key)
+	}
 	switch {
 	case task == dawdle && !Sleep(ctx, dawdleTime):
 		call.Result, err = history.Cancelled, context.Cause(ctx)

@@ -24,20 +24,22 @@ const (
 )
 
 type kind struct {
-	name               string
-	engine             engine
-	ordered, broadcast bool
+	name                      string
+	engine                    engine
+	ordered, byKey, broadcast bool
 }
 
 func kinds() []kind {
 	return []kind{
 		{name: "push", engine: push},
 		{name: "ordered-push", engine: push, ordered: true},
+		{name: "push-by-key", engine: push, ordered: true, byKey: true},
 		{name: "broadcast-push", engine: push, broadcast: true},
 		{name: "poller", engine: poller},
 		{name: "broadcast-poller", engine: poller, broadcast: true},
 		{name: "pop", engine: popHandler},
 		{name: "ordered-pop", engine: popHandler, ordered: true},
+		{name: "pop-by-key", engine: popHandler, ordered: true, byKey: true},
 		{name: "pop-receive", engine: popReceive},
 	}
 }
@@ -50,11 +52,15 @@ type setup struct {
 	start consumer.Start
 	// handle gets each message. The default notes it as done.
 	handle consumer.Handler
+	// handleBatch, unless nil, takes its place for the kinds that have handlers.
+	handleBatch consumer.BatchHandler
 	// handlerOptions apply to the kinds that have handlers.
 	handlerOptions []consumer.HandlerOption
 	// onAssigned is the assignment hook, or the poller's assign hook.
 	onAssigned func(context.Context, *member)
 	onEvent    func(*member, rocketmq.Event)
+	// stallThreshold is the default if 0.
+	stallThreshold time.Duration
 	// store replaces the brokers' offsets, for the kinds that can.
 	store consumer.OffsetStore
 }
@@ -70,6 +76,7 @@ type member struct {
 type common interface {
 	WaitReady(context.Context) error
 	Status() consumer.Status
+	Healthy() error
 	Close(context.Context) error
 }
 
@@ -91,11 +98,16 @@ func (s *scene) newMember(k kind, u setup) *member {
 		u.store = s.file
 	}
 	shared := []consumer.MemberOption{consumer.WithStart(u.start), consumer.WithRebalanceInterval(200 * time.Millisecond)}
+	if u.stallThreshold > 0 {
+		shared = append(shared, consumer.WithStallThreshold(u.stallThreshold))
+	}
 	if u.onEvent != nil {
 		shared = append(shared, consumer.WithEventHandler(func(e rocketmq.Event) { u.onEvent(m, e) }))
 	}
 	handlers := append([]consumer.HandlerOption{consumer.WithRetryDelay(func(int) time.Duration { return retryDelay })}, u.handlerOptions...)
-	if k.ordered {
+	if k.byKey {
+		handlers = append(handlers, consumer.WithOrderedByKey())
+	} else if k.ordered {
 		handlers = append(handlers, consumer.WithOrdered())
 	}
 	if u.onAssigned != nil {
@@ -134,6 +146,19 @@ func (s *scene) asPush(m *member, u setup, options []consumer.PushOption) {
 	require.NoError(s.T, err)
 	m.common, m.unsubscribe, m.loop = c, c.Unsubscribe, c.Run
 	for _, topic := range s.topics() {
+		s.subscribe(c, topic, u)
+	}
+}
+
+type subscriber interface {
+	consumer.Subscriber
+	SubscribeBatch(string, rocketmq.Filter, consumer.BatchHandler) error
+}
+
+func (s *scene) subscribe(c subscriber, topic string, u setup) {
+	if u.handleBatch != nil {
+		require.NoError(s.T, c.SubscribeBatch(topic, rocketmq.All(), u.handleBatch))
+	} else {
 		require.NoError(s.T, c.Subscribe(topic, rocketmq.All(), u.handle))
 	}
 }
@@ -165,7 +190,7 @@ func (s *scene) asPop(m *member, k kind, u setup, options []consumer.PopOption) 
 	topics := s.topics()
 	for _, topic := range topics {
 		if k.engine == popHandler {
-			require.NoError(s.T, c.Subscribe(topic, rocketmq.All(), u.handle))
+			s.subscribe(c, topic, u)
 		} else { // A call whose context has ended joins the group, and takes nothing.
 			ended, cancel := context.WithCancel(context.Background())
 			cancel()
@@ -194,7 +219,7 @@ func receive(ctx context.Context, c *consumer.PopConsumer, topic string, handle 
 		for _, d := range deliveries {
 			// A message that could not be settled returns, which the rules notice.
 			if handle(ctx, d) == nil {
-				_ = c.Ack(ctx, d)
+				_ = c.Ack(context.WithoutCancel(ctx), d)
 			} else {
 				_ = c.Nack(ctx, d, retryDelay)
 			}

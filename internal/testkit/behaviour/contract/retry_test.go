@@ -174,3 +174,17 @@ func TestRetriesReachOnlyTheirGroupThoughTheirTopicIsShared(t *testing.T) {
 		}
 	}, ownOffsets)
 }
+
+func TestAPollerCanSetAMessageAside(t *testing.T) {
+	s := stage.New(t, 1)
+	s.SendTo(s.Queue(0), "bad")
+	p, err := consumer.NewPoller(s.NewClient(), s.Group, consumer.WithStart(consumer.FromFirst()))
+	require.NoError(t, err)
+	require.NoError(t, p.Subscribe(s.Topic, rocketmq.All()))
+	polled, err := p.Poll(s.Context(t), 1)
+	require.NoError(t, err)
+	require.ErrorContains(t, p.DeadLetter(s.Context(t), new(rocketmq.Delivery), nil), "that Poll has returned")
+	require.NoError(t, p.DeadLetter(s.Context(t), polled[0], errFailed))
+	require.ErrorIs(t, s.AwaitEvent(consumer.EventDeadLettered).Err, errFailed)
+	require.Equal(t, polled[0].ID, s.DeadLetters(1).Messages[0].ID)
+}

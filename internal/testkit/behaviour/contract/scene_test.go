@@ -19,6 +19,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/testkit/behaviour/stage"
 	"github.com/rocketmqgo/rocketmq-go/internal/testkit/testbed"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
+	"github.com/rocketmqgo/rocketmq-go/rmqtest"
 )
 
 // These tests mostly wait, so more of them run at once than there are cores. -parallel still wins.
@@ -41,7 +42,8 @@ var (
 	ownOffsets   = exception{"Broadcast members are on their own", func(k kind, _ *testbed.Bed) bool { return k.broadcast }}
 	noRetries    = exception{"A poller does not retry", func(k kind, _ *testbed.Bed) bool { return k.engine == poller }}
 	noLimit      = exception{"Order has no retry limit", func(k kind, _ *testbed.Bed) bool { return k.ordered }}
-	noHandlers   = exception{"Middleware needs handlers", func(k kind, _ *testbed.Bed) bool { return !k.hasHandlers() }}
+	noHandlers   = exception{"Middleware and batches need handlers", func(k kind, _ *testbed.Bed) bool { return !k.hasHandlers() }}
+	onlyLeases   = exception{"Receive holds nothing up", func(k kind, _ *testbed.Bed) bool { return k.engine == popReceive }}
 	noStore      = exception{"Pop keeps its offsets on the broker", func(k kind, _ *testbed.Bed) bool { return k.pops() }}
 )
 
@@ -49,7 +51,7 @@ func TestTheManualNamesEveryException(t *testing.T) {
 	t.Parallel()
 	page, err := os.ReadFile("../../../../docs/guarantees.md")
 	require.NoError(t, err)
-	for _, e := range []exception{noPop, noExactStart, ownOffsets, noRetries, noLimit, noHandlers, noStore} {
+	for _, e := range []exception{noPop, noExactStart, ownOffsets, noRetries, noLimit, noHandlers, onlyLeases, noStore} {
 		require.True(t, strings.Contains(string(page), "| "+e.name+" |"), e.name)
 	}
 }
@@ -66,9 +68,21 @@ func eachKind(t *testing.T, queues int, rule func(*scene), exceptions ...excepti
 					t.Skip(e.name)
 				}
 			}
-			rule(&scene{Stage: stage.On(t, bed, queues), kind: k, file: consumer.NewFileOffsetStore(filepath.Join(t.TempDir(), "offsets.json"))})
+			rule(newScene(stage.On(t, bed, queues), k))
 		})
 	}
+}
+
+// eachKindWithFaults is eachKind on bundled clusters that the rule can break.
+func eachKindWithFaults(t *testing.T, rule func(*scene), options ...rmqtest.Option) {
+	t.Parallel()
+	for _, k := range kinds() {
+		t.Run(k.name, func(t *testing.T) { rule(newScene(stage.Faulty(t, 1, options...), k)) })
+	}
+}
+
+func newScene(s *stage.Stage, k kind) *scene {
+	return &scene{Stage: s, kind: k, file: consumer.NewFileOffsetStore(filepath.Join(s.T.TempDir(), "offsets.json"))}
 }
 
 type scene struct {

@@ -2,7 +2,9 @@ package pushing_test
 
 import (
 	"context"
+	"strconv"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"go.uber.org/atomic"
@@ -41,6 +43,27 @@ func BenchmarkConsume(b *testing.B) {
 				require.NoError(b, m.stop())
 			}
 			b.ReportMetric(float64(b.N)*backlog/b.Elapsed().Seconds(), "msgs/s")
+		})
+	}
+}
+
+// BenchmarkKeys drains a backlog with 500 keys on 4 queues, with 200 workers and a handler that takes 20 ms.
+// An operation is one message. Joining is timed too.
+func BenchmarkKeys(b *testing.B) {
+	for name, order := range map[string]consumer.PushOption{"by queue": consumer.WithOrdered(), "by key": consumer.WithOrderedByKey()} {
+		b.Run(name, func(b *testing.B) {
+			s := sceneOn(b, testbed.Get(b), 4)
+			s.send(b.N, func(number int, m *rocketmq.Message) { m.ShardingKey = "order-" + strconv.Itoa(number%500) })
+			var handled atomic.Int64
+			b.ResetTimer()
+			s.start(func(context.Context, *rocketmq.Delivery) error {
+				time.Sleep(20 * time.Millisecond)
+				handled.Inc()
+				return nil
+			}, order, consumer.WithWorkers(200))
+			s.Until("the backlog", func() bool { return handled.Load() >= int64(b.N) })
+			b.StopTimer()
+			b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "msgs/s")
 		})
 	}
 }

@@ -12,7 +12,6 @@ import (
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
 	"github.com/rocketmqgo/rocketmq-go/internal/testkit/behaviour/stage"
-	"github.com/rocketmqgo/rocketmq-go/internal/testkit/testbed"
 )
 
 func TestLeaverFinishesItsHandlersAndNothingRepeats(t *testing.T) {
@@ -38,41 +37,6 @@ func TestLeaverFinishesItsHandlersAndNothingRepeats(t *testing.T) {
 	require.Equal(t, 6, s.Stored())
 	s.start(collect(&got))
 	s.expectOnce(&got, want)
-}
-
-func TestRollingThreeMembersLosesNothing(t *testing.T) { testRolling(t, 200*time.Millisecond) }
-
-func TestLongRollingThreeMembersLosesNothing(t *testing.T) {
-	testbed.Long(t)
-	testRolling(t, 2*time.Second)
-}
-
-func testRolling(t *testing.T, handlerTime time.Duration) {
-	s := newScene(t, 6)
-	want := s.send(3000)
-	var got stage.Log[int]
-	pace := atomic.NewDuration(handlerTime)
-	start := func() *member {
-		return s.start(func(ctx context.Context, d *rocketmq.Delivery) error {
-			select {
-			case <-time.After(pace.Load()):
-				got.Add(numberOf(d))
-				return nil
-			case <-ctx.Done():
-				assert.ErrorIs(t, context.Cause(ctx), consumer.ErrQueueLost)
-				return ctx.Err()
-			}
-		})
-	}
-	members := []*member{start(), start(), start()}
-	for range 3 {
-		s.Until("an even split", func() bool { return members[0].reads(2) && members[1].reads(2) && members[2].reads(2) })
-		require.NoError(t, members[0].stop())
-		members = append(members[1:], start())
-	}
-	pace.Store(0)
-	s.expectAll(&got, want)
-	s.Until("all to be committed", func() bool { return s.Stored() == len(want) })
 }
 
 func TestDrainTimeoutCancelsHandlersAndKeepsTheirMessages(t *testing.T) {

@@ -1,0 +1,116 @@
+package dispatch
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/atomic"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/workpool"
+)
+
+// collector fills a handler's batches from all of its streams. Messages stay in their
+// streams until the call starts, so a pause, a lost lock or a reset needs no care here.
+type collector struct {
+	dispatcher *Dispatcher
+	handler    *Handler
+	turns      *workpool.Task
+	offered    atomic.Bool // a turn is waiting
+
+	mu    sync.Mutex  // one worker collects at a time
+	timer *time.Timer // ends the wait
+}
+
+func newCollector(d *Dispatcher, h *Handler) *collector {
+	c := &collector{dispatcher: d, handler: h}
+	c.turns, c.timer = d.pool.NewTask(c.turn), time.AfterFunc(h.Wait, c.offer)
+	return c
+}
+
+func (c *collector) offer() {
+	if c.offered.CompareAndSwap(false, true) {
+		c.turns.Add(1)
+	}
+}
+
+func (c *collector) streams() []*Stream {
+	return slices.DeleteFunc(c.dispatcher.allStreams(), func(s *Stream) bool { return s.config.Handler != c.handler })
+}
+
+// filling reports whether all that waits is less than a batch.
+func (c *collector) filling() bool {
+	waiting := 0
+	for _, s := range c.streams() {
+		s.mu.Lock()
+		waiting += s.backlog.waiting
+		s.mu.Unlock()
+	}
+	return waiting < c.handler.Size
+}
+
+// due returns the size of the call that should start now, and the streams for it, the longest waiting first.
+func (c *collector) due() (size int, _ []*Stream) {
+	var flush, moreToFlush bool
+	since := map[*Stream]time.Time{}
+	for _, s := range c.streams() {
+		s.mu.Lock()
+		if n := s.startable(c.handler.Size); n > 0 {
+			size, since[s], flush = size+n, s.readySince, flush || s.phase != open
+		}
+		moreToFlush = moreToFlush || s.phase == open && s.config.Open.Err() != nil && s.backlog.waiting > 0
+		s.noteIdle()
+		s.mu.Unlock()
+	}
+	if size == 0 {
+		return 0, nil
+	}
+	streams := slices.SortedFunc(maps.Keys(since), func(a, b *Stream) int { return since[a].Compare(since[b]) })
+	if left := c.handler.Wait - time.Since(since[streams[0]]); size < c.handler.Size && left > 0 && (!flush || moreToFlush) {
+		c.timer.Reset(left)
+		return 0, nil
+	}
+	return min(size, c.handler.Size), streams
+}
+
+// collect returns the messages of the next call, and the streams that they came from.
+func (c *collector) collect() (messages []message, from []*Stream) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.offered.Store(false)
+	size, streams := c.due()
+	if size == 0 {
+		return nil, nil
+	}
+	defer c.offer() // There may be enough for another.
+	if d := c.dispatcher; d.limiter != nil && d.admit(d.calls, size) != nil {
+		return nil, nil
+	}
+	for _, s := range streams {
+		if had := len(messages); had < size && s.mayStart() {
+			s.mu.Lock()
+			messages = s.take(messages, size-had)
+			s.mu.Unlock()
+			if len(messages) > had {
+				from = append(from, s)
+			}
+		}
+	}
+	return messages, from
+}
+
+// turn makes a call whose context ends with that of any of its streams.
+func (c *collector) turn(w *workpool.Worker) {
+	messages, from := c.collect()
+	if len(messages) == 0 {
+		return
+	}
+	parent, cancel := context.WithCancelCause(c.dispatcher.calls)
+	defer cancel(nil)
+	for _, s := range from {
+		defer context.AfterFunc(s.calls, func() { cancel(s.Err()) })()
+	}
+	(&call{dispatcher: c.dispatcher, parent: parent, handler: c.handler, messages: messages}).run(w)
+}

@@ -1,0 +1,82 @@
+package pushing_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/consumer"
+	"github.com/rocketmqgo/rocketmq-go/internal/testkit/behaviour/stage"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
+	"github.com/rocketmqgo/rocketmq-go/rmqtest"
+)
+
+// busyOwner starts a member that is in a call in each of two queues until the gate opens.
+func busyOwner(s *scene, g *gate, options ...consumer.PushOption) *member {
+	s.SendTo(s.Queue(0), "0")
+	s.SendTo(s.Queue(1), "1")
+	var began stage.Log[int]
+	m := s.start(func(_ context.Context, d *rocketmq.Delivery) error {
+		began.Add(numberOf(d))
+		g.wait()
+		return nil
+	}, options...)
+	s.Until("both calls", func() bool { return began.Len() == 2 })
+	return m
+}
+
+func TestANewOwnerSaysThatItWaitsForTheLastOnesCall(t *testing.T) {
+	s, g := newScene(t, 2), newGate(t)
+	quick := consumer.WithRebalanceInterval(100 * time.Millisecond)
+	old := busyOwner(s, g, quick)
+	var got stage.Log[int]
+	next := s.start(collect(&got), quick)
+	old.awaitState(consumer.StateReleasing)
+	s.Until("a wait beyond that for a silent member", func() bool {
+		return time.Since(next.awaitState(consumer.StateTakingOver).Since) > 2*time.Second
+	})
+	require.NoError(t, next.Healthy())
+	g.open()
+	next.ready()
+	require.EqualValues(t, 1, next.queues()[0].Offset)
+	require.Empty(t, got.All())
+}
+
+func TestANewOwnerWaitsNoLongerThanItsDrainTimeout(t *testing.T) {
+	s := newScene(t, 2)
+	busyOwner(s, newGate(t), consumer.WithDrainTimeout(time.Hour))
+	var got stage.Log[int]
+	s.start(collect(&got), consumer.WithDrainTimeout(500*time.Millisecond))
+	s.Until("the repeat", func() bool { return got.Len() == 1 })
+}
+
+func TestANewOwnerGoesOnWithoutAMemberThatCannotBeAsked(t *testing.T) {
+	s := &scene{Stage: stage.Faulty(t, 2)}
+	s.Cluster.On(rmqtest.Request(protocol.ReqRunningInfo)).Refuse(rmqtest.CodeNoPermission)
+	patient, quick := consumer.WithDrainTimeout(time.Hour), consumer.WithRebalanceInterval(100*time.Millisecond)
+	busyOwner(s, newGate(t), patient, quick)
+	var got stage.Log[int]
+	s.start(collect(&got), patient, quick)
+	s.Until("the repeat", func() bool { return got.Len() == 1 })
+}
+
+func TestAnOwnerCancelsACallThatOutlastsItsDrainTimeout(t *testing.T) {
+	s := newScene(t, 2)
+	s.SendTo(s.Queue(0), "0")
+	s.SendTo(s.Queue(1), "1")
+	var began, got stage.Log[int]
+	var causes stage.Log[error]
+	s.start(func(ctx context.Context, d *rocketmq.Delivery) error {
+		began.Add(numberOf(d))
+		<-ctx.Done()
+		causes.Add(context.Cause(ctx))
+		return ctx.Err()
+	}, consumer.WithDrainTimeout(300*time.Millisecond))
+	s.Until("both calls", func() bool { return began.Len() == 2 })
+	s.start(collect(&got))
+	s.Until("the repeat", func() bool { return got.Len() == 1 && causes.Len() == 1 })
+	require.ErrorIs(t, causes.All()[0], consumer.ErrQueueLost)
+}
