@@ -24,6 +24,7 @@ var (
 	err     error
 	client  *rocketmq.Client
 	cluster *rmqtest.Cluster
+	push    *consumer.PushConsumer
 	pop     *consumer.PopConsumer
 	store   consumer.DedupStore
 	encode  consumer.Handler
