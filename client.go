@@ -36,12 +36,12 @@ func NewClient(nameServers string, options ...Option) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("rocketmq: %w", err)
 	}
-	if s.tracer != nil {
-		// It comes last, so that no other hook can replace the context that it returns.
-		s.hooks = append(s.hooks, s.tracer.hooks())
+	list, err := s.buildHooks()
+	if err != nil {
+		return nil, fmt.Errorf("rocketmq: set up hooks: %w", err)
 	}
 	var in *instance.MQClientInstance
-	hooks := mergeHooks(s.hooks, func(hook string, err error) {
+	hooks := mergeHooks(list, func(hook string, err error) {
 		in.Emit(logrus.WarnLevel, instance.Event{Kind: string(EventCallbackPanicked), Err: err, Detail: hook + " panicked"})
 	})
 	if hooks.OnEvent != nil {

@@ -34,6 +34,14 @@ type Hooks struct {
 	OnEvent func(Event)
 }
 
+// ClientInfo describes the client that [WithHooksFor] builds hooks for.
+type ClientInfo struct {
+	// ID is [Client.ID].
+	ID string
+	// Namespace is empty if it has none. The topics and groups that hooks see are without it.
+	Namespace string
+}
+
 // SendInfo describes a message on its way out.
 type SendInfo struct {
 	// Group is the producer group.

@@ -7,6 +7,21 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
 
+func (s *settings) buildHooks() (list []Hooks, _ error) {
+	for _, build := range s.hooks {
+		hooks, err := build(ClientInfo{ID: s.ClientID, Namespace: string(s.Namespace)})
+		if err != nil {
+			return nil, err
+		}
+		list = append(list, hooks)
+	}
+	if s.tracer != nil {
+		// It comes last, so that no other hook can replace the context that it returns.
+		list = append(list, s.tracer.hooks())
+	}
+	return list, nil
+}
+
 // mergeHooks returns hooks that call all of the list. Each Before and its
 // After are both set or both nil, so that callers test only one. Their
 // panics go to panicked, and the rest of the list still runs.

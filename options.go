@@ -32,7 +32,7 @@ func (o option) apply(s *settings) { o(s) }
 type settings struct {
 	instance.Config
 	logger logrus.FieldLogger
-	hooks  []Hooks
+	hooks  []func(ClientInfo) (Hooks, error)
 	tracer *tracer
 	err    error
 }
@@ -221,7 +221,16 @@ func WithSlog(logger *slog.Logger) Option { return WithLogger(logging.ToSlog(log
 // WithHooks adds hooks. It can be given many times: Before hooks then run in
 // that order, and After hooks in reverse. The default is none.
 func WithHooks(hooks Hooks) Option {
-	return option(func(s *settings) { s.hooks = append(s.hooks, hooks) })
+	return WithHooksFor(func(ClientInfo) (Hooks, error) { return hooks, nil })
+}
+
+// WithHooksFor is [WithHooks] for hooks that depend on their client or can fail
+// to be set up. [NewClient] calls build once, and returns its error.
+func WithHooksFor(build func(ClientInfo) (Hooks, error)) Option {
+	return option(func(s *settings) {
+		s.require(build != nil, "WithHooksFor needs a function")
+		s.hooks = append(s.hooks, build)
+	})
 }
 
 // WithEventHandler is [WithHooks] with only [Hooks.OnEvent]. By default events are only logged.
