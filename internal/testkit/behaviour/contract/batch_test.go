@@ -26,20 +26,26 @@ func TestABatchFillsAcrossQueuesAndAStopFlushesIt(t *testing.T) {
 		for queue, body := range []string{"a", "b", "c", "d"} {
 			s.store(queue, 0, body)
 		}
-		s.Until("the full batch", func() bool { return calls.Len() > 0 && s.Stored() == 4 || calls.Len() > 0 && s.kind.broadcast })
-		s.store(0, 1, "e")
-		s.store(1, 1, "f")
-		s.Until("the rest to arrive", func() bool {
-			buffered := 0
-			for _, q := range r.Status().Queues {
-				buffered += q.Buffered
-			}
-			return buffered == 2
-		})
+		s.Until("the full batch", func() bool { return calls.Len() > 0 && (s.kind.broadcast || s.Stored() == 4) })
+		// A pop's last message may not have joined the batch yet, and is then handed back.
+		for queue, body := range []string{"e", "f"} {
+			s.store(queue, 1, body)
+			s.Until(body+" to arrive", func() bool {
+				buffered := 0
+				for _, q := range r.Status().Queues {
+					buffered += q.Buffered
+				}
+				return buffered == queue+1
+			})
+		}
 		require.NoError(s.T, r.Healthy())
 		require.NoError(s.T, r.Close(s.Context(s.T)))
 		require.Equal(s.T, []string{"a", "b", "c", "d"}, calls.All()[0])
-		require.ElementsMatch(s.T, []string{"e", "f"}, slices.Concat(calls.All()[1:]...))
+		flushed := slices.Concat(calls.All()[1:]...)
+		if !s.kind.pops() || len(flushed) != 1 {
+			require.ElementsMatch(s.T, []string{"e", "f"}, flushed)
+		}
+		require.Contains(s.T, flushed, "e")
 	}, noHandlers)
 }
 
