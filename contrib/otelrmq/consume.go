@@ -18,13 +18,13 @@ import (
 // attemptKey counts a group's deliveries of a message from 1. The conventions have no such attribute.
 const attemptKey = attribute.Key("messaging.rocketmq.message.delivery_attempt")
 
-func processing(h *rocketmq.HandleInfo) []attribute.KeyValue {
-	return operation("process", semconv.MessagingOperationTypeProcess, h.Deliveries[0].Topic, semconv.MessagingConsumerGroupName(h.Group))
+func (o *observer) processing(h *rocketmq.HandleInfo) []attribute.KeyValue {
+	return o.operation("process", semconv.MessagingOperationTypeProcess, h.Deliveries[0].Topic, semconv.MessagingConsumerGroupName(h.Group))
 }
 
 // beforeHandle continues the sender's trace for one message. A batch has many senders, so it starts a trace.
 func (o *observer) beforeHandle(ctx context.Context, h *rocketmq.HandleInfo) context.Context {
-	options := append(o.deliveryOptions(h.Deliveries), trace.WithSpanKind(trace.SpanKindConsumer), trace.WithAttributes(processing(h)...))
+	options := append(o.deliveryOptions(h.Deliveries), trace.WithSpanKind(trace.SpanKindConsumer), trace.WithAttributes(o.processing(h)...))
 	ctx = trace.ContextWithSpanContext(ctx, trace.SpanContext{}) // A span around Run would gather every message.
 	if len(h.Deliveries) == 1 {
 		ctx = o.propagator.Extract(ctx, propagation.MapCarrier(h.Deliveries[0].Properties))
@@ -37,9 +37,15 @@ func (o *observer) afterHandle(ctx context.Context, h *rocketmq.HandleInfo, outc
 	if outcome.TimedOut {
 		err = consumer.ErrHandlerTimeout
 	}
-	about := measured(processing(h), err)
+	about := measured(o.processing(h), err)
 	o.processTime.Record(ctx, outcome.Elapsed.Seconds(), about)
-	o.count(ctx, h.Deliveries, about)
+	if each, ok := err.(*consumer.BatchError); ok { //nolint:errorlint // One that is wrapped is a mere cause.
+		for i := range h.Deliveries {
+			o.count(ctx, h.Deliveries[i:i+1], measured(o.processing(h), each.At(i)))
+		}
+	} else {
+		o.count(ctx, h.Deliveries, about)
+	}
 	o.end(ctx, err)
 }
 
@@ -52,7 +58,7 @@ func (o *observer) afterReceive(ctx context.Context, r *rocketmq.ReceiveInfo) {
 			run = rest[:end]
 		}
 		rest = rest[len(run):]
-		shared := operation("receive", semconv.MessagingOperationTypeReceive, topic, semconv.MessagingConsumerGroupName(r.Group))
+		shared := o.operation("receive", semconv.MessagingOperationTypeReceive, topic, semconv.MessagingConsumerGroupName(r.Group))
 		ctx := o.start(ctx, "receive "+topic, append(o.deliveryOptions(run), began, trace.WithSpanKind(trace.SpanKindClient), trace.WithAttributes(shared...))...)
 		about := measured(shared, nil)
 		o.operationTime.Record(ctx, r.Elapsed.Seconds(), about)
@@ -61,7 +67,7 @@ func (o *observer) afterReceive(ctx context.Context, r *rocketmq.ReceiveInfo) {
 	}
 }
 
-// deliveryOptions link a span to the send of each message, and describe the messages.
+// deliveryOptions link a span to the send of each message, and describe the messages and, if they share one, their broker.
 func (o *observer) deliveryOptions(deliveries []*rocketmq.Delivery) []trace.SpanStartOption {
 	var links []trace.Link
 	for _, d := range deliveries {
@@ -73,6 +79,10 @@ func (o *observer) deliveryOptions(deliveries []*rocketmq.Delivery) []trace.Span
 	attributes := []attribute.KeyValue{semconv.MessagingBatchMessageCount(len(deliveries))}
 	if d := deliveries[0]; len(deliveries) == 1 {
 		attributes = append(describe(d.ID, &d.Message), partition(d.Queue), attemptKey.Int(d.Attempt))
+	}
+	host := deliveries[0].StoreHost
+	if host.IsValid() && !slices.ContainsFunc(deliveries, func(d *rocketmq.Delivery) bool { return d.StoreHost != host }) {
+		attributes = append(attributes, server(host.String())...)
 	}
 	return []trace.SpanStartOption{trace.WithLinks(links...), trace.WithAttributes(attributes...)}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 	semconv "go.opentelemetry.io/otel/semconv/v1.37.0"
 
@@ -29,7 +30,7 @@ func newInstruments(m metric.Meter) instruments {
 		consumed:      checked(m.Int64Counter("messaging.client.consumed.messages", messages, help("Messages given to the application."))),
 		sendRetries:   checked(m.Int64Counter("messaging.rocketmq.send.retries", metric.WithUnit("{attempt}"), help("Attempts to send a message after the first."))),
 		redeliveries:  checked(m.Int64Counter("messaging.rocketmq.redelivered.messages", messages, help("Deliveries of a message after the first."))),
-		lag:           checked(m.Int64ObservableUpDownCounter("messaging.rocketmq.consumer.lag", messages, help("Unfinished messages in the queues that this process holds."))),
+		lag:           checked(m.Int64ObservableUpDownCounter("messaging.rocketmq.consumer.lag", messages, help("Unfinished messages in the queues that this process reads."))),
 		buffered:      checked(m.Int64ObservableUpDownCounter("messaging.rocketmq.consumer.buffered.messages", messages, help("Unfinished messages in memory."))),
 		bufferedBytes: checked(m.Int64ObservableUpDownCounter("messaging.rocketmq.consumer.buffered.size", metric.WithUnit("By"), help("Their bodies."))),
 	}
@@ -43,20 +44,19 @@ func checked[T any](instrument T, err error) T {
 	return instrument
 }
 
-func (i *instruments) watchBacklog(member *rocketmq.MemberInfo) (stopped func()) {
-	registration, err := i.meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
+func (o *observer) watchBacklog(member *rocketmq.MemberInfo) (stopped func()) {
+	registration, err := o.meter.RegisterCallback(func(_ context.Context, to metric.Observer) error {
 		// The observations of one topic's queues add up.
 		for _, b := range member.Backlog() {
-			about := metric.WithAttributes(semconv.MessagingSystemRocketMQ,
-				semconv.MessagingConsumerGroupName(member.Group), semconv.MessagingDestinationName(b.Queue.Topic))
-			if b.Queue.ID >= 0 { // A pop consumer does not know its lag.
-				o.ObserveInt64(i.lag, b.Lag, about)
-			}
-			o.ObserveInt64(i.buffered, int64(b.Buffered), about)
-			o.ObserveInt64(i.bufferedBytes, int64(b.BufferedBytes), about)
+			about := metric.WithAttributes(append([]attribute.KeyValue{
+				semconv.MessagingConsumerGroupName(member.Group), semconv.MessagingDestinationName(b.Queue.Topic),
+			}, o.common...)...)
+			to.ObserveInt64(o.lag, b.Lag, about)
+			to.ObserveInt64(o.buffered, int64(b.Buffered), about)
+			to.ObserveInt64(o.bufferedBytes, int64(b.BufferedBytes), about)
 		}
 		return nil
-	}, i.lag, i.buffered, i.bufferedBytes)
+	}, o.lag, o.buffered, o.bufferedBytes)
 	if err != nil {
 		otel.Handle(err)
 		return nil

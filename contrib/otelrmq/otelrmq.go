@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"slices"
 	"strconv"
 
 	"go.opentelemetry.io/otel"
@@ -72,20 +73,25 @@ func Instrument(options ...Option) rocketmq.Option {
 	if s.propagator == nil {
 		s.propagator = propagation.NewCompositeTextMapPropagator(propagation.TraceContext{}, propagation.Baggage{})
 	}
-	o := &observer{
-		tracer:      s.tracers.Tracer(scopeName, trace.WithSchemaURL(semconv.SchemaURL)),
-		propagator:  s.propagator,
-		instruments: newInstruments(s.meters.Meter(scopeName, metric.WithSchemaURL(semconv.SchemaURL))),
-	}
-	return rocketmq.WithHooks(rocketmq.Hooks{
-		BeforeSend: o.beforeSend, AfterSend: o.afterSend, AfterTransaction: o.afterTransaction,
-		BeforeHandle: o.beforeHandle, AfterHandle: o.afterHandle, AfterReceive: o.afterReceive, OnJoin: o.watchBacklog,
+	tracer := s.tracers.Tracer(scopeName, trace.WithSchemaURL(semconv.SchemaURL))
+	instruments := newInstruments(s.meters.Meter(scopeName, metric.WithSchemaURL(semconv.SchemaURL)))
+	return rocketmq.WithHooksFor(func(client rocketmq.ClientInfo) (rocketmq.Hooks, error) {
+		o := &observer{tracer: tracer, propagator: s.propagator, instruments: instruments, common: []attribute.KeyValue{semconv.MessagingSystemRocketMQ}}
+		if client.Namespace != "" {
+			o.common = append(o.common, semconv.MessagingRocketMQNamespace(client.Namespace))
+		}
+		return rocketmq.Hooks{
+			BeforeSend: o.beforeSend, AfterSend: o.afterSend, AfterTransaction: o.afterTransaction,
+			BeforeHandle: o.beforeHandle, AfterHandle: o.afterHandle, AfterReceive: o.afterReceive, OnJoin: o.watchBacklog,
+		}, nil
 	})
 }
 
+// observer has the hooks of one client.
 type observer struct {
 	tracer     trace.Tracer
 	propagator propagation.TextMapPropagator
+	common     []attribute.KeyValue // of every span and metric
 	instruments
 }
 
@@ -111,10 +117,8 @@ func (o *observer) end(ctx context.Context, err error, attributes ...attribute.K
 }
 
 // operation returns the attributes that an operation's span and metrics share.
-func operation(name string, kind attribute.KeyValue, topic string, more ...attribute.KeyValue) []attribute.KeyValue {
-	return append([]attribute.KeyValue{
-		semconv.MessagingSystemRocketMQ, semconv.MessagingOperationName(name), kind, semconv.MessagingDestinationName(topic),
-	}, more...)
+func (o *observer) operation(name string, kind attribute.KeyValue, topic string, more ...attribute.KeyValue) []attribute.KeyValue {
+	return slices.Concat(o.common, []attribute.KeyValue{semconv.MessagingOperationName(name), kind, semconv.MessagingDestinationName(topic)}, more)
 }
 
 // measured returns the attributes for a metric of an operation that ended with err.

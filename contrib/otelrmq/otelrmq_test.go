@@ -3,6 +3,7 @@ package otelrmq_test
 import (
 	"context"
 	"errors"
+	"net/netip"
 	"slices"
 	"testing"
 
@@ -39,12 +40,12 @@ func newRig(t *testing.T) *rig {
 	return rigOn(t, testbed.Get(t))
 }
 
-func rigOn(t *testing.T, bed *testbed.Bed) *rig {
+func rigOn(t *testing.T, bed *testbed.Bed, options ...rocketmq.Option) *rig {
 	r := &rig{Bed: bed, t: t, topic: bed.Topic(t, 1), spans: tracetest.NewSpanRecorder(), metrics: sdkmetric.NewManualReader()}
 	tracers := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(r.spans))
 	r.tracer = tracers.Tracer("test")
-	r.client = bed.Client(t, otelrmq.Instrument(otelrmq.WithTracerProvider(tracers),
-		otelrmq.WithMeterProvider(sdkmetric.NewMeterProvider(sdkmetric.WithReader(r.metrics)))))
+	r.client = bed.Client(t, append(options, otelrmq.Instrument(otelrmq.WithTracerProvider(tracers),
+		otelrmq.WithMeterProvider(sdkmetric.NewMeterProvider(sdkmetric.WithReader(r.metrics)))))...)
 	return r
 }
 
@@ -60,9 +61,9 @@ func (r *rig) push(options ...consumer.PushOption) *consumer.PushConsumer {
 	return must(consumer.NewPush(r.client, r.Group(r.t), append(options, consumer.WithStart(consumer.FromFirst()))...))
 }
 
-func (r *rig) run(push *consumer.PushConsumer) {
+func (r *rig) run(member interface{ Run(context.Context) error }) {
 	ended := make(chan error, 1)
-	go func() { ended <- push.Run(r.t.Context()) }()
+	go func() { ended <- member.Run(r.t.Context()) }()
 	r.t.Cleanup(func() { assert.NoError(r.t, <-ended) })
 }
 
@@ -212,4 +213,57 @@ func TestFailedAndRetriedSendsAreCounted(t *testing.T) {
 	assert.EqualValues(t, 1, r.total("rocketmq.send.retries"))
 	assert.EqualValues(t, 1, r.total("client.sent.messages", attribute.String("error.type", "permission_denied")))
 	assert.Equal(t, codes.Error, r.await("send", 2)[1].Status().Code)
+}
+
+func TestSpansAndMetricsNameTheNamespaceAndTheBroker(t *testing.T) {
+	t.Parallel()
+	r := rigOn(t, testbed.Get(t), rocketmq.WithNamespace("eu"))
+	r.CreateTopic(t, "eu%"+r.topic, 1)
+	r.sendBatch(1)
+	push := r.push()
+	require.NoError(t, push.Subscribe(r.topic, rocketmq.All(), func(context.Context, *rocketmq.Delivery) error { return nil }))
+	r.run(push)
+	poller := must(consumer.NewPoller(r.client, testbed.Name(t), consumer.WithStart(consumer.FromFirst())))
+	require.NoError(t, poller.Subscribe(r.topic, rocketmq.All()))
+	require.Len(t, must(poller.Poll(r.Context(t), 1)), 1)
+
+	namespace, broker := attribute.String("messaging.rocketmq.namespace", "eu"), netip.MustParseAddrPort(r.Masters(t)[0])
+	for _, operation := range []string{"send", "process", "receive"} {
+		assert.Subset(t, r.await(operation, 1)[0].Attributes(), []attribute.KeyValue{
+			namespace, attribute.String("server.address", broker.Addr().String()), attribute.Int("server.port", int(broker.Port())),
+		}, operation)
+	}
+	assert.EqualValues(t, 2, r.total("client.consumed.messages", namespace))
+	assert.GreaterOrEqual(t, r.total("rocketmq.consumer.lag", namespace), int64(0))
+}
+
+func TestPopReportsItsLag(t *testing.T) {
+	t.Parallel()
+	bed := testbed.Get(t)
+	bed.Require(t, testbed.Pop)
+	r := rigOn(t, bed)
+	r.sendBatch(50)
+	pop := must(consumer.NewPop(r.client, r.Group(t), consumer.WithStart(consumer.FromFirst()), consumer.WithWorkers(1)))
+	require.NoError(t, pop.Subscribe(r.topic, rocketmq.All(), func(context.Context, *rocketmq.Delivery) error {
+		<-t.Context().Done()
+		return nil
+	}))
+	r.run(pop)
+	r.Eventually(t, "the lag", func() bool { return r.total("rocketmq.consumer.lag") == 50 })
+}
+
+func TestEachMessageOfABatchIsCountedWithItsOwnOutcome(t *testing.T) {
+	r := newRig(t)
+	r.sendBatch(3)
+	push := r.push(consumer.WithBatchSize(3))
+	require.NoError(t, push.SubscribeBatch(r.topic, rocketmq.All(), func(_ context.Context, batch []*rocketmq.Delivery) error {
+		errs := make([]error, len(batch))
+		if batch[0].Offset == 0 {
+			errs[0] = consumer.DeadLetter(nil)
+		}
+		return &consumer.BatchError{Errors: errs}
+	}))
+	r.run(push)
+	r.Eventually(t, "the handlers", func() bool { return r.total("client.consumed.messages") == 3 })
+	assert.EqualValues(t, 1, r.total("client.consumed.messages", attribute.String("error.type", "_OTHER")))
 }

@@ -15,7 +15,7 @@ import (
 func (o *observer) beforeSend(ctx context.Context, send *rocketmq.SendInfo) context.Context {
 	m := send.Message
 	ctx = o.start(ctx, "send "+m.Topic, trace.WithSpanKind(trace.SpanKindProducer),
-		trace.WithAttributes(operation("send", semconv.MessagingOperationTypeSend, m.Topic, messageType(send)...)...),
+		trace.WithAttributes(o.operation("send", semconv.MessagingOperationTypeSend, m.Topic, messageType(send)...)...),
 		trace.WithAttributes(describe(send.ID, m)...))
 	if send.Properties == nil {
 		send.Properties = make(map[string]string)
@@ -45,7 +45,7 @@ func messageType(send *rocketmq.SendInfo) []attribute.KeyValue {
 
 func (o *observer) afterSend(ctx context.Context, send *rocketmq.SendInfo, outcome rocketmq.SendOutcome) {
 	where := server(outcome.Address)
-	about := measured(operation("send", semconv.MessagingOperationTypeSend, send.Message.Topic, where...), outcome.Err)
+	about := measured(o.operation("send", semconv.MessagingOperationTypeSend, send.Message.Topic, where...), outcome.Err)
 	o.operationTime.Record(ctx, outcome.Elapsed.Seconds(), about)
 	o.sent.Add(ctx, 1, about)
 	if outcome.Attempts > 1 {
@@ -64,7 +64,7 @@ func (o *observer) afterTransaction(ctx context.Context, tx *rocketmq.Transactio
 	} else if !tx.Commit {
 		return // The broker was told nothing.
 	}
-	shared := operation(name, semconv.MessagingOperationTypeSettle, tx.Message.Topic, server(tx.Address)...)
+	shared := o.operation(name, semconv.MessagingOperationTypeSettle, tx.Message.Topic, server(tx.Address)...)
 	if tx.FromCheck { // Only the stored message knows the sender's trace.
 		ctx = o.propagator.Extract(ctx, propagation.MapCarrier(tx.Message.Properties))
 	}
