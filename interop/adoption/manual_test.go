@@ -24,11 +24,13 @@ var (
 	err     error
 	client  *rocketmq.Client
 	cluster *rmqtest.Cluster
+	p       *producer.DefaultProducer
 	push    *consumer.PushConsumer
 	pop     *consumer.PopConsumer
 	store   consumer.DedupStore
 	encode  consumer.Handler
 	body    []byte
+	events  [][]byte
 	roots   *x509.CertPool
 	own     []tls.Certificate
 
@@ -36,6 +38,7 @@ var (
 
 	audit      func(*rocketmq.Delivery)
 	charge     func(context.Context, []byte) error
+	done       func(producer.Result, error)
 	runBilling func(context.Context, *rocketmq.Client)
 )
 `

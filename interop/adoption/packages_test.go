@@ -56,7 +56,7 @@ func compile(t *testing.T) compiled {
 	c := compiled{files: token.NewFileSet(), byName: map[string]string{}}
 	exports := map[string]string{}
 	for _, dir := range moduleDirs(t) {
-		for line := range strings.Lines(command(t, dir, nil, "go", "list", "-deps", "-export", "-f", "{{.ImportPath}}\t{{.Name}}\t{{.Export}}", "./...")) {
+		for line := range strings.Lines(command(t, dir, nil, "go", "list", "-deps", "-export", "-f", "{{.ImportPath}}\t{{.Name}}\t{{.Export}}", "./...", "testing/synctest")) {
 			fields := strings.Split(strings.TrimSuffix(line, "\n"), "\t")
 			path, name, export := fields[0], fields[1], fields[2]
 			if _, seen := exports[path]; seen || name == "main" {
