@@ -32,17 +32,22 @@ func (s *scene) fill(count, keys int) {
 		messages = append(messages, keyed(fmt.Sprint("key", i%keys), strings.Repeat("m", 256)))
 	}
 	s.commit(messages...)
-	const columns = "message_id, created_at, key_hash, size, header, body"
-	for have := len(messages); have < count; have *= 2 {
-		s.exec(fmt.Sprintf("INSERT INTO rocketmq_outbox (%s) SELECT %[1]s FROM rocketmq_outbox WHERE seq > %d ORDER BY seq LIMIT %d", columns, before, count-have))
+	s.multiply(before, len(messages), count)
+}
+
+// multiply copies the rows after a number until there are count of them.
+func (s *scene) multiply(after, have, count int) {
+	const columns = "message_id, created_at, key_hash, hold, size, header, body"
+	for ; have < count; have *= 2 {
+		s.exec(fmt.Sprintf("INSERT INTO rocketmq_outbox (%s) SELECT %[1]s FROM rocketmq_outbox WHERE seq > %d ORDER BY seq LIMIT %d", columns, after, count-have))
 	}
 }
 
-// fillParked stores count messages of the key "key0", of which the first is parked.
+// fillParked fills an empty outbox with count messages of the key "key0", of which the first is parked.
 func (s *scene) fillParked(count int) {
-	s.fill(count, 1)
-	s.exec("UPDATE rocketmq_outbox SET hold = key_hash")
-	s.exec(fmt.Sprint("UPDATE rocketmq_outbox SET parked = 1, cause = 'refused' WHERE seq = ", s.number("SELECT MIN(seq) FROM rocketmq_outbox")))
+	s.fill(1, 1)
+	s.exec("UPDATE rocketmq_outbox SET hold = key_hash, parked = 1, cause = 'refused'")
+	s.multiply(0, 1, count)
 }
 
 // drain relays until count messages are sent and recorded.

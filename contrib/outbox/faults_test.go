@@ -98,7 +98,7 @@ func startWorkload(t *testing.T, s *scene, bed *testbed.Bed) *workload {
 			s.exec(fmt.Sprintf("INSERT INTO %s VALUES (%d, 0, 0)", table, id))
 		}
 	}
-	push, err := consumer.NewPush(bed.Client(t), bed.Group(t), consumer.WithStart(consumer.FromFirst()), consumer.WithOrdered())
+	push, err := consumer.NewPush(bed.Client(t), bed.Group(t), consumer.WithStart(consumer.FromFirst()), consumer.WithOrderedByKey())
 	require.NoError(t, err)
 	require.NoError(t, push.Subscribe(w.topic, rocketmq.All(), func(ctx context.Context, d *rocketmq.Delivery) error {
 		repeat := int64(1)

@@ -100,6 +100,7 @@ func TestOnceWithEachKindOfConsumerAndARedrive(t *testing.T) {
 	}
 	for kind, newConsumer := range map[string]func(*rocketmq.Client) (consumer.Subscriber, error){
 		"push": push(), "ordered": push(consumer.WithOrdered()), "pop": pop(), "ordered pop": pop(consumer.WithOrdered()),
+		"by key": push(consumer.WithOrderedByKey()), "pop by key": pop(consumer.WithOrderedByKey()),
 	} {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -28,82 +29,92 @@ const (
 )
 
 type row struct {
-	seq, createdAt, keyHash int64
-	id                      string
-	size                    int
-	held, failed, parked    bool
+	run            *run
+	seq, createdAt int64
+	id             string
+	held, failed   bool
 
-	// header is nil until load, and after it if the row has gone or must wait.
+	loaded       bool
 	header, body []byte
 }
 
 // run is the rows of one key in a page, in order, and what became of them.
 type run struct {
-	rows []*row
+	keyHash int64
+	rows    []*row
 	// waits says that the key has a parked row first, or held rows that are not in this page.
 	waits bool
-	sent  int   // how many rows, from the first, are done with
+	sent  int   // how many rows, from the first, the broker has
 	err   error // of the row after those
 }
 
 func (r *run) stopped() bool { return r.waits || r.err != nil }
 
-// readNew returns the first page of rows that are not held. For the range from 0 to 0, MariaDB would sort them all.
-func (b *Box) readNew(ctx context.Context) ([]*run, error) { return b.readPage(ctx, -1, 0) }
+// listNew returns the first page of rows that are not held. For the range from 0 to 0, MariaDB would sort them all.
+func (b *Box) listNew(ctx context.Context) ([]*run, error) { return b.list(ctx, -1, 0) }
 
-// readHeld returns a page of the held rows, beginning with a key's first.
-func (b *Box) readHeld(ctx context.Context, fromKey int64) ([]*run, error) {
-	return b.readPage(ctx, fromKey, math.MaxInt64)
+// listHeld returns a page of the held rows, beginning with a key's first.
+func (b *Box) listHeld(ctx context.Context, fromKey int64) ([]*run, error) {
+	return b.list(ctx, fromKey, math.MaxInt64)
 }
 
-func (b *Box) readPage(ctx context.Context, fromHold, toHold int64) (runs []*run, _ error) {
+func (b *Box) list(ctx context.Context, fromHold, toHold int64) (runs []*run, _ error) {
 	byKey, bytes := make(map[int64]*run), 0
-	var wanted []*row
 	err := b.query(ctx, func(rows *sql.Rows) error {
 		r := &row{held: fromHold > 0}
-		if err := rows.Scan(&r.seq, &r.id, &r.createdAt, &r.keyHash, &r.failed, &r.parked, &r.size); err != nil || bytes >= pageBytes {
+		var keyHash int64
+		var size int
+		var parked bool
+		if err := rows.Scan(&r.seq, &r.id, &r.createdAt, &keyHash, &r.failed, &parked, &size); err != nil || bytes >= pageBytes {
 			return err
 		}
-		key := byKey[r.keyHash]
-		if key == nil {
-			key = &run{waits: r.parked}
-			byKey[r.keyHash], runs = key, append(runs, key)
-		} else if key.rows[0].failed { // It will likely fail again, so the rest are not worth loading.
+		if r.run = byKey[keyHash]; r.run == nil {
+			r.run = &run{keyHash: keyHash, waits: parked}
+			byKey[keyHash], runs = r.run, append(runs, r.run)
+		} else if r.run.rows[0].failed { // It will likely fail again, so the rest are not worth loading.
 			return nil
 		}
-		key.rows = append(key.rows, r)
-		if !key.waits {
-			wanted, bytes = append(wanted, r), bytes+r.size
+		r.run.rows = append(r.run.rows, r)
+		if !r.run.waits {
+			bytes += size
 		}
 		return nil
 	}, fmt.Sprintf(`SELECT seq, message_id, created_at, key_hash, cause IS NOT NULL, parked, size FROM {outbox} {by hold}
 		WHERE hold BETWEEN ? AND ? ORDER BY hold, seq LIMIT %d`, pageRows), fromHold, toHold)
-	if err != nil || len(wanted) == 0 {
-		return runs, err
-	}
-	return runs, b.load(ctx, wanted, byKey)
+	return runs, err
 }
 
-// load reads the rows' messages, and finds the new rows whose keys are held.
-func (b *Box) load(ctx context.Context, wanted []*row, byKey map[int64]*run) error {
-	bySeq := make(map[int64]*row, len(wanted))
-	for _, r := range wanted {
-		bySeq[r.seq] = r
+// load reads the messages of a page, and finds the new rows whose keys are held. A run ends before a row that has gone.
+func (b *Box) load(ctx context.Context, runs []*run) error {
+	bySeq := make(map[int64]*row)
+	for _, key := range runs {
+		for _, r := range key.rows {
+			if !key.waits {
+				bySeq[r.seq] = r
+			}
+		}
 	}
-	return b.query(ctx, func(rows *sql.Rows) error {
+	if len(bySeq) == 0 {
+		return nil
+	}
+	err := b.query(ctx, func(rows *sql.Rows) error {
 		var seq int64
 		var hold sql.NullInt64
 		var header, body []byte
 		if err := rows.Scan(&seq, &hold, &header, &body); err != nil {
 			return err
 		}
-		if r := bySeq[seq]; !r.held && hold.Int64 == r.keyHash {
-			byKey[r.keyHash].waits = true
-		} else {
-			r.header, r.body = append([]byte{}, header...), body
-		}
+		r := bySeq[seq]
+		r.loaded, r.header, r.body = true, header, body
+		r.run.waits = !r.held && hold.Int64 == r.run.keyHash
 		return nil
-	}, `SELECT seq, ({hold of key}), header, body FROM {outbox} o {by key} WHERE `+b.matching(wanted))
+	}, `SELECT seq, ({hold of key}), header, body FROM {outbox} o {by key} WHERE `+b.matching(slices.Collect(maps.Values(bySeq))))
+	for _, key := range runs {
+		if gone := slices.IndexFunc(key.rows, func(r *row) bool { return !r.loaded }); gone >= 0 && !key.waits {
+			key.rows = key.rows[:gone]
+		}
+	}
+	return err
 }
 
 // matching is the condition that picks the rows. The numbers are written out so that each statement is planned for

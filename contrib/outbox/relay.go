@@ -89,7 +89,7 @@ func (r *relay) work(ctx context.Context) error {
 
 func (r *relay) sendNew(ctx context.Context) error {
 	for ctx.Err() == nil {
-		runs, err := r.sendPage(ctx, r.readNew)
+		runs, err := r.sendPage(ctx, r.listNew)
 		if err != nil {
 			return err
 		}
@@ -103,7 +103,7 @@ func (r *relay) sendNew(ctx context.Context) error {
 // sendHeld goes round the keys that have failed.
 func (r *relay) sendHeld(ctx context.Context) error {
 	for from := int64(1); ctx.Err() == nil; {
-		runs, err := r.sendPage(ctx, func(ctx context.Context) ([]*run, error) { return r.readHeld(ctx, from) })
+		runs, err := r.sendPage(ctx, func(ctx context.Context) ([]*run, error) { return r.listHeld(ctx, from) })
 		if err != nil {
 			return err
 		}
@@ -124,15 +124,21 @@ func (r *relay) sendHeld(ctx context.Context) error {
 func nextKey(runs []*run) int64 {
 	for i, key := range runs {
 		if !key.stopped() && (key.sent < len(key.rows) || i == len(runs)-1) {
-			return key.rows[0].keyHash
+			return key.keyHash
 		}
 	}
-	return runs[len(runs)-1].rows[0].keyHash + 1
+	return runs[len(runs)-1].keyHash + 1
 }
 
 // sendPage reads a page, sends its keys side by side, and records what happened.
-func (r *relay) sendPage(ctx context.Context, read func(context.Context) ([]*run, error)) (runs []*run, _ error) {
-	if !r.persist(ctx, func(ctx context.Context) (err error) { runs, err = read(ctx); return err }) || len(runs) == 0 {
+func (r *relay) sendPage(ctx context.Context, list func(context.Context) ([]*run, error)) (runs []*run, _ error) {
+	read := r.persist(ctx, func(ctx context.Context) (err error) {
+		if runs, err = list(ctx); err != nil {
+			return err
+		}
+		return r.load(ctx, runs)
+	})
+	if !read || len(runs) == 0 {
 		return nil, nil
 	}
 	starting, stopStarting := context.WithTimeout(ctx, pageTime)
@@ -163,9 +169,6 @@ func (r *relay) sendPage(ctx context.Context, read func(context.Context) ([]*run
 // send waits for the broker's answer, so a key has one message in flight. SendAsync would not do: a message that is
 // queued just after an earlier one has failed goes ahead. ErrNotDurable is a failure, since the row is the only safe copy.
 func (r *relay) send(ctx context.Context, stored *row) error {
-	if stored.header == nil { // Another relay has sent it, or it was discarded.
-		return nil
-	}
 	message, err := decode(stored.header, stored.body)
 	if err != nil {
 		return err

@@ -284,3 +284,15 @@ func TestANewRowWithAnOldNumberIsNotDeleted(t *testing.T) {
 		require.Len(t, sent, 2)
 	})
 }
+
+func TestARowThatGoesMissingIsNeitherSentNorOvertaken(t *testing.T) {
+	onEach(t, func(t *testing.T, s *scene) {
+		cluster := startCluster(t)
+		s.commit(keyed("a", "1"), keyed("a", "2"), keyed("a", "3"), keyed("b", "4"))
+		require.NoError(t, s.SendPageAfter(t.Context(), newProducer(t, cluster.Client()), func() {
+			s.exec("DELETE FROM rocketmq_outbox WHERE seq IN (2, 4)")
+		}))
+		require.Equal(t, map[string][]string{"a": {"1"}}, bodiesByKey(cluster.Messages(topic)))
+		require.Equal(t, "3", string(s.capture(1)[0].Body))
+	})
+}
