@@ -25,7 +25,6 @@ func TestExamples(t *testing.T) {
 		"send-idempotent": "offset: 0",
 		"send-priority":   "priority 3 -> jobs/broker-a/3",
 		"transaction":     `received "in stock"`,
-		"orderservice":    `o-1: \[placed paid shipped\]\no-2: \[placed cancelled\]\nrevenue: 1200`,
 		"request-reply":   "HELLO",
 		"client-hooks":    "handling request r-17",
 		"message-trace":   "delivery by demo: ok",
@@ -67,7 +66,8 @@ func buildAll(t *testing.T) (program string, names []string) {
 	for i, file := range files {
 		source, err := os.ReadFile(file)
 		require.NoError(t, err)
-		if !mainPackage.Match(source) {
+		// A module of its own has its own tests.
+		if _, err := os.Stat(filepath.Join(filepath.Dir(file), "go.mod")); err == nil || !mainPackage.Match(source) {
 			continue
 		}
 		source = mainPackage.ReplaceAll(source, []byte("package example"))

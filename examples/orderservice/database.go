@@ -1,77 +1,53 @@
 package main
 
 import (
-	"slices"
-	"sync"
+	"context"
+	"database/sql"
+	"strings"
+
+	_ "modernc.org/sqlite"
 )
 
-// status is where an order stands. It is also the tag of the event that says so.
-type status string
-
+// The statuses of an order. Each is also the tag of the event that announces it.
 const (
-	absent    status = ""
-	placed    status = "placed"
-	paid      status = "paid"
-	cancelled status = "cancelled"
-	shipped   status = "shipped"
+	placed    = "placed"
+	paid      = "paid"
+	cancelled = "cancelled"
+	shipped   = "shipped"
 )
 
 type order struct {
 	ID     string `json:"id"`
 	Cents  int    `json:"cents"`
-	Status status `json:"status"`
+	Status string `json:"status"`
 }
 
-// database stands in for the service's SQL database. Each method is one transaction.
-type database struct {
-	mu        sync.Mutex
-	orders    map[string]order
-	committed map[string]bool // by message id; false once a check has given up on it
-	histories map[string][]status
+const schema = `
+CREATE TABLE IF NOT EXISTS orders (id TEXT PRIMARY KEY, cents INTEGER NOT NULL, status TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS histories (id TEXT PRIMARY KEY, statuses TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS ledger (id TEXT PRIMARY KEY, cents INTEGER NOT NULL);
+CREATE TABLE IF NOT EXISTS ledger_offsets (queue TEXT PRIMARY KEY, next INTEGER NOT NULL)`
+
+// openDatabase uses SQLite so that the example needs no server. Its writers must wait for each other.
+func openDatabase(path string) (*sql.DB, error) {
+	return sql.Open("sqlite", path+"?_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)&_txlock=immediate")
 }
 
-func newDatabase() *database {
-	return &database{orders: map[string]order{}, committed: map[string]bool{}, histories: map[string][]status{}}
-}
-
-func (db *database) order(id string) order {
-	db.mu.Lock()
-	defer db.mu.Unlock()
-	return db.orders[id]
-}
-
-// update stores the order if it still has the status from, and with it the id
-// of the message that announces the change.
-func (db *database) update(o order, from status, messageID string) bool {
-	db.mu.Lock()
-	defer db.mu.Unlock()
-	if _, decided := db.committed[messageID]; decided || db.orders[o.ID].Status != from {
-		return false
+func inTransaction(ctx context.Context, db *sql.DB, work func(*sql.Tx) error) error {
+	tx, err := db.BeginTx(ctx, nil)
+	if err != nil {
+		return err
 	}
-	db.orders[o.ID], db.committed[messageID] = o, true
-	return true
-}
-
-// decide reports whether the message's update was stored. If not, it never will be.
-func (db *database) decide(messageID string) bool {
-	db.mu.Lock()
-	defer db.mu.Unlock()
-	stored := db.committed[messageID]
-	db.committed[messageID] = stored
-	return stored
-}
-
-// record adds an event to the order's history, once however often it is delivered.
-func (db *database) record(o order) {
-	db.mu.Lock()
-	defer db.mu.Unlock()
-	if !slices.Contains(db.histories[o.ID], o.Status) {
-		db.histories[o.ID] = append(db.histories[o.ID], o.Status)
+	defer func() { _ = tx.Rollback() }() // It does nothing after a commit.
+	if err := work(tx); err != nil {
+		return err
 	}
+	return tx.Commit()
 }
 
-func (db *database) history(id string) []status {
-	db.mu.Lock()
-	defer db.mu.Unlock()
-	return slices.Clone(db.histories[id])
+// history returns the statuses of an order that the flow consumer has seen.
+func history(ctx context.Context, db *sql.DB, id string) ([]string, error) {
+	var statuses string
+	err := db.QueryRowContext(ctx, `SELECT COALESCE(MAX(statuses), '') FROM histories WHERE id = ?`, id).Scan(&statuses)
+	return strings.Fields(statuses), err
 }

@@ -1,11 +1,14 @@
-// Orderservice is a small whole application: transactional sends, an ordered consumer, a delayed
-// cancellation, a pop worker, and a pull job that keeps its offsets with its data. Its tests use rmqtest.
+// Orderservice is a small whole application: an outbox and an inbox, a consumer that goes by key, a delayed cancellation,
+// a pop worker with batches, a readiness endpoint, and a pull job that keeps its offsets with its data. Its tests use rmqtest.
+// It is a module of its own because of its SQL driver, so run it with "go run ." in this folder.
 package main
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -25,45 +28,52 @@ func run(ctx context.Context, client *rocketmq.Client) error {
 			return err
 		}
 	}
-	s, err := newService(client, newDatabase(), time.Second, func(_ context.Context, o order) error {
-		fmt.Println("the carrier takes", o.ID)
-		return nil
-	})
+	dir, err := os.MkdirTemp("", "orders")
 	if err != nil {
 		return err
 	}
-	// Consumers may start later than the first orders: the broker keeps them.
+	defer os.RemoveAll(dir)
+	db, err := openDatabase(filepath.Join(dir, "orders.db"))
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	s, err := newService(ctx, client, db, time.Second, func(_ context.Context, ids []string) []error { return make([]error, len(ids)) })
+	if err != nil {
+		return err
+	}
+	probe := httptest.NewServer(http.HandlerFunc(s.ready)) // A deployment has its own server and port.
+	defer probe.Close()
+	fmt.Fprintln(os.Stderr, "readiness is at", probe.URL)
+
+	// Orders are taken before the service runs, and would be while the broker is down: the outbox keeps their events.
 	if err := errors.Join(s.place(ctx, "o-1", 1200), s.place(ctx, "o-2", 500), s.pay(ctx, "o-1")); err != nil {
 		return err
 	}
 	running, stop := context.WithCancel(ctx)
 	go func() {
 		defer stop()
-		for running.Err() == nil && (!slices.Contains(s.db.history("o-1"), shipped) || !slices.Contains(s.db.history("o-2"), cancelled)) {
-			time.Sleep(10 * time.Millisecond)
-		}
+		s.printWhen(running, "o-1", shipped)
+		s.printWhen(running, "o-2", cancelled)
 	}()
 	if err := s.run(running); err != nil {
 		return err
 	}
-	fmt.Println("o-1:", s.db.history("o-1"))
-	fmt.Println("o-2:", s.db.history("o-2"))
-	return printRevenue(ctx, client)
-}
-
-func printRevenue(ctx context.Context, client *rocketmq.Client) error {
-	dir, err := os.MkdirTemp("", "ledger")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
 	pull, err := consumer.NewPull(client, "order-ledger")
 	if err != nil {
 		return err
 	}
-	l, err := updateLedger(ctx, pull, filepath.Join(dir, "ledger.json"))
-	if err == nil {
-		fmt.Println("revenue:", l.revenue(), "cents")
-	}
+	cents, err := updateLedger(ctx, db, pull)
+	fmt.Println("revenue:", cents, "cents")
 	return err
+}
+
+// printWhen prints an order's history when it has the status.
+func (s *service) printWhen(ctx context.Context, id, status string) {
+	for ; ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
+		if statuses, _ := history(ctx, s.db, id); slices.Contains(statuses, status) {
+			fmt.Println(id+":", statuses)
+			return
+		}
+	}
 }

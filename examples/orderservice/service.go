@@ -2,15 +2,18 @@ package main
 
 import (
 	"context"
+	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
+	"github.com/rocketmqgo/rocketmq-go/contrib/outbox"
 	"github.com/rocketmqgo/rocketmq-go/producer"
 )
 
@@ -20,138 +23,131 @@ const (
 	shipmentsTopic = "order-shipments"
 
 	flowGroup     = "order-flow"
-	deadlineGroup = "order-canceller"
 	shippingGroup = "order-shipping"
 )
 
 var errWrongStatus = errors.New("the order's status does not allow that")
 
+// carrier takes parcels, and returns an outcome for each. It may be given the same one again.
+type carrier func(ctx context.Context, orderIDs []string) []error
+
 // service takes orders, ships those that are paid in time, and cancels the rest.
 type service struct {
-	db        *database
-	payWithin time.Duration
-	// dispatch hands a parcel to the carrier. It may be called again for the same order.
-	dispatch func(context.Context, order) error
-
-	events    *producer.TransactionalProducer
-	jobs      producer.Sender
-	flow      *consumer.PushConsumer
-	canceller *consumer.PushConsumer
-	shipping  *consumer.PopConsumer
+	db       *sql.DB
+	carrier  carrier
+	box      *outbox.Box
+	sender   producer.Sender
+	flow     *consumer.PushConsumer
+	shipping *consumer.PopConsumer
 }
 
-func newService(client *rocketmq.Client, db *database, payWithin time.Duration, dispatch func(context.Context, order) error) (*service, error) {
-	s := &service{db: db, payWithin: payWithin, dispatch: dispatch}
+func newService(ctx context.Context, client *rocketmq.Client, db *sql.DB, payWithin time.Duration, c carrier) (_ *service, err error) {
+	s := &service{db: db, carrier: c}
+	if _, err = db.ExecContext(ctx, schema); err != nil {
+		return nil, err
+	}
+	if s.box, err = outbox.New(db, outbox.SQLite); err != nil {
+		return nil, err
+	}
+	if s.sender, err = producer.New(client); err != nil {
+		return nil, err
+	}
 	// A new group would otherwise skip what was sent before its first start.
 	fromFirst := consumer.WithStart(consumer.FromFirst())
-	var err error
-	if s.events, err = producer.NewTransactional(client, "order-service", []string{eventsTopic}, s.check); err != nil {
+	if s.flow, err = consumer.NewPush(client, flowGroup, fromFirst, consumer.WithOrderedByKey()); err != nil {
 		return nil, err
 	}
-	if s.jobs, err = producer.New(client); err != nil {
-		return nil, err
-	}
-	if s.flow, err = consumer.NewPush(client, flowGroup, fromFirst, consumer.WithOrdered()); err != nil {
-		return nil, err
-	}
-	if s.canceller, err = consumer.NewPush(client, deadlineGroup, fromFirst); err != nil {
-		return nil, err
-	}
-	if s.shipping, err = consumer.NewPop(client, shippingGroup, fromFirst, consumer.WithMaxRetries(3)); err != nil {
+	if s.shipping, err = consumer.NewPop(client, shippingGroup, fromFirst, consumer.WithBatchWait(100*time.Millisecond), consumer.WithMaxRetries(3)); err != nil {
 		return nil, err
 	}
 	return s, errors.Join(
-		s.flow.Subscribe(eventsTopic, rocketmq.All(), decoded(s.follow)),
-		s.canceller.Subscribe(deadlinesTopic, rocketmq.All(), decoded(s.cancelUnpaid)),
-		s.shipping.Subscribe(shipmentsTopic, rocketmq.All(), decoded(s.ship)),
+		s.box.CreateTables(ctx),
+		s.flow.Subscribe(eventsTopic, rocketmq.All(), consumer.ByTag(map[string]consumer.Handler{
+			placed: s.follow(deadlinesTopic, payWithin), paid: s.follow(shipmentsTopic, 0), cancelled: s.follow("", 0), shipped: s.follow("", 0),
+		})),
+		s.flow.Subscribe(deadlinesTopic, rocketmq.All(), func(ctx context.Context, d *rocketmq.Delivery) error {
+			return unlessOvertaken(s.move(ctx, d.ShardingKey, placed, cancelled))
+		}),
+		s.shipping.SubscribeBatch(shipmentsTopic, rocketmq.All(), s.ship),
 	)
 }
 
-// run works until ctx ends or a part fails.
+// run works until ctx ends or a part fails. Every pod runs all three.
 func (s *service) run(ctx context.Context) error {
-	// Handlers send transactions, so that producer stops only after they have drained.
-	eventsCtx, stopEvents := context.WithCancel(context.WithoutCancel(ctx))
-	answered := make(chan error, 1)
-	go func() { answered <- s.events.Run(eventsCtx) }()
+	parts, ctx := errgroup.WithContext(ctx)
+	parts.Go(func() error { return s.box.Relay(ctx, s.sender) })
+	parts.Go(func() error { return s.flow.Run(ctx) })
+	parts.Go(func() error { return s.shipping.Run(ctx) })
+	return parts.Wait()
+}
 
-	consumers, ctx := errgroup.WithContext(ctx)
-	for _, c := range []consumer.Subscriber{s.flow, s.canceller, s.shipping} {
-		consumers.Go(func() error { return c.Run(ctx) })
+// ready is the readiness endpoint.
+func (s *service) ready(w http.ResponseWriter, _ *http.Request) {
+	if err := errors.Join(s.flow.Healthy(), s.shipping.Healthy()); err != nil {
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 	}
-	err := consumers.Wait()
-	stopEvents()
-	return errors.Join(err, <-answered)
 }
 
 func (s *service) place(ctx context.Context, id string, cents int) error {
-	return s.move(ctx, order{ID: id, Cents: cents}, absent, placed)
+	return s.change(ctx, `INSERT INTO orders VALUES (?, ?, ?) ON CONFLICT DO NOTHING`, id, cents, placed)
 }
 
-func (s *service) pay(ctx context.Context, id string) error {
-	return s.move(ctx, s.db.order(id), placed, paid)
+func (s *service) pay(ctx context.Context, id string) error { return s.move(ctx, id, placed, paid) }
+
+func (s *service) move(ctx context.Context, id, from, to string) error {
+	return s.change(ctx, `UPDATE orders SET status = ? WHERE id = ? AND status = ?`, to, id, from)
 }
 
-// move changes an order's status and announces that: both happen, or neither.
-func (s *service) move(ctx context.Context, o order, from, to status) error {
-	o.Status = to
-	event, err := encode(eventsTopic, o)
-	if err != nil {
-		return err
-	}
-	event.ShardingKey = o.ID
-	result, err := s.events.Send(ctx, event, func(_ context.Context, half producer.Result) (producer.State, error) {
-		return commitIf(s.db.update(o, from, half.ID)), nil
+// change writes an order and announces that: both happen, or neither.
+// The write comes first and locks the order, so its events go out in commit order.
+func (s *service) change(ctx context.Context, write string, args ...any) error {
+	return inTransaction(ctx, s.db, func(tx *sql.Tx) error {
+		var o order
+		err := tx.QueryRowContext(ctx, write+` RETURNING id, cents, status`, args...).Scan(&o.ID, &o.Cents, &o.Status)
+		if errors.Is(err, sql.ErrNoRows) {
+			return errWrongStatus
+		} else if err != nil {
+			return fmt.Errorf("write the order: %w", err)
+		}
+		return s.send(ctx, tx, eventsTopic, o, 0)
 	})
-	if err == nil && result.State == producer.Rollback {
-		return fmt.Errorf("order %s cannot become %s: %w", o.ID, to, errWrongStatus)
-	}
-	return err
 }
 
-// check answers the broker when it has not heard how a move ended.
-func (s *service) check(_ context.Context, half *rocketmq.Delivery) (producer.State, error) {
-	return commitIf(s.db.decide(half.ID)), nil
-}
-
-func commitIf(stored bool) producer.State {
-	if stored {
-		return producer.Commit
-	}
-	return producer.Rollback
-}
-
-// follow sees each order's events one at a time, and starts what comes next.
-func (s *service) follow(ctx context.Context, o order) error {
-	s.db.record(o)
-	switch o.Status {
-	case placed:
-		return s.schedule(ctx, deadlinesTopic, o, s.payWithin)
-	case paid:
-		return s.schedule(ctx, shipmentsTopic, o, 0)
-	default:
-		return nil
-	}
-}
-
-func (s *service) schedule(ctx context.Context, topic string, o order, delay time.Duration) error {
-	job, err := encode(topic, o)
+func (s *service) send(ctx context.Context, tx *sql.Tx, topic string, o order, delay time.Duration) error {
+	body, err := json.Marshal(o)
 	if err != nil {
 		return err
 	}
-	job.Delay = delay
-	_, err = s.jobs.Send(ctx, job)
-	return err
+	return s.box.Send(ctx, tx, &rocketmq.Message{Topic: topic, Tag: o.Status, ShardingKey: o.ID, Delay: delay, Body: body})
 }
 
-func (s *service) cancelUnpaid(ctx context.Context, o order) error {
-	return unlessOvertaken(s.move(ctx, o, placed, cancelled))
+// follow makes a handler that adds an event to its order's history and sends a job, if there is a topic for one.
+// Both happen once, however often the event is delivered.
+func (s *service) follow(jobTopic string, delay time.Duration) consumer.Handler {
+	return consumer.JSON(func(ctx context.Context, d *rocketmq.Delivery, o order) error {
+		return s.box.Once(flowGroup, func(ctx context.Context, tx *sql.Tx, _ *rocketmq.Delivery) error {
+			_, err := tx.ExecContext(ctx, `INSERT INTO histories VALUES (?1, ?2) ON CONFLICT DO UPDATE SET statuses = statuses || ' ' || ?2`, o.ID, o.Status)
+			if err != nil || jobTopic == "" {
+				return err
+			}
+			return s.send(ctx, tx, jobTopic, o, delay)
+		})(ctx, d)
+	})
 }
 
-func (s *service) ship(ctx context.Context, o order) error {
-	if err := s.dispatch(ctx, o); err != nil {
-		return err
+// ship hands a batch to the carrier. Only the parcels that fail are retried.
+func (s *service) ship(ctx context.Context, batch []*rocketmq.Delivery) error {
+	var ids []string
+	for _, d := range batch {
+		ids = append(ids, d.ShardingKey)
 	}
-	return unlessOvertaken(s.move(ctx, o, paid, shipped))
+	outcomes := s.carrier(ctx, ids)
+	for i, err := range outcomes {
+		if err == nil {
+			outcomes[i] = unlessOvertaken(s.move(ctx, ids[i], paid, shipped))
+		}
+	}
+	return &consumer.BatchError{Errors: outcomes}
 }
 
 // unlessOvertaken makes a job succeed whose order has moved on, as it has for a duplicate.
@@ -160,20 +156,4 @@ func unlessOvertaken(err error) error {
 		return nil
 	}
 	return err
-}
-
-func encode(topic string, o order) (*rocketmq.Message, error) {
-	body, err := json.Marshal(o)
-	return &rocketmq.Message{Topic: topic, Tag: string(o.Status), Keys: []string{o.ID}, Body: body}, err
-}
-
-// decoded makes a handler of handle. No retry can mend a body that is not an order.
-func decoded(handle func(context.Context, order) error) consumer.Handler {
-	return func(ctx context.Context, d *rocketmq.Delivery) error {
-		var o order
-		if err := json.Unmarshal(d.Body, &o); err != nil {
-			return consumer.DeadLetter(err)
-		}
-		return handle(ctx, o)
-	}
 }

@@ -3,10 +3,13 @@ package main
 import (
 	"context"
 	"errors"
+	"net/http"
+	"net/http/httptest"
 	"path/filepath"
-	"slices"
 	"testing"
 	"time"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/rocketmqgo/rocketmq-go/consumer"
 	"github.com/rocketmqgo/rocketmq-go/rmqtest"
@@ -14,120 +17,97 @@ import (
 
 const payWithin = 30 * time.Minute
 
-func startCluster(t *testing.T) *rmqtest.Cluster {
-	t.Helper()
-	return rmqtest.Start(t, rmqtest.WithTopic(eventsTopic, 4), rmqtest.WithTopic(deadlinesTopic, 1), rmqtest.WithTopic(shipmentsTopic, 1))
+func Example() {
+	main()
+	// Output:
+	// o-1: [placed paid shipped]
+	// o-2: [placed cancelled]
+	// revenue: 1200 cents
 }
 
-// startService runs a service until the test ends. Its carrier always answers with carrierErr.
-func startService(t *testing.T, cluster *rmqtest.Cluster, carrierErr error) *service {
-	t.Helper()
-	s, err := newService(cluster.Client(), newDatabase(), payWithin, func(context.Context, order) error { return carrierErr })
-	succeed(t, err)
+// start runs a service until the test ends. Its carrier refuses the order "too-heavy".
+func start(t *testing.T) (*rmqtest.Cluster, *service) {
+	t.Parallel()
+	cluster := rmqtest.Start(t, rmqtest.WithTopic(eventsTopic, 4), rmqtest.WithTopic(deadlinesTopic, 1), rmqtest.WithTopic(shipmentsTopic, 1))
+	db, err := openDatabase(filepath.Join(t.TempDir(), "orders.db"))
+	require.NoError(t, err)
+	s, err := newService(t.Context(), cluster.Client(), db, payWithin, func(_ context.Context, ids []string) []error {
+		outcomes := make([]error, len(ids))
+		for i, id := range ids {
+			outcomes[i] = map[string]error{"too-heavy": errors.New("the carrier refuses it")}[id]
+		}
+		return outcomes
+	})
+	require.NoError(t, err)
 	stopped := make(chan error)
 	go func() { stopped <- s.run(t.Context()) }()
-	t.Cleanup(func() { succeed(t, <-stopped) })
-	return s
+	t.Cleanup(func() { require.NoError(t, errors.Join(<-stopped, db.Close())) })
+	return cluster, s
 }
 
-func succeed(t *testing.T, err error) {
+func expectHistory(t *testing.T, cluster *rmqtest.Cluster, s *service, id string, want ...string) {
 	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func expectHistory(t *testing.T, cluster *rmqtest.Cluster, s *service, id string, want ...status) {
-	t.Helper()
-	cluster.WaitUntil("the events of "+id, func() bool { return len(s.db.history(id)) >= len(want) })
-	if got := s.db.history(id); !slices.Equal(got, want) {
-		t.Fatalf("the history of %s is %v, want %v", id, got, want)
-	}
+	var got []string
+	cluster.WaitUntil("the events of "+id, func() bool {
+		got, _ = history(t.Context(), s.db, id)
+		return len(got) >= len(want)
+	})
+	require.Equal(t, want, got)
 }
 
 func TestOnlyTheUnpaidOrderIsCancelled(t *testing.T) {
-	t.Parallel()
-	cluster := startCluster(t)
-	s := startService(t, cluster, nil)
-	succeed(t, s.place(t.Context(), "o-1", 1200))
-	succeed(t, s.place(t.Context(), "o-2", 500))
-	succeed(t, s.pay(t.Context(), "o-1"))
-	cluster.WaitForGroup(flowGroup, eventsTopic)
+	cluster, s := start(t)
+	require.NoError(t, errors.Join(s.place(t.Context(), "o-1", 1200), s.place(t.Context(), "o-2", 500), s.pay(t.Context(), "o-1")))
+	expectHistory(t, cluster, s, "o-1", placed, paid, shipped)
 
-	cluster.Advance(payWithin)
-	cluster.WaitForMessages(deadlinesTopic, 2)
-	cluster.WaitForGroup(deadlineGroup, deadlinesTopic)
+	cluster.AdvanceUntil(payWithin, func() bool { return len(cluster.Messages(deadlinesTopic)) >= 2 })
+	cluster.WaitForGroup(flowGroup, deadlinesTopic)
 	expectHistory(t, cluster, s, "o-1", placed, paid, shipped)
 	expectHistory(t, cluster, s, "o-2", placed, cancelled)
-	if err := s.pay(t.Context(), "o-2"); !errors.Is(err, errWrongStatus) {
-		t.Fatalf("paying a cancelled order gave %v", err)
-	}
+	require.ErrorIs(t, s.pay(t.Context(), "o-2"), errWrongStatus)
 }
 
-func TestTheCheckDeliversAnOrderWhoseCommitWasLost(t *testing.T) {
-	t.Parallel()
-	cluster := startCluster(t)
-	s := startService(t, cluster, nil)
-	lost := cluster.On(rmqtest.EndTransaction).Refuse(rmqtest.CodeSystemError)
-	succeed(t, s.place(t.Context(), "o-1", 1200))
-	if events := cluster.Messages(eventsTopic); len(events) != 0 {
-		t.Fatalf("%d events are visible without a commit", len(events))
+func TestOrdersAreTakenWhileTheBrokerIsDown(t *testing.T) {
+	cluster, s := start(t)
+	expectReadiness := func(status int) {
+		cluster.WaitUntil(http.StatusText(status), func() bool {
+			response := httptest.NewRecorder()
+			s.ready(response, nil)
+			return response.Code == status
+		})
 	}
-	lost.Clear()
-	cluster.AdvanceUntil(time.Second, func() bool { return len(cluster.Messages(eventsTopic)) > 0 })
-	expectHistory(t, cluster, s, "o-1", placed)
-}
-
-func TestADeadlineSurvivesABrokerCrash(t *testing.T) {
-	t.Parallel()
-	cluster := startCluster(t)
-	s := startService(t, cluster, nil)
-	succeed(t, s.place(t.Context(), "o-1", 1200))
-	cluster.WaitForGroup(flowGroup, eventsTopic)
-
+	expectReadiness(http.StatusOK)
 	cluster.Broker(0).Crash()
+	require.NoError(t, errors.Join(s.place(t.Context(), "o-1", 1200), s.pay(t.Context(), "o-1")))
+	expectReadiness(http.StatusServiceUnavailable)
+
 	cluster.Broker(0).Restart()
-	cluster.Advance(payWithin)
-	expectHistory(t, cluster, s, "o-1", placed, cancelled)
+	expectHistory(t, cluster, s, "o-1", placed, paid, shipped)
+	expectReadiness(http.StatusOK)
 }
 
-func TestAShipmentThatKeepsFailingIsSetAside(t *testing.T) {
-	t.Parallel()
-	cluster := startCluster(t)
-	s := startService(t, cluster, errors.New("the carrier is closed"))
-	succeed(t, s.place(t.Context(), "o-1", 1200))
-	succeed(t, s.pay(t.Context(), "o-1"))
-
-	cluster.AdvanceUntil(5*time.Second, func() bool { return len(cluster.DeadLetters(shippingGroup)) > 0 })
-	if keys := cluster.DeadLetters(shippingGroup)[0].Keys; !slices.Equal(keys, []string{"o-1"}) {
-		t.Fatalf("the dead letter has the keys %v", keys)
+func TestAShipmentThatKeepsFailingIsSetAsideAlone(t *testing.T) {
+	cluster, s := start(t)
+	for _, id := range []string{"too-heavy", "o-1"} {
+		require.NoError(t, errors.Join(s.place(t.Context(), id, 700), s.pay(t.Context(), id)))
 	}
-	expectHistory(t, cluster, s, "o-1", placed, paid)
+	expectHistory(t, cluster, s, "o-1", placed, paid, shipped)
+	cluster.AdvanceUntil(time.Second, func() bool { return len(cluster.DeadLetters(shippingGroup)) > 0 })
+	require.Equal(t, "too-heavy", cluster.DeadLetters(shippingGroup)[0].ShardingKey)
+	expectHistory(t, cluster, s, "too-heavy", placed, paid)
 }
 
 func TestTheLedgerGoesOnFromItsOwnOffsets(t *testing.T) {
-	t.Parallel()
-	cluster := startCluster(t)
-	s := startService(t, cluster, errors.New("the carrier is closed"))
+	cluster, s := start(t)
 	pull, err := consumer.NewPull(cluster.Client(), "order-ledger")
-	succeed(t, err)
-	path := filepath.Join(t.TempDir(), "ledger.json")
-
+	require.NoError(t, err)
 	for i, id := range []string{"o-1", "o-2"} {
-		succeed(t, s.place(t.Context(), id, 700))
-		succeed(t, s.pay(t.Context(), id))
-		cluster.WaitForMessages(eventsTopic, 2*(i+1))
-		_, err := updateLedger(t.Context(), pull, path)
-		succeed(t, err)
-
-		saved, err := loadLedger(path)
-		succeed(t, err)
-		var read int64
-		for _, offset := range saved.Offsets {
-			read += offset
-		}
-		if saved.revenue() != 700*(i+1) || read != int64(2*(i+1)) {
-			t.Fatalf("after %s the ledger is %+v", id, saved)
-		}
+		require.NoError(t, errors.Join(s.place(t.Context(), id, 700), s.pay(t.Context(), id)))
+		cluster.WaitForMessages(eventsTopic, 3*(i+1))
+		cents, err := updateLedger(t.Context(), s.db, pull)
+		require.NoError(t, err)
+		var read int
+		require.NoError(t, s.db.QueryRow(`SELECT SUM(next) FROM ledger_offsets`).Scan(&read))
+		require.Equal(t, []int{700 * (i + 1), 3 * (i + 1)}, []int{cents, read})
 	}
 }
