@@ -8,11 +8,13 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/rocketmqgo/rocketmq-go/internal/testkit/testbed"
 	"github.com/rocketmqgo/rocketmq-go/interop/apache"
 )
 
 // The outbox is a module of its own, with its drivers, so its test runs there.
-func TestTheOutboxOnApache(t *testing.T) {
+func TestLongTheOutboxOnApache(t *testing.T) {
+	testbed.Long(t)
 	const test = "TestEveryChangeIsAppliedOnceAndInOrderWhileRelaysDie/postgres"
 	eachVersion(t, func(t *testing.T, v apache.Version) {
 		bed := apacheBed(t, v)
