@@ -86,12 +86,13 @@ func startServer(dialect outbox.Dialect) (*server, error) {
 		return nil, err
 	}
 	started.Store(s, nil)
-	if os.Getuid() == 0 {
-		if err := os.Chown(s.dir, nobody, nobody); err != nil {
-			return nil, err
-		}
-	}
 	data := filepath.Join(s.dir, "data")
+	if err = os.Mkdir(data, 0o700); err == nil && os.Getuid() == 0 {
+		err = errors.Join(os.Chown(s.dir, nobody, nobody), os.Chown(data, nobody, nobody))
+	}
+	if err != nil {
+		return nil, err
+	}
 	var prepare []string
 	if dialect == outbox.Postgres {
 		prepare = []string{filepath.Join(filepath.Dir(program), "initdb"), "-D", data, "-U", "root", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"}
@@ -100,7 +101,7 @@ func startServer(dialect outbox.Dialect) (*server, error) {
 		s.command = []string{program, "--no-defaults", "--datadir=" + data, "--socket=" + s.dir + "/socket", "--skip-networking", "--loose-mysqlx=OFF", "--skip-log-bin"}
 		prepare = []string{program, "--no-defaults", "--datadir=" + data, "--initialize-insecure"}
 		if strings.Contains(program, "mariadb") { // It needs no system tables if it checks no rights.
-			prepare, s.command = []string{"mkdir", data}, append(s.command, "--skip-grant-tables")
+			prepare[3], s.command = "--bootstrap", append(s.command, "--skip-grant-tables")
 		}
 	}
 	if output, err := s.cmd(prepare).CombinedOutput(); err != nil {
