@@ -10,7 +10,6 @@ import (
 
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/instance"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/tracelog"
-	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 // Client holds the connections, routes and heartbeats of one cluster: what
@@ -21,7 +20,12 @@ type Client instance.Handle[Hooks]
 
 // NewClient returns a client for the NameServers in a list such as
 // "ns1:9876;ns2:9876". Commas work too. An empty list means the environment
-// variable NAMESRV_ADDR, unless [WithResolver] is given.
+// variable NAMESRV_ADDR, unless [WithResolver] is given. The remoting ports of
+// proxies can stand in for NameServers.
+//
+// Instead of a list, a URL can also give credentials, TLS and a namespace. Options win over it:
+//
+//	rocketmq+tls://KEY:SECRET@ns1:9876,ns2:9876/namespace
 //
 // It does no I/O: use [Client.Ping] to fail fast. Call [Client.Close] when done.
 func NewClient(nameServers string, options ...Option) (*Client, error) {
@@ -68,14 +72,13 @@ func (c *Client) instance() *instance.MQClientInstance {
 // ID returns the name by which brokers know this client.
 func (c *Client) ID() string { return c.instance().ClientID() }
 
-// Ping returns nil if a NameServer answers. It does not try the brokers, which
-// alone check credentials. A client from package rmqgrpc asks its proxy.
+// Ping returns nil if a NameServer or a proxy answers. It does not try the
+// brokers, which check credentials. Over gRPC, the proxy checks them.
 func (c *Client) Ping(ctx context.Context) error {
 	if proxy := c.instance().GRPC(); proxy != nil {
 		return proxy.Ping(ctx)
 	}
-	_, err := c.instance().CallNameServer(ctx, protocol.NewRequest(protocol.ReqClusterInfo, nil, nil))
-	return err
+	return c.instance().Ping(ctx)
 }
 
 // Close stops the client's consumers and lets them drain, flushes and closes

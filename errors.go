@@ -27,7 +27,7 @@ var (
 	// that the topic or group does not allow the operation.
 	ErrPermissionDenied = instance.ErrPermissionDenied
 	// ErrUnsupported means that the broker or the protocol lacks the feature,
-	// that it is turned off, or that the topic is a static one. It also matches
+	// or that it is turned off. It also matches
 	// [errors.ErrUnsupported].
 	ErrUnsupported = instance.ErrUnsupported
 

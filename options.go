@@ -55,11 +55,7 @@ func (s *settings) complete(nameServers string) (instance.Config, error) {
 	hasList := strings.TrimSpace(nameServers) != ""
 	s.require(!hasList || s.Resolve == nil, "give either NameServer addresses or WithResolver, not both")
 	if s.Resolve == nil {
-		if s.Resolve = EnvResolver(); hasList {
-			s.Resolve = StaticResolver(nameServers)
-		}
-		_, err := s.Resolve(context.Background())
-		s.err = errors.Join(s.err, err)
+		s.err = errors.Join(s.err, s.useList(nameServers, hasList))
 	}
 	if s.Transport.Dial == nil && bubble.Inside() {
 		s.err = errors.Join(s.err, bubble.ErrSocket)
@@ -74,6 +70,24 @@ func (s *settings) complete(nameServers string) (instance.Config, error) {
 	s.Log = s.logger.WithField("client", s.ClientID)
 	s.Transport.DialTimeout, s.Traced = s.RequestTimeout, s.tracer != nil
 	return s.Config, s.err
+}
+
+func (s *settings) useList(text string, given bool) error {
+	if !given {
+		text = os.Getenv(nameServerVariable)
+	}
+	list, err := s.applyURL(text)
+	if err != nil && !given {
+		return fmt.Errorf("%s: %w", nameServerVariable, err)
+	} else if err != nil {
+		return err
+	}
+	if s.Resolve = StaticResolver(list); !given && list == text {
+		s.Resolve = EnvResolver()
+	}
+	addresses, err := s.Resolve(context.Background())
+	s.Namespace = cmp.Or(s.Namespace, instanceOf(addresses))
+	return err
 }
 
 // Credentials identify a client to brokers that check access. On RocketMQ 5
@@ -120,13 +134,30 @@ func WithCredentialsProvider(provide func(context.Context) (Credentials, error))
 }
 
 // WithNamespace stores each topic and group X as "namespace%X", as Java's
-// setNamespace does. The application sees only plain names. The default is none.
+// setNamespace does. The application sees only plain names. The default is that
+// of the URL, or of an address that begins with MQ_INST_, or none.
 func WithNamespace(namespace string) Option {
 	return option(func(s *settings) {
-		valid := namespace == "" || protocol.CheckTopic(namespace) == nil && !strings.Contains(namespace, "%")
-		s.require(valid, fmt.Sprintf("the namespace %q may hold only letters, digits and | _ -", namespace))
+		s.requireNamespace(namespace)
 		s.Namespace = instance.Namespace(namespace)
 	})
+}
+
+// WithNamespaceV2 names a namespace in each request, as Java's setNamespaceV2 does, for hosted
+// services that ask for it. It renames nothing, and Apache's servers ignore it. The default is none.
+func WithNamespaceV2(namespace string) Option {
+	return option(func(s *settings) {
+		s.requireNamespace(namespace)
+		s.NamespaceV2 = namespace
+	})
+}
+
+func (s *settings) requireNamespace(namespace string) {
+	s.require(validNamespace(namespace), fmt.Sprintf("the namespace %q may hold only letters, digits and | _ -", namespace))
+}
+
+func validNamespace(namespace string) bool {
+	return namespace == "" || protocol.CheckTopic(namespace) == nil && !strings.Contains(namespace, "%")
 }
 
 // WithTLS encrypts every connection. A nil config verifies servers against the

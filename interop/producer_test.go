@@ -2,7 +2,6 @@ package interop
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 	"testing"
 
@@ -11,7 +10,6 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/admin"
-	"github.com/rocketmqgo/rocketmq-go/consumer"
 	"github.com/rocketmqgo/rocketmq-go/internal/testkit/testbed"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/interop/apache"
@@ -33,7 +31,7 @@ func TestLongProducerOnApacheWithItsOwnSettings(t *testing.T) {
 		t.Run("pinned", func(t *testing.T) { pinnedKeysGoWhereJavasGo(t, foreignOn(t, bed, v)) })
 		t.Run("read-only", func(t *testing.T) { aReadOnlyMasterMovesNoKey(t, bed) })
 		if v.Major5() {
-			t.Run("static", func(t *testing.T) { aStaticTopicIsRefused(t, bed) })
+			t.Run("static", func(t *testing.T) { aStaticTopicIsRemappedUnderASharedGroup(t, foreignOn(t, bed, v)) })
 		}
 	})
 }
@@ -104,26 +102,4 @@ func aReadOnlyMasterMovesNoKey(t *testing.T, bed *testbed.Bed) {
 			require.Equal(t, queue, result.Queue)
 		}
 	}
-}
-
-func aStaticTopicIsRefused(t *testing.T, bed *testbed.Bed) {
-	topic := testbed.Name(t)
-	mqadmin(t, apache.V5, bed, "updateStaticTopic", "-c", apache.ClusterName, "-t", topic, "-qn", "4")
-	bed.Eventually(t, "the static topic's route", func() bool { return bed.HasRoute(t, topic) })
-	ctx, client := bed.Context(t), bed.Client(t)
-
-	_, err := producerOn(t, bed).Send(ctx, keyedMessage(topic, 0))
-	require.ErrorIs(t, err, rocketmq.ErrUnsupported)
-	reader, err := consumer.NewPull(client, "reader")
-	require.NoError(t, err)
-	_, err = reader.Queues(ctx, topic)
-	require.ErrorIs(t, err, rocketmq.ErrUnsupported)
-	require.ErrorContains(t, err, "static")
-
-	a := admin.New(client)
-	topics, err := a.Topics(ctx)
-	require.NoError(t, err)
-	require.True(t, slices.ContainsFunc(topics, func(listed admin.Topic) bool { return listed.Name == topic }))
-	require.NoError(t, a.DeleteTopic(ctx, topic))
-	require.False(t, bed.HasRoute(t, topic))
 }

@@ -63,11 +63,11 @@ func (p *DefaultProducer) choose(ctx context.Context, s *outgoing, plan *plan, f
 		return none, noQueues(s.topic)
 	}
 	next := plan.spread[s.topic.turn.Inc()%uint64(len(plan.spread))]
-	if !slices.Contains(failed, next.Broker) && p.isHealthy(next.Addr, now) {
+	if !slices.Contains(failed, next.Broker) && p.isHealthy(next, now) {
 		return next, nil
 	}
 	brokers := narrow(plan.open, func(b *transport.SendBroker) bool { return !slices.Contains(failed, b.Name) })
-	brokers = narrow(brokers, func(b *transport.SendBroker) bool { return p.isHealthy(b.Addr, now) })
+	brokers = narrow(brokers, func(b *transport.SendBroker) bool { return p.isHealthy(b.Target(0), now) })
 	brokers = narrow(brokers, func(b *transport.SendBroker) bool { return !p.sender.Unreachable(b.Addr) })
 	turn, count := s.topic.fallbackTurn.Inc(), uint64(len(brokers))
 	chosen := brokers[turn%count]
@@ -127,19 +127,22 @@ func penalty(result transport.Error, latency time.Duration) time.Duration {
 	}
 }
 
-func (p *DefaultProducer) penalize(addr string, duration time.Duration) {
-	if duration > 0 && !p.isPenalized(addr, time.Now().Add(duration)) {
-		p.penalties.Store(addr, time.Now().Add(duration))
+// master tells brokers apart, though those behind a proxy share an address, and a new master has the name of the old.
+type master struct{ broker, addr string }
+
+func (p *DefaultProducer) penalize(to transport.SendTarget, duration time.Duration) {
+	if duration > 0 && !p.isPenalized(to, time.Now().Add(duration)) {
+		p.penalties.Store(master{to.Broker, to.Addr}, time.Now().Add(duration))
 	}
 }
 
-func (p *DefaultProducer) isPenalized(addr string, at time.Time) bool {
-	until, found := p.penalties.Load(addr)
+func (p *DefaultProducer) isPenalized(to transport.SendTarget, at time.Time) bool {
+	until, found := p.penalties.Load(master{to.Broker, to.Addr})
 	return found && at.Before(until.(time.Time))
 }
 
 // isHealthy is false during a penalty, and after it until the broker answers heartbeats,
 // so that no message is spent on finding out that it is still dead.
-func (p *DefaultProducer) isHealthy(addr string, now time.Time) bool {
-	return !p.faultTolerant || !p.isPenalized(addr, now) && !p.sender.Unreachable(addr)
+func (p *DefaultProducer) isHealthy(to transport.SendTarget, now time.Time) bool {
+	return !p.faultTolerant || !p.isPenalized(to, now) && !p.sender.Unreachable(to.Addr)
 }

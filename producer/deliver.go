@@ -134,10 +134,10 @@ func (p *DefaultProducer) attempt(ctx context.Context, s *outgoing, j *retryStat
 	s.receipt = receipt{attempts: s.receipt.attempts + 1, last: to, stored: transport.SendReceipt{QueueID: to.QueueID}}
 	result := transport.ErrorOf(s.topic.sender.Send(ctx, &s.Outgoing, to, max(min(timeout, p.attemptTimeout), 1), &s.receipt.stored))
 	if result.Err == nil || ctx.Err() != nil || errors.Is(result.Err, rocketmq.ErrClosed) { // The broker is not to blame.
-		p.penalize(to.Addr, penalty(transport.Error{}, time.Since(start)))
+		p.penalize(to, penalty(transport.Error{}, time.Since(start)))
 		return result
 	}
-	p.penalize(to.Addr, penalty(result, time.Since(start)))
+	p.penalize(to, penalty(result, time.Since(start)))
 	j.failed = append(j.failed, to.Broker)
 	if result.Failure == transport.Unreachable && !result.MayHaveApplied && s.placement != anyQueue {
 		result.Err = fmt.Errorf("%w: %s: %w", rocketmq.ErrQueueUnavailable, s.queue, result.Err)

@@ -54,7 +54,7 @@ type DefaultProducer struct {
 	topics    sync.Map  // name → *topic
 	sweeping  sync.Once // starts sweepTopics
 	keys      keyQueues
-	penalties sync.Map // a master's address → the time.Time until which it is avoided
+	penalties sync.Map // master → the time.Time until which it is avoided
 	async     asyncBuffer
 
 	ctx     context.Context // of the sends that no caller waits for; ends with Close

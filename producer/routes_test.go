@@ -132,15 +132,3 @@ func TestNothingIsSentToAQueueThatNoConsumerReads(t *testing.T) {
 		require.Equal(t, rocketmq.Queue{Topic: topic, Broker: "broker-a"}, send(t, p, message()).Queue)
 	}
 }
-
-func TestAStaticTopicIsRefused(t *testing.T) {
-	cluster := start(t, 2)
-	p, edit := routedBy(t, cluster, func(*protocol.Route) {})
-	send(t, p, message())
-	edit(func(r *protocol.Route) { r.StaticMappings = map[string]struct{}{"broker-a": {}} })
-	var err error
-	eventually(t, func() bool { _, err = p.Send(t.Context(), message()); return err != nil })
-	_, err = p.Send(t.Context(), message())
-	require.ErrorIs(t, err, rocketmq.ErrUnsupported)
-	require.ErrorContains(t, err, "static")
-}

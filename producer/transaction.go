@@ -58,6 +58,7 @@ type TransactionResult struct {
 	State State
 	// Settled is true if the broker confirmed a commit or a rollback.
 	// Otherwise it asks the group's [CheckFunc], unless it has used up its checks.
+	// That is the usual way through a proxy's remoting port.
 	Settled bool
 }
 
@@ -207,7 +208,7 @@ func (t *TransactionalProducer) end(ctx context.Context, half *transport.HalfMes
 		err = half.End(ctx, state == Commit)
 	}
 	elapsed := time.Since(began)
-	if err != nil {
+	if err != nil && !errors.Is(err, transport.ErrLeftToCheck) {
 		t.unsettled(half, message.Topic, "the broker did not confirm the "+state.String()+" of a transaction", err)
 	}
 	if p.hooks.AfterTransaction != nil {

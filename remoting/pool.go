@@ -5,13 +5,15 @@ import (
 	"fmt"
 	"runtime/pprof"
 	"sync"
+	"time"
 )
 
 // Pool keeps one connection per address, opened on first use and again after it fails.
 // One address that is slow or down never delays another. It is safe for concurrent use.
 type Pool struct {
-	config Config
-	owners sync.WaitGroup
+	config  Config
+	owners  sync.WaitGroup
+	closing chan struct{}
 
 	mu     sync.RWMutex
 	slots  map[string]*slot
@@ -20,15 +22,16 @@ type Pool struct {
 
 // slot is one attempt to connect and, if that succeeds, the life of the connection.
 type slot struct {
-	drop   context.CancelFunc
-	dialed chan struct{} // closed once conn or err is set
-	conn   *Conn
-	err    error
+	drop    context.CancelFunc
+	retired chan struct{} // closed by Retire
+	dialed  chan struct{} // closed once conn or err is set
+	conn    *Conn
+	err     error
 }
 
 // NewPool returns an empty pool. It does no I/O.
 func NewPool(config Config) *Pool {
-	return &Pool{config: config, slots: make(map[string]*slot)}
+	return &Pool{config: config, closing: make(chan struct{}), slots: make(map[string]*slot)}
 }
 
 // Get returns the open connection to addr, dialing if there is none. Concurrent callers share one dial, which goes on
@@ -69,7 +72,7 @@ func (p *Pool) slotFor(addr string) *slot {
 		return s
 	}
 	ctx, drop := context.WithCancel(context.Background())
-	s := &slot{drop: drop, dialed: make(chan struct{})}
+	s := &slot{drop: drop, retired: make(chan struct{}), dialed: make(chan struct{})}
 	p.slots[addr] = s
 	p.owners.Go(func() { p.own(ctx, addr, s) })
 	return s
@@ -98,9 +101,37 @@ func (p *Pool) own(ctx context.Context, addr string, s *slot) {
 	select {
 	case <-ctx.Done():
 	case <-conn.ctx.Done():
+	case <-s.retired:
+		p.awaitIdle(conn)
 	}
 	_ = conn.Close()
 	p.forget(addr, s)
+}
+
+// awaitIdle looks only after a pause, which a caller that has just got the connection needs to begin its call.
+func (p *Pool) awaitIdle(conn *Conn) {
+	for busy := true; busy; {
+		select {
+		case <-time.After(100 * time.Millisecond):
+		case <-conn.ctx.Done():
+			return
+		case <-p.closing:
+			return
+		}
+		conn.mu.Lock()
+		busy = conn.pending.count > 0
+		conn.mu.Unlock()
+	}
+}
+
+// Retire has later calls use a new connection, and closes conn once its calls have ended. It does not wait.
+func (p *Pool) Retire(conn *Conn) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if s := p.slots[conn.addr]; s != nil && s.conn == conn {
+		delete(p.slots, conn.addr)
+		close(s.retired)
+	}
 }
 
 func (p *Pool) forget(addr string, s *slot) {
@@ -124,6 +155,9 @@ func (p *Pool) Drop(addr string) {
 // Close ends every connection and waits for their goroutines. Later calls of Get fail with ErrClosed.
 func (p *Pool) Close() error {
 	p.mu.Lock()
+	if !p.closed {
+		close(p.closing)
+	}
 	p.closed = true
 	for _, s := range p.slots {
 		s.drop()

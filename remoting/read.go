@@ -86,7 +86,12 @@ func peekSize(in *bufio.Reader) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	return FrameSize(start)
+	size, err := FrameSize(start)
+	// An HTTP/2 server begins with its settings, which read as a frame that has no header.
+	if start, _ = in.Peek(min(in.Buffered(), framePrefixSize)); len(start) > 3 && string(start[3:]) == "\x04\x00\x00\x00\x00" {
+		return 0, fmt.Errorf("%w: this is a gRPC port; use rmqgrpc.NewClient or rmq --grpc, or the proxy's remoting port, which is 8080 by default", ErrMalformedFrame)
+	}
+	return size, err
 }
 
 // peekCommand is readCommand for a frame that fits the buffer, where it stays.

@@ -87,10 +87,13 @@ func newConsoleCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		config.NameServer, config.Namespace = cluster.address(), cluster.namespace
+		config.NameServer = addressesIn(cluster.address())
 		config.Connect = func() (*rocketmq.Client, error) { return cluster.newClient(cmd.ErrOrStderr()) }
 		// Bad flags fail here. A cluster that is down does not: the pages say so until it is back.
-		trial, err := config.Connect()
+		trial, err := cluster.newClient(cmd.ErrOrStderr(), rocketmq.WithHooksFor(func(client rocketmq.ClientInfo) (rocketmq.Hooks, error) {
+			config.Namespace = client.Namespace // The URL may give it.
+			return rocketmq.Hooks{}, nil
+		}))
 		if err != nil {
 			return err
 		}

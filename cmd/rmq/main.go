@@ -26,12 +26,13 @@ func main() {
 // run executes one command line and returns the exit status.
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	root := &cobra.Command{
-		Use:           "rmq",
-		Short:         "Run a RocketMQ NameServer and broker, and work with any RocketMQ cluster",
-		Example:       "  rmq dev\n  rmq send orders hello\n  rmq consume orders --from first",
-		Version:       version(),
-		SilenceUsage:  true,
-		SilenceErrors: true,
+		Use:               "rmq",
+		PersistentPreRunE: refuseSecretInAddress,
+		Short:             "Run a RocketMQ NameServer and broker, and work with any RocketMQ cluster",
+		Example:           "  rmq dev\n  rmq send orders hello\n  rmq consume orders --from first",
+		Version:           version(),
+		SilenceUsage:      true,
+		SilenceErrors:     true,
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())

@@ -42,7 +42,7 @@ func newNameServerCommand() *cobra.Command {
 func newBrokerCommand() *cobra.Command {
 	c := newServerCommand("broker", "Run a broker that registers with NameServers", devserver.StartBroker)
 	c.setting("listen", "", defaultBrokerAddr, "`host:port` to listen on", devserver.WithBrokerListen)
-	c.setting("namesrv", "n", cmp.Or(os.Getenv("NAMESRV_ADDR"), defaultNameServerAddr), "`addresses` of the NameServers, separated by ; or ,",
+	c.setting("namesrv", "n", cmp.Or(addressesIn(os.Getenv("NAMESRV_ADDR")), defaultNameServerAddr), "`addresses` of the NameServers, separated by ; or ,",
 		func(list string) devserver.Option { return devserver.WithSetting("namesrvAddr", list) })
 	c.brokerSettings()
 	addBrokerMetrics(c)

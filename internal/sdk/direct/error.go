@@ -39,7 +39,7 @@ func classify(err error) error {
 func isTemporary(code int32) bool {
 	switch code {
 	case protocol.SystemError, protocol.SystemBusy, protocol.ServiceNotAvailable, protocol.SlaveNotAvailable,
-		protocol.GoAway, protocol.FlowControl, protocol.PollingFull, protocol.TopicNotExist:
+		protocol.GoAway, protocol.FlowControl, protocol.PollingFull, protocol.TopicNotExist, protocol.NotLeaderForQueue:
 		return true
 	}
 	return false

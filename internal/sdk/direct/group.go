@@ -2,6 +2,9 @@ package direct
 
 import (
 	"context"
+	"sync"
+
+	"go.uber.org/atomic"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/convert"
@@ -18,6 +21,9 @@ type consumerGroup struct {
 	name     string // with the namespace
 	reader   *queueReader
 	settings groupSettings
+
+	member        atomic.Pointer[transport.Member] // nil until Join
+	hasRetryTopic sync.Map                         // by the names of brokers behind a proxy
 }
 
 // Group implements [transport.Consuming].
@@ -59,6 +65,7 @@ func (g *consumerGroup) Readable(ctx context.Context, topic string) ([]rocketmq.
 	if err != nil {
 		return nil, classify(err)
 	}
+	g.createRetryQueues(ctx, route)
 	return convert.Queues(g.ns, route.Readable), nil
 }
 

@@ -66,6 +66,13 @@ func (g *consumerGroup) readSettings(ctx context.Context, q protocol.Queue, conf
 	if err != nil {
 		return 0, err
 	}
+	if g.in.IsProxy(server.addr) { // It passes no settings on, but the one that could lose a message can be told.
+		hasRetryQueues, err := g.sendBackNothing(ctx, server.addr, q)
+		if !hasRetryQueues {
+			config.RetryQueues = 0
+		}
+		return 0, err
+	}
 	if server.version >= protocol.Version500 {
 		return 0, query(ctx, g.in, server.addr, protocol.NewRequest(protocol.ReqGroupConfig, &protocol.GroupNameRequest{Group: g.name}, nil), config)
 	}

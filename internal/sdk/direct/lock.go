@@ -24,7 +24,7 @@ func (r *queueReader) NewLock(q rocketmq.Queue) transport.Lock {
 }
 
 func (l *queueLock) Acquire(ctx context.Context) (bool, error) {
-	addr, err := l.group.in.Master(ctx, l.queue.Topic, l.queue.BrokerName)
+	addr, err := l.group.in.Master(ctx, l.queue)
 	if err != nil {
 		return false, classify(err)
 	}

@@ -34,6 +34,7 @@ func (m membership) Heartbeat(ctx context.Context) error {
 
 func (g *consumerGroup) Join(member transport.Member) (transport.Membership, error) {
 	joined, err := g.in.RegisterConsumer(g.name, memberAdapter{g, member})
+	g.member.Store(&member)
 	return membership{joined}, err
 }
 
@@ -44,7 +45,7 @@ func (g *consumerGroup) memberBrokers(ctx context.Context, topic string) (addrs 
 		return nil, classify(err)
 	}
 	for _, b := range route.Brokers {
-		if addr, _, err := route.Reader(b.Name, protocol.MasterID); err == nil {
+		if addr, _, err := route.Reader(b.Name, protocol.MasterID); err == nil && !slices.Contains(addrs, addr) {
 			addrs = append(addrs, addr)
 		}
 	}

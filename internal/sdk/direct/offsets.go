@@ -26,7 +26,7 @@ type queueServer struct {
 }
 
 func (g *consumerGroup) serverOf(ctx context.Context, q protocol.Queue) (queueServer, error) {
-	addr, id, err := g.in.Reader(ctx, q.Topic, q.BrokerName, protocol.MasterID)
+	addr, id, err := g.in.Reader(ctx, q)
 	if err != nil {
 		return queueServer{}, err
 	}
@@ -35,7 +35,7 @@ func (g *consumerGroup) serverOf(ctx context.Context, q protocol.Queue) (queueSe
 }
 
 func (r *queueReader) HasMaster(q rocketmq.Queue) bool {
-	b := r.routedBroker(r.ns.Wrap(q.Topic), q.Broker)
+	b := r.routedBroker(r.wireQueue(q))
 	return b == nil || b.Master != "" // A route that is not known yet is asked for next.
 }
 

@@ -30,6 +30,9 @@ func (g *consumerGroup) CheckPopAt(ctx context.Context, req transport.PopRequest
 }
 
 func (g *consumerGroup) popVersion(ctx context.Context, addr string, req transport.PopRequest) (int16, error) {
+	if g.in.IsProxy(addr) {
+		return 0, instance.NotThroughProxy(addr, "pop", "a push consumer, or a client from rmqgrpc.NewClient")
+	}
 	version, err := g.in.BrokerVersion(ctx, addr)
 	needs := "pop needs RocketMQ 5"
 	switch {
@@ -44,7 +47,10 @@ func (g *consumerGroup) popVersion(ctx context.Context, addr string, req transpo
 
 // onMaster runs call on the master's address, and cuts it short if the route names another meanwhile.
 func (g *consumerGroup) onMaster(ctx context.Context, t transport.Target, call func(ctx context.Context, addr string) error) error {
-	addr, err := g.in.Master(ctx, t.Topic.FullName, t.Broker)
+	if protocol.IsStaticBrokerName(t.Broker) {
+		return classify(fmt.Errorf("%w: brokers cannot pop the static topic %s; use a push consumer or a poller", rocketmq.ErrUnsupported, t.Topic.Name))
+	}
+	addr, err := g.in.Master(ctx, protocol.Queue{Topic: t.Topic.FullName, BrokerName: t.Broker})
 	if err != nil {
 		g.in.Suspect(t.Topic.FullName)
 		return classify(err)

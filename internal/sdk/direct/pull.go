@@ -62,21 +62,21 @@ func (r *queueReader) pullRouted(ctx context.Context, req pullRequest) (pullResu
 	if err != nil {
 		return pullResult{}, err
 	}
-	addr, id, err := route.Reader(q.BrokerName, req.brokerID)
+	addr, id, err := route.Reader(route.Host(q), req.brokerID)
 	if err != nil {
 		r.in.Suspect(q.Topic)
 		return pullResult{}, err
 	}
 
 	routed, stop := r.whileRouted(ctx, q.Topic, func(route *instance.Route) bool {
-		current, _, _ := route.Reader(q.BrokerName, req.brokerID)
+		current, _, _ := route.Reader(route.Host(q), req.brokerID)
 		return current == addr
 	})
 	defer stop()
 	result, err := r.pullFrom(routed, addr, id, q, req)
 	if err != nil && routed.Err() == nil && otherReplicaMayServe(err) {
 		r.in.Suspect(q.Topic)
-		if addr, id, found := otherReplica(route, q.BrokerName, addr); found {
+		if addr, id, found := otherReplica(route, route.Host(q), addr); found {
 			req.Hold = min(req.Hold, otherReplicaHold)
 			if result, second := r.pullFrom(routed, addr, id, q, req); second == nil {
 				return result, nil

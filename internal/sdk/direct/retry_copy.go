@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 	"strconv"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
@@ -24,7 +26,7 @@ func (g *consumerGroup) Redeliver(ctx context.Context, d *rocketmq.Delivery, v r
 	from, first := origin.Of(d), d.SystemProperty(protocol.PropRetryTopic)
 	back := &protocol.SendBackRequest{
 		Group: g.name, LogOffset: from.CommitLogOffset, DelayLevel: levelByBroker, OriginTopic: g.ns.Wrap(d.Topic), OriginMessageID: d.ID,
-		MaxReconsumeTimes: math.MaxInt32, BrokerName: d.Queue.Broker, // The verdict has applied the limit.
+		MaxReconsumeTimes: math.MaxInt32, // The verdict has applied the limit.
 	}
 	switch {
 	case v.Action == retry.DeadLetter:
@@ -44,7 +46,7 @@ func (g *consumerGroup) Redeliver(ctx context.Context, d *rocketmq.Delivery, v r
 // routedQueue returns d's queue under a topic whose route names its broker. A pop's retry topic need not have a route.
 func (g *consumerGroup) routedQueue(d *rocketmq.Delivery) protocol.Queue {
 	q := g.wireQueue(d.Queue)
-	if route := g.in.CachedRoute(q.Topic); route == nil || route.Broker(q.BrokerName) == nil && origin.Of(d).Lease != nil {
+	if route := g.in.CachedRoute(q.Topic); route == nil || route.Broker(route.Host(q)) == nil && origin.Of(d).Lease != nil {
 		q.Topic = g.ns.Wrap(d.Topic)
 	}
 	return q
@@ -53,13 +55,20 @@ func (g *consumerGroup) routedQueue(d *rocketmq.Delivery) protocol.Queue {
 // handToMaster stores the copy by an ordinary send where a send-back request would lose or mislabel it.
 func (g *consumerGroup) handToMaster(ctx context.Context, d *rocketmq.Delivery, back *protocol.SendBackRequest) error {
 	q, from := g.routedQueue(d), origin.Of(d)
-	addr, err := g.in.Master(ctx, q.Topic, q.BrokerName)
+	q, hasRecord := g.storingQueue(q, d)
+	addr, err := g.in.Master(ctx, q)
 	if err != nil {
 		return err
 	}
+	if back.BrokerName = q.BrokerName; !hasRecord {
+		if origin.Of(d).Properties == "" {
+			return errors.New("the broker that stored it is not in the route")
+		}
+		return g.resend(ctx, addr, asDelivered(d), back)
+	}
 	if back.DelayLevel != levelDeadLetter {
 		retryTopic := protocol.RetryTopic(g.name)
-		switch b := g.routedBroker(retryTopic, q.BrokerName); {
+		switch b := g.routedBroker(protocol.Queue{Topic: retryTopic, BrokerName: q.BrokerName}); {
 		case b == nil || b.Master == "":
 			defer g.in.Suspect(retryTopic) // The broker is about to create it.
 		case b.ReadQueues == 0:
@@ -78,7 +87,7 @@ func (g *consumerGroup) handToMaster(ctx context.Context, d *rocketmq.Delivery, 
 		return nil
 	}
 	// Apache confirms a send-back before a replica has the copy, and names a pop's retry topic as the origin.
-	b := g.routedBroker(q.Topic, q.BrokerName)
+	b := g.routedBroker(q)
 	mayBePopRetry := from.Lease != nil && from.Topic != "" || protocol.IsRetryTopic(from.Topic) && d.SystemProperty(protocol.PropRetryTopic) == ""
 	if mayBePopRetry || b != nil && len(b.Addrs) > 1 {
 		// A copy that is refused, for its size or the user's rights, can still go by send-back.
@@ -91,10 +100,26 @@ func (g *consumerGroup) handToMaster(ctx context.Context, d *rocketmq.Delivery, 
 	return err
 }
 
-// routedBroker returns nil unless the topic's last route has the broker.
-func (g *consumerGroup) routedBroker(wireTopic, broker string) *instance.Broker {
-	if route := g.in.CachedRoute(wireTopic); route != nil {
-		return route.Broker(broker)
+// storingQueue gives the queue of a static topic the name of the broker that stored d, since the queue may have moved.
+// If no broker in the route has that address, it names the present one, which may not have the record.
+func (g *consumerGroup) storingQueue(q protocol.Queue, d *rocketmq.Delivery) (_ protocol.Queue, hasRecord bool) {
+	route := g.in.CachedRoute(q.Topic)
+	if route == nil || !route.IsStatic() {
+		return q, true
+	}
+	q.BrokerName = route.Host(q)
+	for _, b := range route.Brokers {
+		if slices.Contains(slices.Collect(maps.Values(b.Addrs)), d.StoreHost.String()) {
+			q.BrokerName, hasRecord = b.Name, true
+		}
+	}
+	return q, hasRecord
+}
+
+// routedBroker returns nil unless the topic's last route has the queue's broker.
+func (g *consumerGroup) routedBroker(q protocol.Queue) *instance.Broker {
+	if route := g.in.CachedRoute(q.Topic); route != nil {
+		return route.Broker(route.Host(q))
 	}
 	return nil
 }
@@ -105,15 +130,27 @@ func (g *consumerGroup) sendCopy(ctx context.Context, addr, wireTopic string, d 
 	if from := origin.Of(d); from.Lease != nil {
 		if from.Topic != "" && errors.As(err, new(*rocketmq.ResponseError)) {
 			// The user may lack the right to read it, or retention has taken it.
-			stored, err = protocol.Record{Flag: from.Flag, BornTime: d.BornAt.UnixMilli(), Properties: []byte(from.Properties), Body: d.Body}, nil
+			stored, err = asDelivered(d), nil
 		}
 		stored.ReconsumeTimes = int32(d.Attempt - 1) // An ordered pop's attempts are not in the record.
 	}
 	if err != nil {
 		return err
 	}
+	return g.resend(ctx, addr, stored, back)
+}
+
+// asDelivered stands in for a record that cannot be read again.
+func asDelivered(d *rocketmq.Delivery) protocol.Record {
+	from := origin.Of(d)
+	return protocol.Record{
+		Flag: from.Flag, BornTime: d.BornAt.UnixMilli(), Properties: []byte(from.Properties), Body: d.Body, ReconsumeTimes: int32(d.Attempt - 1),
+	}
+}
+
+func (g *consumerGroup) resend(ctx context.Context, addr string, stored protocol.Record, back *protocol.SendBackRequest) error {
 	header := stored.ResendHeader(protocol.RetryTopic(g.name), back.OriginTopic, back.OriginMessageID)
-	header.ReconsumeTimes = stored.ReconsumeTimes + 1
+	header.BrokerName, header.ReconsumeTimes = []byte(back.BrokerName), stored.ReconsumeTimes+1
 	if back.DelayLevel == levelDeadLetter {
 		header.MaxReconsumeTimes = stored.ReconsumeTimes // With its retries used up, the broker stores a dead letter.
 	} else {

@@ -24,6 +24,15 @@ type sendCall struct {
 }
 
 func (t *topicSender) Send(ctx context.Context, m *transport.Outgoing, to transport.SendTarget, timeout time.Duration, receipt *transport.SendReceipt) error {
+	if protocol.IsStaticBrokerName(to.Broker) {
+		var err error
+		if to.Addr, err = t.in.Master(ctx, protocol.Queue{Topic: t.wire, BrokerName: to.Broker, ID: int32(to.QueueID)}); err != nil {
+			return &transport.Error{Err: err, Failure: transport.Misrouted}
+		}
+	}
+	if kind := m.Purpose.Kind; (kind == transport.SendRequest || kind == transport.SendReply) && t.in.IsProxy(to.Addr) {
+		return &transport.Error{Err: instance.NotThroughProxy(to.Addr, "request-reply", "a client with the NameServers' address, or a topic of your own for the replies")}
+	}
 	timeout, err := t.checkVersion(ctx, &m.Message, to.Addr, timeout)
 	if err != nil {
 		return err
@@ -34,10 +43,15 @@ func (t *topicSender) Send(ctx context.Context, m *transport.Outgoing, to transp
 		t.sender.calls.Put(call)
 	}()
 	t.buildRequest(&call.request, m, to)
-	if m.Purpose.Kind == transport.SendOneway {
+	if m.Purpose.Kind == transport.SendOneway && !t.in.IsProxy(to.Addr) { // A proxy would drop it in silence for its type.
 		return t.sendOneway(ctx, to.Addr, &call.request, timeout)
 	}
-	if err := t.in.CallInto(ctx, to.Addr, &call.request, &call.response, timeout); err != nil {
+	err = t.in.CallInto(ctx, to.Addr, &call.request, &call.response, timeout)
+	if err == nil && call.response.Code != protocol.Success && t.learnKeyName(m, &call.response) {
+		t.buildRequest(&call.request, m, to)
+		err = t.in.CallInto(ctx, to.Addr, &call.request, &call.response, timeout)
+	}
+	if err != nil {
 		return &transport.Error{Err: err, Failure: transport.Unreachable, MayHaveApplied: !errors.Is(err, remoting.ErrNotSent)}
 	}
 	if !instance.IsStored(call.response.Code) {
@@ -82,12 +96,12 @@ func (t *topicSender) buildRequest(request *remoting.Command, m *transport.Outgo
 	header := protocol.SendRequest{
 		ProducerGroup: []byte(t.sender.group), Topic: []byte(t.wire), BrokerName: []byte(to.Broker), QueueID: int32(to.QueueID),
 		DefaultTopic: []byte(protocol.TemplateTopic), DefaultTopicQueues: createdQueues,
-		SysFlag: m.Flags, BornTime: m.BornAt.UnixMilli(), Properties: m.Header, MaxReconsumeTimes: protocol.Absent,
+		SysFlag: m.Flags, BornTime: m.BornAt.UnixMilli(), Properties: t.headerProperties(m), MaxReconsumeTimes: protocol.Absent,
 	}
 	code := protocol.ReqSendV2
 	switch {
 	case m.Items > 0:
-		code, header.Batch, header.Properties = protocol.ReqSendBatch, true, batchProperties(m)
+		code, header.Batch = protocol.ReqSendBatch, true
 	case m.Purpose.Kind == transport.SendHalf:
 		header.SysFlag |= protocol.SysFlagPrepared
 	case m.Purpose.Kind == transport.SendReply:
@@ -151,13 +165,15 @@ func (t *topicSender) refusal(kind transport.SendKind, addr string, response *re
 	case code == protocol.SystemError && kind == transport.SendReply: // The requester has gone.
 		return e
 	case code == protocol.MessageIllegal, says("message body size exceeded"), says("message size exceeded"):
-		e.Failure = transport.Illegal
+		e.Err, e.Failure = t.explainTypeConflict(response, e.Err), transport.Illegal
 		return e
 	case says("timerWheelEnable"):
 		e.Err, e.Failure = fmt.Errorf("%w: %w", rocketmq.ErrUnsupported, e.Err), transport.RefusedHere
 		return e
-	case code == protocol.TopicNotExist, code == protocol.InvalidParameter, says("request queueId"):
+	case code == protocol.TopicNotExist, code == protocol.InvalidParameter, code == protocol.NotLeaderForQueue, says("request queueId"):
 		e.Failure = transport.Misrouted
+	case says("connect to ") && t.in.IsProxy(addr): // It could not reach the broker.
+		e.Failure = transport.Busy
 	case code == protocol.SystemError:
 		// It can come from either side of the write: under DLedger, even "broker busy" and
 		// "in-sync replicas not enough" stand for a late quorum.

@@ -23,6 +23,8 @@ type topicSender struct {
 	latest     atomic.Pointer[convertedRoute]
 	announced  atomic.Pointer[transport.SendRoute] // the route whose brokers know where to push replies
 	stamp      atomic.Pointer[brokerStamp]
+	// normalBehindProxy is set while a proxy refuses sharding keys for the topic's type.
+	normalBehindProxy atomic.Bool
 }
 
 type convertedRoute struct {
@@ -70,6 +72,11 @@ func (t *topicSender) newRoute(from *instance.Route, list []instance.QueueRange)
 		for id := range int(queues.Count) {
 			route.KeyQueues = append(route.KeyQueues, rocketmq.Queue{Topic: t.name, Broker: queues.Broker, ID: id})
 		}
+	}
+	if from.IsStatic() { // Send finds each queue's master.
+		name := list[0].Broker
+		route.Brokers = append(route.Brokers, &transport.SendBroker{Name: name, Addr: name, Writable: len(route.KeyQueues)})
+		return route
 	}
 	for _, b := range from.Brokers {
 		broker := &transport.SendBroker{Name: b.Name, Cluster: b.Cluster, Addr: b.Master}

@@ -78,9 +78,9 @@ func (s *sender) Recall(ctx context.Context, handle string) error {
 		return err
 	}
 	topic := s.in.Namespace().Wrap(timer.Topic)
-	addr, err := s.in.Master(ctx, topic, timer.BrokerName)
+	addr, err := s.in.Master(ctx, protocol.Queue{Topic: topic, BrokerName: timer.BrokerName})
 	if errors.Is(err, rocketmq.ErrTopicNotFound) { // The send may have only just created it.
-		if creator, none := s.in.Master(ctx, protocol.TemplateTopic, timer.BrokerName); none == nil {
+		if creator, none := s.in.Master(ctx, protocol.Queue{Topic: protocol.TemplateTopic, BrokerName: timer.BrokerName}); none == nil {
 			addr, err = creator, nil
 		}
 	}

@@ -2,12 +2,17 @@ package direct
 
 import (
 	"context"
+	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/convert"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/transport"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
+
+// proxyMemory is a little less than the 30 s for which a proxy knows a transaction that it has asked about.
+// It confirms the end of any other, and drops it.
+const proxyMemory = 25 * time.Second
 
 func (s *sender) InviteChecks(ctx context.Context) {
 	for _, topic := range s.config.CheckTopics {
@@ -30,7 +35,14 @@ func (s *sender) serveCheck(ctx context.Context, addr string, check *protocol.Ch
 }
 
 func (s *sender) newHalf(addr string, header *protocol.EndTransactionRequest) *transport.HalfMessage {
-	end := func(ctx context.Context, commit bool) error { return s.endTransaction(ctx, addr, header, commit) }
+	heardAt := time.Now()
+	end := func(ctx context.Context, commit bool) error {
+		err := s.endTransaction(ctx, addr, header, commit)
+		if err == nil && s.in.IsProxy(addr) && (!header.FromCheck || time.Since(heardAt) > proxyMemory) {
+			return transport.ErrLeftToCheck
+		}
+		return err
+	}
 	return &transport.HalfMessage{ID: header.MessageID, Addr: addr, FromCheck: header.FromCheck, End: end}
 }
 

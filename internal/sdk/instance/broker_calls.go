@@ -12,11 +12,15 @@ import (
 
 // askQueue sends a request to a queue's master or, if it has none, to a replica.
 func (in *MQClientInstance) askQueue(ctx context.Context, q protocol.Queue, code int32, header protocol.Header) (*remoting.Command, error) {
-	addr, _, err := in.Reader(ctx, q.Topic, q.BrokerName, protocol.MasterID)
+	addr, _, err := in.Reader(ctx, q)
 	if err != nil {
 		return nil, err
 	}
-	return in.Do(ctx, addr, protocol.NewRequest(code, header, nil))
+	response, err := in.Do(ctx, addr, protocol.NewRequest(code, header, nil))
+	if errors.Is(err, &remoting.ResponseError{Code: protocol.NotLeaderForQueue}) {
+		in.Suspect(q.Topic)
+	}
+	return response, err
 }
 
 func (in *MQClientInstance) askOffset(ctx context.Context, q protocol.Queue, code int32, header protocol.Header) (int64, error) {

@@ -58,12 +58,22 @@ func (in *MQClientInstance) callInto(ctx context.Context, pool *remoting.Pool, a
 	if p != nil {
 		defer p.begin(timeout > longPoll).Dec()
 	}
-	conn, timeout, err := connect(ctx, pool, addr, timeout)
-	if err == nil {
-		err = conn.CallInto(ctx, request, response, timeout)
-	}
-	if err != nil {
-		return in.failed(ctx, p, conn != nil, err)
+	for resent := false; ; resent = true {
+		conn, left, err := connect(ctx, pool, addr, timeout)
+		if err == nil {
+			err = conn.CallInto(ctx, request, response, left)
+		}
+		if err != nil {
+			return in.failed(ctx, p, conn != nil, err)
+		}
+		if response.Code != protocol.GoAway {
+			break
+		}
+		// The server is stopping and has not run the request. A new connection may reach another, behind a load balancer.
+		pool.Retire(conn)
+		if in.suspectAddr(addr); resent {
+			break
+		}
 	}
 	if p != nil {
 		p.heardFrom(response)
@@ -144,7 +154,7 @@ func (in *MQClientInstance) failed(ctx context.Context, p *peer, connected bool,
 		return err
 	}
 	p.markDown()
-	if !connected {
+	if !connected && !in.IsProxy(p.addr) {
 		return fmt.Errorf("%w (the broker advertises this address; if clients cannot reach it, set its brokerIP1)", err)
 	}
 	return err
@@ -155,14 +165,14 @@ func (in *MQClientInstance) signed(ctx context.Context, request *remoting.Comman
 	if in.grpc != nil {
 		return nil, errNoRemoting
 	}
-	if in.config.Credentials == nil {
-		return request, nil
+	var credentials Credentials
+	if in.config.Credentials != nil {
+		var err error
+		if credentials, err = in.config.Credentials(ctx); err != nil {
+			return nil, fmt.Errorf("%w: get credentials: %w", remoting.ErrNotSent, err)
+		}
 	}
-	credentials, err := in.config.Credentials(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("%w: get credentials: %w", remoting.ErrNotSent, err)
-	}
-	if credentials.AccessKey == "" {
+	if credentials.AccessKey == "" && in.config.NamespaceV2 == "" {
 		return request, nil
 	}
 	signed := *request
@@ -170,7 +180,13 @@ func (in *MQClientInstance) signed(ctx context.Context, request *remoting.Comman
 	for key, value := range request.Fields.All() {
 		signed.Fields.Add(key, value)
 	}
-	protocol.Sign(&signed, credentials.AccessKey, credentials.SecretKey, credentials.SecurityToken)
+	if in.config.NamespaceV2 != "" {
+		signed.Fields.Add("ns", in.config.NamespaceV2)
+		signed.Fields.Add("nsd", "true")
+	}
+	if credentials.AccessKey != "" {
+		protocol.Sign(&signed, credentials.AccessKey, credentials.SecretKey, credentials.SecurityToken)
+	}
 	return &signed, nil
 }
 

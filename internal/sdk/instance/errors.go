@@ -34,6 +34,8 @@ func (in *MQClientInstance) Refusal(addr string, response *remoting.Command) err
 		return fmt.Errorf("%w: %w", ErrTopicNotFound, err)
 	case code == protocol.GroupNotExist:
 		return fmt.Errorf("%w: %w", ErrGroupNotFound, err)
+	case code == protocol.NotSupported && in.IsProxy(addr):
+		return fmt.Errorf("%w: %w", noAdministration(addr), err)
 	case code == protocol.NotSupported:
 		return fmt.Errorf("%w: %w", ErrUnsupported, err)
 	case code == protocol.NoPermission,

@@ -23,6 +23,7 @@ type Credentials struct{ AccessKey, SecretKey, SecurityToken string }
 type Config struct {
 	ClientID    string
 	Namespace   Namespace
+	NamespaceV2 string
 	Resolve     func(context.Context) ([]string, error)
 	Credentials func(context.Context) (Credentials, error) // may be nil
 	Transport   remoting.Config                            // without its hooks, which are the instance's
@@ -46,6 +47,7 @@ type MQClientInstance struct {
 	grpc   GRPC
 
 	nameServers nameServers
+	proxies     sync.Map // the addresses among those that are a proxy's
 	routes      routeTable
 	peers       peerTable
 	groups      groupTable

@@ -147,7 +147,7 @@ func TestGroupsFollowABrokerThatMovesWhileItsOldAddressHangs(t *testing.T) {
 	for i := range members {
 		go func() {
 			for t.Context().Err() == nil {
-				addr, _ := in.Master(t.Context(), fmt.Sprint("topic", i), "broker-a")
+				addr, _ := in.Master(t.Context(), protocol.Queue{Topic: fmt.Sprint("topic", i), BrokerName: "broker-a"})
 				if _, err := in.CallWithin(t.Context(), addr, protocol.NewRequest(protocol.ReqPull, nil, nil), time.Hour); err == nil {
 					resumed.Inc()
 					return

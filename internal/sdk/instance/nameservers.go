@@ -112,60 +112,72 @@ type nameServerAnswer struct {
 
 // CallNameServer returns the first success that any NameServer gives. It may send the request to several.
 func (in *MQClientInstance) CallNameServer(ctx context.Context, request *remoting.Command) (*remoting.Command, error) {
+	answer := in.askNameServers(ctx, request)
+	switch {
+	case in.IsProxy(answer.addr): // It has routes, but its caller could do nothing with one.
+		return nil, noAdministration(answer.addr)
+	case answer.err != nil:
+		return nil, answer.err
+	}
+	return answer.response, nil
+}
+
+func (in *MQClientInstance) askNameServers(ctx context.Context, request *remoting.Command) nameServerAnswer {
 	if in.grpc != nil {
-		return nil, errNoRemoting
+		return nameServerAnswer{err: errNoRemoting}
 	}
 	waiting, err := in.nameServersByPreference(ctx)
 	if err != nil {
-		return nil, err
+		return nameServerAnswer{err: err}
 	}
 	request = request.Clone() // Calls that lose the race outlive this one.
 	answers := make(chan nameServerAnswer, len(waiting))
 	hedge := time.NewTimer(hedgeAfter)
 	defer hedge.Stop()
-	var failures, notFound error
+	var failures error
+	var notFound nameServerAnswer
 	for running := 0; running > 0 || len(waiting) > 0; {
 		if len(waiting) > 0 {
 			addr := waiting[0]
 			waiting = waiting[1:]
 			if !in.spawn(func() { answers <- in.askNameServer(addr, request) }) {
-				return nil, ErrClosed
+				return nameServerAnswer{err: ErrClosed}
 			}
 			running++
 			hedge.Reset(hedgeAfter)
 		}
 		select {
 		case <-ctx.Done():
-			return nil, errors.Join(fmt.Errorf("rocketmq: wait for a NameServer: %w", ctx.Err()), failures)
+			return nameServerAnswer{err: errors.Join(fmt.Errorf("rocketmq: wait for a NameServer: %w", ctx.Err()), failures)}
 		case <-hedge.C:
-			if notFound != nil && len(waiting) == 0 {
-				return nil, notFound
+			if notFound.err != nil && len(waiting) == 0 {
+				return notFound
 			}
 		case answer := <-answers:
 			running--
 			switch {
 			case answer.err == nil:
 				in.nameServers.prefer(answer.addr)
-				return answer.response, nil
+				return answer
 			case errors.Is(answer.err, ErrTopicNotFound):
-				if notFound == nil {
+				if notFound.err == nil {
 					in.nameServers.prefer(answer.addr)
 				}
 				// One that has just restarted knows no topics, so the others are asked too.
-				notFound, waiting = answer.err, in.nameServers.withoutFailed(waiting)
+				notFound, waiting = answer, in.nameServers.withoutFailed(waiting)
 				hedge.Reset(hedgeAfter)
 			case answer.response != nil && !isBusy(answer.response.Code):
-				return nil, answer.err
+				return answer
 			default:
 				failures = errors.Join(failures, answer.err)
 			}
 		}
 	}
-	if notFound != nil {
-		return nil, notFound
+	if notFound.err != nil {
+		return notFound
 	}
 	in.resolveIfOlder(resolveRetryInterval)
-	return nil, fmt.Errorf("%w: %w", ErrNoNameServer, failures)
+	return nameServerAnswer{err: fmt.Errorf("%w: %w", ErrNoNameServer, failures)}
 }
 
 func isBusy(code int32) bool {
@@ -176,6 +188,9 @@ func (in *MQClientInstance) askNameServer(addr string, request *remoting.Command
 	response, err := in.Call(in.ctx, addr, request)
 	if in.nameServers.record(addr, err) && in.ctx.Err() == nil {
 		in.Emit(logrus.WarnLevel, Event{Kind: EventNameServerUnreachable, Address: addr, Err: err, Detail: "a NameServer does not answer"})
+	}
+	if err == nil {
+		err = in.identify(addr, request, response)
 	}
 	if err == nil {
 		err = in.Refusal(addr, response)

@@ -62,7 +62,7 @@ func (s *PullMessageService) result(addr, topic string, response *remoting.Comma
 			return PullResult{}, fmt.Errorf("answer of %s to a pull: %w", addr, err)
 		}
 		return result, nil
-	case protocol.TopicNotExist, protocol.SystemBusy, protocol.ServiceNotAvailable, protocol.GoAway:
+	case protocol.TopicNotExist, protocol.SystemBusy, protocol.ServiceNotAvailable, protocol.GoAway, protocol.NotLeaderForQueue:
 		s.in.Suspect(topic)
 	}
 	return PullResult{}, s.in.Refusal(addr, response)

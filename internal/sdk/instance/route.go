@@ -31,6 +31,8 @@ type Route struct {
 	SendList []QueueRange
 	// SendListErr is set if the pinned list cannot be read. SendList is then as it would be without one.
 	SendListErr error
+
+	hosts map[int32]string // of a static topic's queues; otherwise nil
 }
 
 // QueueRange is a broker's first Count queues.
@@ -52,14 +54,7 @@ type Broker struct {
 	ReadQueues int32
 }
 
-// errStaticTopic refuses a topic whose queues are mapped onto those of brokers. Reading the brokers' own queues
-// would miss or repeat messages.
-var errStaticTopic = fmt.Errorf("%w: static topics", ErrUnsupported)
-
 func newRoute(topic string, data protocol.Route) (*Route, error) {
-	if len(data.StaticMappings) > 0 {
-		return nil, fmt.Errorf("%w: %s is one (made by mqadmin updateStaticTopic); use an ordinary topic", errStaticTopic, topic)
-	}
 	slices.SortFunc(data.Brokers, func(a, b protocol.BrokerData) int { return cmp.Compare(a.BrokerName, b.BrokerName) })
 	slices.SortFunc(data.Queues, func(a, b protocol.QueueData) int { return cmp.Compare(a.BrokerName, b.BrokerName) })
 	r := &Route{Topic: topic, Data: data}
@@ -80,6 +75,9 @@ func newRoute(topic string, data protocol.Route) (*Route, error) {
 		} else {
 			r.SendList = pinned
 		}
+	}
+	if len(data.StaticMappings) > 0 {
+		r.mapStatic()
 	}
 	var sendQueues int64
 	for _, queues := range r.SendList {
@@ -135,10 +133,11 @@ func parseOrderConfig(config string) (list []QueueRange, _ error) {
 }
 
 // IsPinned reports whether the NameServer fixes the queues that sharding keys hash over.
-func (r *Route) IsPinned() bool { return r.Data.OrderConfig != "" }
+func (r *Route) IsPinned() bool { return r.Data.OrderConfig != "" || r.IsStatic() }
 
 func (r *Route) equal(other *Route) bool {
 	return other != nil && r.Data.OrderConfig == other.Data.OrderConfig && slices.Equal(r.Data.Queues, other.Data.Queues) &&
+		maps.Equal(r.hosts, other.hosts) && slices.Equal(r.SendList, other.SendList) &&
 		slices.EqualFunc(r.Brokers, other.Brokers, func(a, b Broker) bool { return a.Name == b.Name && maps.Equal(a.Addrs, b.Addrs) })
 }
 

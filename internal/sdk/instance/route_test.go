@@ -69,24 +69,6 @@ func TestAPinnedListIsReadAsJavaReadsIt(t *testing.T) {
 	require.Equal(t, pinned("").SendList, pinned("junk").SendList)
 }
 
-func TestATopicThatBecomesStaticLosesItsRoute(t *testing.T) {
-	ns := scripted.Start(t, routeTo(scripted.Start(t, scripted.Accept).Addr))
-	in := start(t, nil, ns)
-	mustRoute(t, in, "t")
-	changed := make(chan struct{}, 1)
-	defer in.Watch("t", func() { changed <- struct{}{} })()
-
-	ns.Follow(scripted.Answer([]byte(`{"topicQueueMappingByBroker":{"b2":{"bname":"b2","currIdMap":{0:0},"totalQueues":1}},` + sampleRoute[1:])))
-	eventually(t, func() bool {
-		_, err := in.RefreshRoute(t.Context(), "t")
-		return err != nil
-	})
-	<-changed
-	_, err := in.Route(t.Context(), "t")
-	require.ErrorIs(t, err, ErrUnsupported)
-	require.ErrorContains(t, err, "static")
-}
-
 func TestARouteThatNobodyUsesIsForgotten(t *testing.T) {
 	broker := scripted.Start(t, scripted.Accept)
 	in := start(t, func(c *Config) { c.RouteInterval = 5 * time.Millisecond }, scripted.Start(t, routeTo(broker.Addr)))

@@ -13,6 +13,7 @@ import (
 	"go.uber.org/atomic"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
+	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
 
 // routeTable caches the route of every topic in use.
@@ -26,12 +27,13 @@ type routeTable struct {
 
 type routeEntry struct {
 	topic string
-	route atomic.Pointer[Route] // nil until the topic is first found, and while it is a static one
+	route atomic.Pointer[Route] // nil until the topic is first found
 	used  atomic.Bool           // read since the last poll
 
 	watchers map[*func()]struct{}
 	fetch    *routeFetch // in flight, or nil
 	poll     pollState
+	assumed  map[string]time.Time // by broker; see AssumeQueue
 }
 
 type routeFetch struct {
@@ -115,29 +117,29 @@ func (in *MQClientInstance) Watch(topic string, changed func()) (stop func()) {
 	})
 }
 
-// Master is Route.Master through the cache.
-func (in *MQClientInstance) Master(ctx context.Context, topic, broker string) (string, error) {
-	route, err := in.routeWith(ctx, topic, broker)
+// Master returns the address that takes a queue's writes, by the cached route.
+func (in *MQClientInstance) Master(ctx context.Context, q protocol.Queue) (string, error) {
+	route, err := in.routeWith(ctx, q)
 	if err != nil {
 		return "", err
 	}
-	return route.Master(broker)
+	return route.Master(route.Host(q))
 }
 
-// Reader is Route.Reader through the cache.
-func (in *MQClientInstance) Reader(ctx context.Context, topic, broker string, preferredID int64) (addr string, id int64, err error) {
-	route, err := in.routeWith(ctx, topic, broker)
+// Reader returns the queue's master or, if it has none, a replica.
+func (in *MQClientInstance) Reader(ctx context.Context, q protocol.Queue) (addr string, id int64, err error) {
+	route, err := in.routeWith(ctx, q)
 	if err != nil {
 		return "", 0, err
 	}
-	return route.Reader(broker, preferredID)
+	return route.Reader(route.Host(q), protocol.MasterID)
 }
 
-// routeWith is Route for a caller that knows of a broker, which may be newer than the cache.
-func (in *MQClientInstance) routeWith(ctx context.Context, topic, broker string) (*Route, error) {
-	route, err := in.Route(ctx, topic)
-	if err == nil && route.Broker(broker) == nil {
-		in.Suspect(topic)
+// routeWith is Route for a caller that knows of a queue, which may be newer than the cache.
+func (in *MQClientInstance) routeWith(ctx context.Context, q protocol.Queue) (*Route, error) {
+	route, err := in.Route(ctx, q.Topic)
+	if err == nil && route.Broker(route.Host(q)) == nil {
+		in.Suspect(q.Topic)
 	}
 	return route, err
 }
@@ -160,7 +162,7 @@ func (in *MQClientInstance) startFetch(e *routeEntry) *routeFetch {
 	fetch := &routeFetch{done: make(chan struct{})}
 	e.fetch = fetch
 	in.spawn(func() {
-		fetch.route, fetch.err = in.fetchRoute(e.topic)
+		fetch.route, fetch.err = in.fetchRoute(e)
 		old, watchers := in.storeRoute(e, fetch)
 		close(fetch.done)
 		for _, changed := range watchers {
@@ -173,19 +175,28 @@ func (in *MQClientInstance) startFetch(e *routeEntry) *routeFetch {
 	return fetch
 }
 
-func (in *MQClientInstance) fetchRoute(topic string) (*Route, error) {
-	response, err := in.CallNameServer(in.ctx, protocol.NewRequest(protocol.ReqRoute, &protocol.RouteRequest{Topic: topic}, nil))
-	if errors.Is(err, ErrTopicNotFound) {
-		return nil, fmt.Errorf("route of %s (create the topic, or check that its brokers are up): %w", topic, err)
-	}
+func routeRequest(topic string) *remoting.Command {
+	return protocol.NewRequest(protocol.ReqRoute, &protocol.RouteRequest{Topic: topic}, nil)
+}
+
+func (in *MQClientInstance) fetchRoute(e *routeEntry) (*Route, error) {
+	answer := in.askNameServers(in.ctx, routeRequest(e.topic))
+	err, missing := answer.err, errors.Is(answer.err, ErrTopicNotFound)
 	var data protocol.Route
 	if err == nil {
-		err = protocol.DecodeBody(response.Body, &data)
+		err = protocol.DecodeBody(answer.response.Body, &data)
 	}
-	if err != nil {
-		return nil, fmt.Errorf("route of %s: %w", topic, err)
+	if in.IsProxy(answer.addr) {
+		throughProxy(&data, answer.addr)
+		in.addAssumed(e, &data, answer.addr)
 	}
-	return newRoute(topic, data)
+	switch {
+	case missing && len(data.Brokers) == 0:
+		return nil, fmt.Errorf("route of %s (create the topic, or check that its brokers are up): %w", e.topic, err)
+	case err != nil && !missing:
+		return nil, fmt.Errorf("route of %s: %w", e.topic, err)
+	}
+	return newRoute(e.topic, data)
 }
 
 // storeRoute ends a fetch. If the route changed it returns the one replaced, if any, and the watchers to tell.
@@ -196,12 +207,6 @@ func (in *MQClientInstance) storeRoute(e *routeEntry, fetch *routeFetch) (old *R
 	e.poll.failed = fetch.err != nil
 	defer in.schedulePoll(e)
 	old = e.route.Load()
-	if old != nil && errors.Is(fetch.err, errStaticTopic) {
-		// The topic was made anew as a static one, so its former route must not be used either.
-		in.replacePeers(old, nil)
-		e.route.Store(nil)
-		return old, slices.Collect(maps.Keys(e.watchers))
-	}
 	if fetch.err != nil {
 		return nil, nil
 	}

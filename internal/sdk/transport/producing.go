@@ -2,6 +2,7 @@ package transport
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
@@ -180,3 +181,6 @@ type HalfMessage struct {
 	// A failure is Refused only if the broker looked at the request.
 	End func(ctx context.Context, commit bool) error
 }
+
+// ErrLeftToCheck is End's word that the server may have dropped the outcome, as it does normally, and will then ask for it.
+var ErrLeftToCheck = &Error{Err: errors.New("a proxy leaves the outcome to the check-back"), Failure: Busy, MayHaveApplied: true}

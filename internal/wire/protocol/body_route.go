@@ -1,14 +1,16 @@
 package protocol
 
+import "strings"
+
 // Route answers ReqRoute, and is the body of ReqRegisterTopic.
 type Route struct {
 	Brokers []BrokerData `json:"brokerDatas"`
 	Queues  []QueueData  `json:"queueDatas"`
 	// OrderConfig is "broker:queueCount;...". When set, it replaces Queues for producers.
 	OrderConfig string `json:"orderTopicConf,omitempty"`
-	// StaticMappings has an entry, by broker name, for each broker of a static topic. Their content is not read.
-	StaticMappings map[string]struct{} `json:"topicQueueMappingByBroker,omitempty"`
-	FilterServers  map[string][]string `json:"filterServerTable"`
+	// StaticMappings has an entry, by broker name, for each broker of a static topic.
+	StaticMappings map[string]StaticMapping `json:"topicQueueMappingByBroker,omitempty"`
+	FilterServers  map[string][]string      `json:"filterServerTable"`
 }
 
 // BrokerData is one replica group.
@@ -49,3 +51,24 @@ type TopicList struct {
 type KVTable struct {
 	Table map[string]string `json:"table"`
 }
+
+// StaticMapping says which of a static topic's logical queues a broker serves.
+type StaticMapping struct {
+	BrokerName  string          `json:"bname"`
+	Scope       string          `json:"scope"`
+	Epoch       int64           `json:"epoch"`
+	TotalQueues int32           `json:"totalQueues"`
+	Queues      map[int32]int32 `json:"currIdMap"` // the broker's own id of each
+}
+
+const staticBrokerPrefix = "__syslo__"
+
+// StaticBrokerName is the broker name of a static topic's logical queues.
+func StaticBrokerName(scope string) string {
+	if scope == "__global__" {
+		scope = "global__"
+	}
+	return staticBrokerPrefix + scope
+}
+
+func IsStaticBrokerName(name string) bool { return strings.HasPrefix(name, staticBrokerPrefix) }

@@ -125,6 +125,7 @@ const (
 	PollingTimeout        int32 = 210
 	FlowControl           int32 = 215
 	IllegalOperation      int32 = 604
+	NotLeaderForQueue     int32 = 501
 	GoAway                int32 = 1500
 )
 

@@ -1,0 +1,35 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"regexp"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	rocketmq "github.com/rocketmqgo/rocketmq-go"
+)
+
+// refuseSecretInAddress keeps users from learning a habit that shows their secret in the list of processes.
+func refuseSecretInAddress(cmd *cobra.Command, _ []string) error {
+	if flag := cmd.Flags().Lookup("namesrv"); flag != nil && strings.Contains(flag.Value.String(), "@") {
+		return errors.New("-n takes no secret, since other users of this machine can read it; put the URL in $NAMESRV_ADDR, or use --credentials")
+	}
+	return nil
+}
+
+// addressesIn returns the part of a list or a URL that may be shown.
+func addressesIn(text string) string {
+	if !strings.Contains(text, "://") && !strings.Contains(text, "@") {
+		return text
+	}
+	if url := regexp.MustCompile(`(?is)rocketmq(?:\+tls)?://(?:.*@)?([^/?]*)`).FindStringSubmatch(text); url != nil {
+		text = url[1]
+	}
+	addresses, err := rocketmq.StaticResolver(text)(context.Background())
+	if err != nil {
+		return "a-malformed-URL"
+	}
+	return strings.Join(addresses, ";")
+}
