@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"hash/crc32"
+	"maps"
 	"sync"
 	"time"
 
@@ -68,7 +69,11 @@ func idAndChecksum(d *rocketmq.Delivery) string {
 	}
 	sum := crc32.NewIEEE()
 	_, _ = sum.Write(d.Body) // A hash never fails.
-	_, _ = fmt.Fprintf(sum, "%q%q%q%q", d.Tag, d.Keys, d.ShardingKey, d.Properties)
+	// A message that is sent again under its id, as by an outbox, has another trace context.
+	properties := maps.Clone(d.Properties)
+	delete(properties, "traceparent")
+	delete(properties, "tracestate")
+	_, _ = fmt.Fprintf(sum, "%q%q%q%q", d.Tag, d.Keys, d.ShardingKey, properties)
 	return fmt.Sprintf("%s:%08x", d.ID, sum.Sum32())
 }
 

@@ -110,3 +110,14 @@ func TestMemoryDedupStoreForgetsTheOldest(t *testing.T) {
 	_, err := NewMemoryDedupStore(0)
 	assert.ErrorContains(t, err, "capacity")
 }
+
+func TestACopyWithAnotherTraceContextIsADuplicate(t *testing.T) {
+	t.Parallel()
+	keyWith := func(properties map[string]string) string {
+		d := copyOf("T", "1", "x")
+		d.Properties = properties
+		return idAndChecksum(d)
+	}
+	assert.Equal(t, keyWith(nil), keyWith(map[string]string{"traceparent": "a", "tracestate": "b"}))
+	assert.NotEqual(t, keyWith(nil), keyWith(map[string]string{"order": "1"}))
+}
