@@ -159,7 +159,7 @@ func (t *tracer) began(group string, deliveries []*Delivery) (request string) {
 
 func (t *tracer) ended(request, group string, deliveries []*Delivery, outcome HandleOutcome) {
 	r := protocol.TraceRecord{Type: protocol.TraceSubAfter, Group: group, RequestID: request, CostMillis: outcome.Elapsed.Milliseconds()}
-	each, isBatchError := outcome.Err.(interface{ At(i int) error }) //nolint:errorlint // One that is wrapped is about the whole call.
+	each, isBatchError := outcome.Err.(interface{ At(i int) error }) // One that is wrapped is about the whole call.
 	switch {
 	case outcome.TimedOut:
 		r.Result = protocol.TraceTimedOut

@@ -33,7 +33,9 @@ func (p proxied) topic(t *testing.T, messageType string) string {
 
 func TestLongTheRemotingPortOfTwoProxiesBehindNAT(t *testing.T) {
 	testbed.Long(t)
-	cluster := startApache(t, apache.Config{Version: apache.V5, Masters: 2, Proxies: 2, ProxySettings: apache.Settings{
+	cluster := startApache(t, apache.Config{Version: apache.V5, Masters: 2, Proxies: 2, BrokerSettings: apache.Settings{
+		"enableShutdownGracefully": "true", "shutdownWaitTimeSeconds": "3", // For that long it answers GO_AWAY.
+	}, ProxySettings: apache.Settings{
 		"remotingAccessAddr": "127.0.0.2", // Nothing listens there.
 		// These are Apache's defaults, with which a proxy is slow to learn of a topic.
 		"topicRouteServiceCacheRefreshSeconds": "20",
@@ -62,14 +64,16 @@ func TestLongTheRemotingPortOfTwoProxiesBehindNAT(t *testing.T) {
 		load.next(t, 20)
 		load.stop(t)
 	})
-	t.Run("a dead broker is told from the live one", func(t *testing.T) {
+	t.Run("a stopping broker fails no send, and is told from the live one", func(t *testing.T) {
 		topic := p.topic(t, "NORMAL")
 		sender := oursOn(t, testbed.At(cluster.Proxies[0].Addr+";"+cluster.Proxies[1].Addr, testbed.Apache5)).producer()
-		for range 4 {
-			_, err := sender.Send(t.Context(), keyedMessage(topic, 0))
-			require.NoError(t, err)
-		}
-		cluster.Masters[0].Kill()
+		_, err := sender.Send(t.Context(), keyedMessage(topic, 0))
+		require.NoError(t, err)
+		load := startLoad(oursOn(t, p.direct), topic)
+		load.next(t, 20)
+		require.NoError(t, cluster.Masters[0].Signal(syscall.SIGTERM))
+		<-cluster.Masters[0].Exited()
+		load.stop(t)
 		for range 8 {
 			result, err := sender.Send(t.Context(), &rocketmq.Message{Topic: topic, Body: []byte("x")})
 			require.NoError(t, err)

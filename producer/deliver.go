@@ -139,6 +139,11 @@ func (p *DefaultProducer) attempt(ctx context.Context, s *outgoing, j *retryStat
 	}
 	p.penalize(to, penalty(result, time.Since(start)))
 	j.failed = append(j.failed, to.Broker)
+	for _, b := range j.plan.open { // A proxy that is gone takes all of its brokers with it.
+		if b.Addr == to.Addr && result.Failure == transport.Unreachable && !errors.Is(result.Err, context.DeadlineExceeded) {
+			j.failed = append(j.failed, b.Name)
+		}
+	}
 	if result.Failure == transport.Unreachable && !result.MayHaveApplied && s.placement != anyQueue {
 		result.Err = fmt.Errorf("%w: %s: %w", rocketmq.ErrQueueUnavailable, s.queue, result.Err)
 	}

@@ -47,6 +47,9 @@ func (t *topicSender) Send(ctx context.Context, m *transport.Outgoing, to transp
 		return t.sendOneway(ctx, to.Addr, &call.request, timeout)
 	}
 	err = t.in.CallInto(ctx, to.Addr, &call.request, &call.response, timeout)
+	if err != nil && errors.Is(err, remoting.ErrNotSent) && !errors.Is(err, context.DeadlineExceeded) && t.in.IsProxy(to.Addr) {
+		t.awaitOtherProxy(ctx, timeout/2)
+	}
 	if err == nil && call.response.Code != protocol.Success && t.learnKeyName(m, &call.response) {
 		t.buildRequest(&call.request, m, to)
 		err = t.in.CallInto(ctx, to.Addr, &call.request, &call.response, timeout)

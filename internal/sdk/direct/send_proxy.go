@@ -1,8 +1,10 @@
 package direct
 
 import (
+	"context"
 	"fmt"
 	"regexp"
+	"time"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/transport"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
@@ -53,4 +55,11 @@ func (t *topicSender) explainTypeConflict(response *remoting.Command, err error)
 	}
 	return fmt.Errorf("the proxy lets no %s message into topic %s, whose type is %s; use a topic with the attribute message.type=%s: %w",
 		ofMessage, t.name, ofTopic, ofMessage, err)
+}
+
+// awaitOtherProxy keeps a send from using up its attempts on a proxy that is gone, while the next is being asked for the route.
+func (t *topicSender) awaitOtherProxy(ctx context.Context, limit time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	_, _ = t.in.RefreshRoute(ctx, t.wire) // The next attempt goes by what it found.
 }
