@@ -22,6 +22,8 @@ type GroupConfig struct {
 	DenyConsuming bool `json:"denyConsuming"`
 	// DenyBroadcasting makes it refuse members in broadcast mode.
 	DenyBroadcasting bool `json:"denyBroadcasting"`
+	// Ordered makes it a FIFO group, whose members get each queue in order over gRPC. Over remoting each member decides.
+	Ordered bool `json:"ordered"`
 	// Attributes, such as "priority.factor", need RocketMQ 5.
 	Attributes map[string]string `json:"attributes,omitempty"`
 }
@@ -29,7 +31,7 @@ type GroupConfig struct {
 func groupConfigOf(wire protocol.GroupConfig) GroupConfig {
 	return GroupConfig{
 		MaxRetries: cmp.Or(int(wire.MaxRetries), -1), DenyConsuming: !wire.ConsumeEnabled, DenyBroadcasting: !wire.BroadcastEnabled,
-		Attributes: maps.Clone(wire.Attributes),
+		Ordered: wire.Ordered, Attributes: maps.Clone(wire.Attributes),
 	}
 }
 
@@ -147,7 +149,7 @@ func (a *Admin) putGroup(ctx context.Context, b Broker, wire protocol.GroupConfi
 	if config.MaxRetries == 0 {
 		wire.MaxRetries = protocol.NewGroupConfig("").MaxRetries
 	}
-	wire.ConsumeEnabled, wire.BroadcastEnabled = !config.DenyConsuming, !config.DenyBroadcasting
+	wire.ConsumeEnabled, wire.BroadcastEnabled, wire.Ordered = !config.DenyConsuming, !config.DenyBroadcasting, config.Ordered
 	if wire.Attributes = attributeChanges(wire.Attributes, config.Attributes); len(wire.Attributes) > 0 {
 		if err := a.requireVersion(ctx, b, protocol.Version500, "group attributes"); err != nil {
 			return err

@@ -172,7 +172,7 @@ func TestManagingResources(t *testing.T) {
 		{"group create billing --max-retries 0", "Created"},
 		{"group update billing --deny-broadcasting", "Updated"},
 		{"group mode billing jobs pop", "by pop"},
-		{"group describe billing", `broker-a +0 +consuming +-\n\nNo member`},
+		{"group describe billing", `broker-a +0 +consuming +false +-\n\nNo member`},
 		{"group list", `billing +broker-a`},
 		{"group delete billing -y", "Deleted"},
 		{"group list --json", `^\[\]`},

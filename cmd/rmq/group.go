@@ -51,11 +51,11 @@ func newGroupDescribeCommand() *cobra.Command {
 			return err
 		}
 		members, membersErr := c.admin.Members(ctx, args[0], c.scope()...)
-		settings := terminal.NewTable("BROKER", "MAX RETRIES", "ALLOWS", "ATTRIBUTES")
+		settings := terminal.NewTable("BROKER", "MAX RETRIES", "ALLOWS", "ORDERED", "ATTRIBUTES")
 		for _, broker := range slices.Sorted(maps.Keys(group.Brokers)) {
 			config := group.Brokers[broker]
 			allows := words(map[string]bool{"consuming": !config.DenyConsuming, "broadcasting": !config.DenyBroadcasting})
-			settings.Add(broker, max(config.MaxRetries, 0), allows, pairs(config.Attributes))
+			settings.Add(broker, max(config.MaxRetries, 0), allows, config.Ordered, pairs(config.Attributes))
 		}
 		tables := []*terminal.Table{settings, sentence("No member is connected.")}
 		if len(members.Connections) > 0 {

@@ -22,12 +22,14 @@ func groupFlags(flags *pflag.FlagSet) func(*admin.GroupConfig) {
 	maxRetries := flags.Uint16("max-retries", 16, "retries before a message becomes a dead letter, for members that name no limit")
 	denyConsuming := flags.Bool("deny-consuming", false, "refuse the group's pulls and pops")
 	denyBroadcasting := flags.Bool("deny-broadcasting", false, "refuse members in broadcast mode")
+	ordered := flags.Bool("ordered", false, "make it a FIFO group, which gRPC clients consume in order")
 	attributes := keyValues{}
 	flags.Var(attributes, "attribute", "set an attribute, or remove it with an empty value (repeatable)")
 	return func(config *admin.GroupConfig) {
 		setIfGiven(flags, "max-retries", &config.MaxRetries, cmp.Or(int(*maxRetries), -1))
 		setIfGiven(flags, "deny-consuming", &config.DenyConsuming, *denyConsuming)
 		setIfGiven(flags, "deny-broadcasting", &config.DenyBroadcasting, *denyBroadcasting)
+		setIfGiven(flags, "ordered", &config.Ordered, *ordered)
 		config.Attributes = attributes.over(config.Attributes)
 	}
 }
@@ -45,7 +47,7 @@ func newGroupCreateCommand() *cobra.Command {
 func newGroupUpdateCommand() *cobra.Command {
 	c := newClientCommand("update GROUP", "Change a group's settings", "rmq group update billing --deny-consuming").scoped()
 	apply := groupFlags(c.Flags())
-	c.MarkFlagsOneRequired("max-retries", "deny-consuming", "deny-broadcasting", "attribute")
+	c.MarkFlagsOneRequired("max-retries", "deny-consuming", "deny-broadcasting", "ordered", "attribute")
 	return c.runs(func(ctx context.Context, args []string) error {
 		return c.done(c.admin.UpdateGroup(ctx, args[0], apply, c.scope()...), "Updated %s.", args[0])
 	})

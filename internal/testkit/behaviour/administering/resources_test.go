@@ -150,13 +150,13 @@ func TestGroupLife(t *testing.T) {
 	f := setUp(t)
 	topic, group := f.topic(1), f.group()
 	require.ErrorIs(t, f.CreateGroup(f.ctx, group, admin.GroupConfig{}), admin.ErrExists)
-	require.NoError(t, f.UpdateGroup(f.ctx, group, func(c *admin.GroupConfig) { c.MaxRetries, c.DenyBroadcasting = 3, true }))
+	require.NoError(t, f.UpdateGroup(f.ctx, group, func(c *admin.GroupConfig) { c.MaxRetries, c.DenyBroadcasting, c.Ordered = 3, true, true }))
 	described, err := f.DescribeGroup(f.ctx, group)
 	require.NoError(t, err)
 	require.Len(t, described.Brokers, 1)
 	for _, config := range described.Brokers {
 		assert.Equal(t, 3, config.MaxRetries)
-		assert.Equal(t, []bool{true, false}, []bool{config.DenyBroadcasting, config.DenyConsuming})
+		assert.Equal(t, []bool{true, false, true}, []bool{config.DenyBroadcasting, config.DenyConsuming, config.Ordered})
 	}
 	if err := f.SetConsumeMode(f.ctx, group, topic, admin.ModePop); f.bed.Has(testbed.Pop) {
 		require.NoError(t, err)
