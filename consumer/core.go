@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strings"
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
@@ -45,6 +46,9 @@ func newCore[O any](client *rocketmq.Client, name string, options []O, apply fun
 	if err := c.settings.validate(); err != nil {
 		return nil, err
 	}
+	if err := remote.Lacks(transport.ReadingByOffset); err != nil && len(c.settings.offsetOptions) > 0 {
+		return nil, fmt.Errorf("consumer: %s: %w", strings.Join(c.settings.offsetOptions, ", "), err)
+	}
 	owner := workpool.Owner{Client: client.ID(), Group: name}
 	c.hooks = convert.Hooks(client)
 	c.group = &group.Group{
@@ -58,6 +62,14 @@ func newCore[O any](client *rocketmq.Client, name string, options []O, apply fun
 
 func transportOf(client *rocketmq.Client) transport.Transport { return endpoint.Transport(client) }
 
+// needsOffsets refuses a kind of consumer that the transport cannot serve.
+func (c *core) needsOffsets(constructor string) error {
+	if err := c.group.Transport.Lacks(transport.ReadingByOffset); err != nil {
+		return fmt.Errorf("consumer: %s: %w", constructor, err)
+	}
+	return nil
+}
+
 // begin has the client close the consumer, if the application does not.
 func (c *core) begin(shutDown func(context.Context) error) error {
 	return c.group.Life.Begin(convert.Instance(c.client), shutDown)
@@ -66,8 +78,9 @@ func (c *core) begin(shutDown func(context.Context) error) error {
 func (c *core) offsets() (transport.Offsets, group.Home) {
 	store, name := c.settings.offsetStore, c.group.Name
 	if onBrokers, is := store.(*BrokerOffsetStore); is {
-		remote, _ := onBrokers.transport.Group(name) // The name has been checked.
-		return remote.Queues(), group.OnBrokers
+		if offsets, err := onBrokers.offsets(name); err == nil { // Otherwise each use of the store says why not.
+			return offsets, group.OnBrokers
+		}
 	}
 	switch {
 	case store == nil && c.settings.broadcast:
@@ -110,7 +123,7 @@ func (c *core) orderKey(d *rocketmq.Delivery) (key string) {
 func (c *core) newMember(kind transport.MemberKind) *group.Member {
 	s := &c.settings
 	config := group.MemberConfig{
-		Kind: kind, Broadcast: s.broadcast, Ordered: s.ordered(), Start: s.start.plain(), OnJoin: c.hooks.OnJoin,
+		Kind: kind, Broadcast: s.broadcast, Ordered: s.ordered(), Start: s.start.plain(), Retries: s.serverRetries(), OnJoin: c.hooks.OnJoin,
 		RebalanceInterval: s.rebalanceInterval, DrainTimeout: s.drainTimeout, StallThreshold: s.stallThreshold, Settings: s.reported(kind),
 		Allocate:    func(a group.Allocation) ([]rocketmq.Queue, error) { return share(s.allocator, Allocation(a)) },
 		Conflicting: func(conflict group.Conflict) error { return (*Conflict)(&conflict) },

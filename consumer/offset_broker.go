@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"cmp"
 	"context"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
@@ -24,11 +25,11 @@ func NewBrokerOffsetStore(client *rocketmq.Client) *BrokerOffsetStore {
 
 // Load implements [OffsetStore].
 func (s *BrokerOffsetStore) Load(ctx context.Context, group string, q rocketmq.Queue) (int64, bool, error) {
-	remote, err := s.transport.Group(group)
+	stored, err := s.offsets(group)
 	if err != nil {
 		return 0, false, err
 	}
-	offset, presence, err := remote.Queues().Load(ctx, q)
+	offset, presence, err := stored.Load(ctx, q)
 	return offset, isFound(presence), err
 }
 
@@ -37,9 +38,17 @@ func isFound(p transport.Presence) bool { return p == transport.Present || p == 
 // Save implements [OffsetStore]. It commits the queues in parallel, waits for
 // the brokers' replies, and names each queue that failed.
 func (s *BrokerOffsetStore) Save(ctx context.Context, group string, offsets map[rocketmq.Queue]int64) error {
-	remote, err := s.transport.Group(group)
+	stored, err := s.offsets(group)
 	if err != nil {
 		return err
 	}
-	return remote.Queues().Save(ctx, offsets)
+	return stored.Save(ctx, offsets)
+}
+
+func (s *BrokerOffsetStore) offsets(group string) (transport.Offsets, error) {
+	remote, err := s.transport.Group(group)
+	if err = cmp.Or(err, s.transport.Lacks(transport.ReadingByOffset)); err != nil {
+		return nil, err
+	}
+	return remote.Queues(), nil
 }

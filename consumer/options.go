@@ -62,10 +62,18 @@ func (o option) applyPull(s *settings)   { o(s) }
 func (o option) applyPoller(s *settings) { o(s) }
 func (o option) applyPop(s *settings)    { o(s) }
 
+// byOffset makes an option that applies only where queues are read by offset.
+func byOffset(name string, set func(*settings)) option {
+	return func(s *settings) {
+		s.offsetOptions = append(s.offsetOptions, name)
+		set(s)
+	}
+}
+
 // WithStart sets where to begin in a topic that the group has never read; see
 // [Start]. The default is [FromLast].
 func WithStart(start Start) MemberOption {
-	return option(func(s *settings) { s.start = start })
+	return byOffset("WithStart", func(s *settings) { s.start = start })
 }
 
 // WithEventHandler calls fn for every event of this consumer, several at a time.
@@ -174,13 +182,13 @@ func WithRateLimit(perSecond float64) HandlerOption {
 // offsets are its own, and live in memory unless [WithOffsetStore] says
 // otherwise. By default the members of a group share the queues.
 func WithBroadcast() QueueOption {
-	return option(func(s *settings) { s.broadcast = true })
+	return byOffset("WithBroadcast", func(s *settings) { s.broadcast = true })
 }
 
 // WithAllocator sets how queues are shared out. Every member of a group must
 // use the same rule. The default is [AllocateAverage].
 func WithAllocator(a Allocator) QueueOption {
-	return option(func(s *settings) {
+	return byOffset("WithAllocator", func(s *settings) {
 		if a != nil {
 			s.allocator = a
 		}
@@ -190,47 +198,47 @@ func WithAllocator(a Allocator) QueueOption {
 // WithOffsetStore sets where offsets are kept. The default is the broker,
 // or memory with [WithBroadcast].
 func WithOffsetStore(store OffsetStore) OffsetOption {
-	return option(func(s *settings) { s.offsetStore = store })
+	return byOffset("WithOffsetStore", func(s *settings) { s.offsetStore = store })
 }
 
 // WithCommitInterval sets how often offsets that moved are committed, which
 // bounds the work repeated after a crash. The default is 1 s.
 func WithCommitInterval(d time.Duration) QueueOption {
-	return option(func(s *settings) { s.commitInterval = d })
+	return byOffset("WithCommitInterval", func(s *settings) { s.commitInterval = d })
 }
 
 // WithPullBatchSize sets the most messages asked for at a time, from 1 to 1024.
 // Apache's brokers send 32 per request, so a backlog is asked for in up to 8 at once.
 // The default is 256.
 func WithPullBatchSize(n int) QueueOption {
-	return option(func(s *settings) { s.pullBatch = n })
+	return byOffset("WithPullBatchSize", func(s *settings) { s.pullBatch = n })
 }
 
 // WithBufferMessages bounds the unfinished messages held per queue.
 // The default is 1024.
 func WithBufferMessages(n int) QueueOption {
-	return option(func(s *settings) { s.bufferMessages = n })
+	return byOffset("WithBufferMessages", func(s *settings) { s.bufferMessages = n })
 }
 
 // WithBufferBytes bounds the message bodies held by the whole consumer. Its
 // queues share the bound equally, and each may always hold one message.
 // The default is 128 MiB.
 func WithBufferBytes(n int) QueueOption {
-	return option(func(s *settings) { s.bufferBytes = n })
+	return byOffset("WithBufferBytes", func(s *settings) { s.bufferBytes = n })
 }
 
 // WithOffsetSpan bounds how far a queue is read beyond its oldest unfinished
 // message, and so how much one slow message makes a successor repeat.
 // The default is 10,000 offsets.
 func WithOffsetSpan(n int64) PushOption {
-	return option(func(s *settings) { s.offsetSpan = n })
+	return byOffset("WithOffsetSpan", func(s *settings) { s.offsetSpan = n })
 }
 
 // WithLockLifetime tells an ordered consumer how long its brokers keep a queue
 // lock (rocketmq.broker.rebalance.lockMaxLiveTime). A handler's context ends
 // when half of that has passed without a renewal. The default is 60 s.
 func WithLockLifetime(d time.Duration) PushOption {
-	return option(func(s *settings) { s.lockLifetime = d })
+	return byOffset("WithLockLifetime", func(s *settings) { s.lockLifetime = d })
 }
 
 // WithAssignmentHook calls fn when this member's share of a topic is first

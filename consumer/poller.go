@@ -78,6 +78,9 @@ const (
 // NewPoller returns a poller for group. It does no I/O.
 func NewPoller(client *rocketmq.Client, group string, options ...PollerOption) (*Poller, error) {
 	c, err := newCore(client, group, options, PollerOption.applyPoller)
+	if err == nil {
+		err = c.needsOffsets("NewPoller")
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -51,6 +51,10 @@ func NewPop(client *rocketmq.Client, group string, options ...PopOption) (*PopCo
 	if err := checkInvisibleTime("WithInvisibleTime", c.settings.invisibleTime, minInvisibleTime); err != nil {
 		return nil, err
 	}
+	return newPop(c)
+}
+
+func newPop(c *core) (*PopConsumer, error) {
 	p := &PopConsumer{core: c, member: c.newMember(transport.Popped), listeners: make(map[*lease.Source]*popListener)}
 	p.leases, p.dispatcher = lease.NewClient(p.member, c.settings.invisibleTime), p.member.Config.Dispatcher
 	if err := c.begin(p.shutDown); err != nil {

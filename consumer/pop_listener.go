@@ -100,6 +100,9 @@ func (l *popListener) take() {
 
 // room is how many more messages to ask for.
 func (l *popListener) room() int {
+	if l.source.Sub.Handler.Paused() {
+		return 0
+	}
 	_, workers := l.pop.dispatcher.WorkerRange()
 	if l.pop.core.settings.ordered() {
 		for _, r := range l.currentRuns() {
@@ -170,6 +173,9 @@ func (l *popListener) describe(s *status.Queue) {
 	}
 	s.LastHandled, s.Buffered = l.lastHandled, max(s.Buffered, held)
 	l.mu.Unlock()
+	if l.source.Sub.Handler.Paused() {
+		s.State = status.Paused
+	}
 	if slowest != nil {
 		s.Since = movedAt
 		slowest.stream.Describe(s)

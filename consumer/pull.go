@@ -85,6 +85,9 @@ var _ Puller = (*PullConsumer)(nil)
 // NewPull returns a consumer that reads and commits in the name of group. It does no I/O.
 func NewPull(client *rocketmq.Client, group string, options ...PullOption) (*PullConsumer, error) {
 	c, err := newCore(client, group, options, PullOption.applyPull)
+	if err == nil {
+		err = c.needsOffsets("NewPull")
+	}
 	if err != nil {
 		return nil, err
 	}

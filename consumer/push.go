@@ -20,11 +20,16 @@ import (
 
 // PushConsumer reads its share of the subscribed topics and calls a handler for
 // every message, at least once. Its methods are safe for concurrent use.
+//
+// On a client from package rmqgrpc it leases messages as a [PopConsumer] does,
+// and the options about offsets and queues fail with [rocketmq.ErrUnsupported].
 type PushConsumer struct {
 	core       *core
 	member     *group.Member
-	queues     *cursor.Set
 	dispatcher *dispatch.Dispatcher
+	// One of these is nil. Where queues cannot be read by offset, a pop consumer does the work.
+	queues *cursor.Set
+	pop    *PopConsumer
 }
 
 var _ Subscriber = (*PushConsumer)(nil)
@@ -34,6 +39,13 @@ func NewPush(client *rocketmq.Client, group string, options ...PushOption) (*Pus
 	c, err := newCore(client, group, options, PushOption.applyPush)
 	if err != nil {
 		return nil, err
+	}
+	if c.group.Transport.Lacks(transport.ReadingByOffset) != nil {
+		pop, err := newPop(c)
+		if err != nil {
+			return nil, err
+		}
+		return &PushConsumer{core: c, member: pop.member, dispatcher: pop.dispatcher, pop: pop}, nil
 	}
 	p := &PushConsumer{core: c, member: c.newMember(transport.Pushed)}
 	p.dispatcher = p.member.Config.Dispatcher
@@ -54,19 +66,27 @@ func NewPush(client *rocketmq.Client, group string, options ...PushOption) (*Pus
 // exist yet. All members of a group must have the same subscriptions.
 func (p *PushConsumer) Subscribe(topic string, filter rocketmq.Filter, handler Handler) error {
 	h, err := p.core.single(handler)
-	if err == nil {
-		_, err = p.member.Subscribe(topic, filter, h)
+	if err != nil {
+		return err
 	}
-	return err
+	return p.subscribe(topic, filter, h)
 }
 
 // SubscribeBatch is [PushConsumer.Subscribe] for a handler that takes several
 // messages at a time. Messages that come back for a retry arrive one by one.
 func (p *PushConsumer) SubscribeBatch(topic string, filter rocketmq.Filter, handler BatchHandler) error {
 	h, err := p.core.batch(handler)
-	if err == nil {
-		_, err = p.member.Subscribe(topic, filter, h)
+	if err != nil {
+		return err
 	}
+	return p.subscribe(topic, filter, h)
+}
+
+func (p *PushConsumer) subscribe(topic string, filter rocketmq.Filter, h *dispatch.Handler) error {
+	if p.pop != nil {
+		return p.pop.listen(topic, filter, h)
+	}
+	_, err := p.member.Subscribe(topic, filter, h)
 	return err
 }
 
@@ -74,6 +94,9 @@ func (p *PushConsumer) SubscribeBatch(topic string, filter rocketmq.Filter, hand
 // so one of them must not call it, and then commits and unlocks. If ctx ends
 // first, that goes on in the background.
 func (p *PushConsumer) Unsubscribe(ctx context.Context, topic string) error {
+	if p.pop != nil {
+		return p.pop.Unsubscribe(ctx, topic)
+	}
 	sub, err := p.member.Unsubscribe(topic)
 	if err != nil {
 		return err
@@ -133,6 +156,9 @@ func (p *PushConsumer) WaitReady(ctx context.Context) error { return p.member.Wa
 // Unreachable servers and missing topics do not end it: it reports them as
 // events and keeps trying. Run may be called once.
 func (p *PushConsumer) Run(ctx context.Context) error {
+	if p.pop != nil {
+		return p.pop.Run(ctx)
+	}
 	return p.member.Life.Run(ctx, func() error {
 		p.dispatcher.Start(p.core.handlerContext(ctx))
 		return p.member.Join()

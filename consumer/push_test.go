@@ -3,6 +3,7 @@ package consumer
 import (
 	"context"
 	"math"
+	"net"
 	"testing"
 	"time"
 
@@ -14,7 +15,7 @@ import (
 
 // unconnectedClient is for calls that do no I/O.
 func unconnectedClient(t *testing.T) *rocketmq.Client {
-	c, err := rocketmq.NewClient("127.0.0.1:1")
+	c, err := rocketmq.NewClient("127.0.0.1:1", rocketmq.WithDialer(func(context.Context, string, string) (net.Conn, error) { return nil, net.ErrClosed }))
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, c.Close(context.Background())) })
 	return c

@@ -51,6 +51,8 @@ type settings struct {
 	manualCommit       bool
 	onAssign, onRevoke func(context.Context, []rocketmq.Queue)
 	invisibleTime      time.Duration
+
+	offsetOptions []string // the names of those that were given
 }
 
 func defaultSettings() settings {
@@ -114,6 +116,14 @@ func checkWorkerRange(least, most int) error {
 }
 
 func (s *settings) ordered() bool { return s.order != dispatch.Unordered }
+
+// serverRetries is how many retries a server must allow. Under an order, handlers retry in place.
+func (s *settings) serverRetries() int {
+	if s.ordered() {
+		return 0
+	}
+	return max(s.maxRetries, 0)
+}
 
 // noticeable is how long an ordinary wait must last to show in a status.
 func (s *settings) noticeable() time.Duration { return min(time.Second, s.stallThreshold/2) }

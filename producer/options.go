@@ -6,6 +6,7 @@ import (
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/transport"
 )
 
 // Option changes how [New] or [NewTransactional] sets up a producer.
@@ -28,6 +29,35 @@ type settings struct {
 	faultTolerant           bool
 	autoBatch               bool
 	idempotent              bool
+	needs                   []need
+	noChoice                error // why a send cannot name its queue, if it cannot
+}
+
+// need is an option that was given, and the feature without which it cannot apply.
+type need struct {
+	option  string
+	feature transport.Feature
+}
+
+func needing(feature transport.Feature, name string, set func(*settings)) Option {
+	return option(func(s *settings) {
+		s.needs = append(s.needs, need{name, feature})
+		set(s)
+	})
+}
+
+// fitTo refuses the options that a transport cannot honour, and turns off the defaults that it cannot.
+func (s *settings) fitTo(t transport.Features) error {
+	for _, n := range s.needs {
+		if err := t.Lacks(n.feature); err != nil {
+			return fmt.Errorf("%s: %w", n.option, err)
+		}
+	}
+	s.noChoice = t.Lacks(transport.ChosenQueues)
+	if t.Lacks(transport.Compression) != nil {
+		s.compression = NoCompression
+	}
+	return nil
 }
 
 const (
@@ -79,7 +109,9 @@ func newSettings(options []Option) (settings, error) {
 
 // WithGroup sets the producer group that brokers list the producer under. The
 // default is "DEFAULT_PRODUCER". [NewTransactional] takes its group as an argument.
-func WithGroup(group string) Option { return option(func(s *settings) { s.group = group }) }
+func WithGroup(group string) Option {
+	return needing(transport.ProducerGroups, "WithGroup", func(s *settings) { s.group = group })
+}
 
 // WithRetries sets how many more attempts follow one that failed. The default is 2.
 func WithRetries(retries int) Option { return option(func(s *settings) { s.retries = retries }) }
@@ -116,9 +148,14 @@ const (
 )
 
 // WithCompression compresses bodies of at least fromBytes, if that makes them
-// smaller. Batches are never compressed. The default is [Zlib] from 4 KiB.
+// smaller. Batches are never compressed. The default is [Zlib] from 4 KiB,
+// and none over gRPC.
 func WithCompression(codec Compression, fromBytes int) Option {
-	return option(func(s *settings) { s.compression, s.compressFrom = codec, fromBytes })
+	set := func(s *settings) { s.compression, s.compressFrom = codec, fromBytes }
+	if codec == NoCompression {
+		return option(set)
+	}
+	return needing(transport.Compression, "WithCompression", set)
 }
 
 // WithAsyncBuffer bounds what [DefaultProducer.SendAsync] holds until the
@@ -131,15 +168,19 @@ func WithAsyncBuffer(messages, bytes int) Option {
 // WithSelector picks the queue of every message that names none with
 // [ToQueue]. The default hashes a sharding key, and otherwise takes turns.
 func WithSelector(selector Selector) Option {
-	return option(func(s *settings) { s.selector = selector })
+	return needing(transport.ChosenQueues, "WithSelector", func(s *settings) { s.selector = selector })
 }
 
 // WithKeyHash sets how sharding keys map to queues. The default is [JavaHash].
-func WithKeyHash(hash KeyHash) Option { return option(func(s *settings) { s.keyHash = hash }) }
+func WithKeyHash(hash KeyHash) Option {
+	return needing(transport.ChosenQueues, "WithKeyHash", func(s *settings) { s.keyHash = hash })
+}
 
 // WithoutFaultTolerance gives slow and failing brokers their turn like any
 // other. By default, messages that can go anywhere avoid them for a few seconds.
-func WithoutFaultTolerance() Option { return option(func(s *settings) { s.faultTolerant = false }) }
+func WithoutFaultTolerance() Option {
+	return needing(transport.ChosenQueues, "WithoutFaultTolerance", func(s *settings) { s.faultTolerant = false })
+}
 
 // WithAutoBatching joins plain sends to one topic into batch requests while
 // earlier ones are in flight. A send waits only while one is, and for 5 ms at
@@ -152,7 +193,9 @@ func WithAutoBatching() Option { return option(func(s *settings) { s.autoBatch =
 // bundled broker stores only once. A retry after an unknown outcome then stays
 // with its broker. Apache's brokers ignore the token and can still store two
 // copies. It is off by default.
-func WithIdempotence() Option { return option(func(s *settings) { s.idempotent = true }) }
+func WithIdempotence() Option {
+	return needing(transport.IdempotencyTokens, "WithIdempotence", func(s *settings) { s.idempotent = true })
+}
 
 // SendOption changes one send.
 type SendOption interface{ applyToSend(*outgoing) }

@@ -29,9 +29,10 @@ type Sender interface {
 type Result struct {
 	// ID is the message's id, which consumers see as [rocketmq.Delivery.ID].
 	ID string
-	// OffsetID is the broker's id for the stored copy.
+	// OffsetID is the broker's id for the stored copy. It is empty over gRPC.
 	OffsetID string
 	// Queue is the queue that has the message, or will once its delay is over.
+	// A proxy does not say which it chose, so over gRPC the id is -1.
 	Queue rocketmq.Queue
 	// Offset is the position in Queue. For a delayed or transactional message
 	// it is a position in the broker's own waiting queue instead.
@@ -83,6 +84,10 @@ func (p *DefaultProducer) open(client *rocketmq.Client, options []Option, config
 	if p.settings, err = newSettings(options); err != nil {
 		return err
 	}
+	remote := endpoint.Transport(client)
+	if err := p.fitTo(remote); err != nil {
+		return err
+	}
 	p.client, p.hooks = client, convert.Hooks(client)
 	p.singles.New = func() any { return new(outgoing) }
 	p.batches.New = p.singles.New
@@ -91,7 +96,7 @@ func (p *DefaultProducer) open(client *rocketmq.Client, options []Option, config
 	p.ctx, p.abort = context.WithCancelCause(context.Background())
 
 	config.Group, config.Idempotent, config.ClientGoKeys = p.group, p.idempotent, p.keyHash == ClientGoHash
-	if p.sender, err = endpoint.Transport(client).NewSender(config); err != nil {
+	if p.sender, err = remote.NewSender(config); err != nil {
 		return err
 	}
 	if p.unregister, err = convert.Instance(client).OnClose(instance.StageProducers, p.closeWithClient); err != nil {
@@ -163,6 +168,9 @@ func (p *DefaultProducer) deadline(ctx context.Context, start time.Time) time.Ti
 // Queues returns the queues of a topic that sharding keys and selectors choose from.
 // It includes those of a broker that takes no sends for now.
 func (p *DefaultProducer) Queues(ctx context.Context, topic string) ([]rocketmq.Queue, error) {
+	if p.noChoice != nil {
+		return nil, p.noChoice
+	}
 	t, err := p.topic(topic)
 	if err != nil {
 		return nil, fmt.Errorf("rocketmq: %w", err)

@@ -93,7 +93,7 @@ func NewTransactional(client *rocketmq.Client, group string, topics []string, ch
 	}
 	t := &TransactionalProducer{topics: slices.Clone(topics), check: check, running: make(map[string]map[string]*transport.HalfMessage)}
 	config := transport.SenderConfig{Check: t.answerCheck, CheckTopics: t.topics}
-	if err := t.producer.open(client, append(slices.Clip(options), WithGroup(group)), config); err != nil {
+	if err := t.producer.open(client, append(slices.Clip(options), option(func(s *settings) { s.group = group })), config); err != nil {
 		return nil, err
 	}
 	return t, nil

@@ -36,6 +36,8 @@ func (p *settings) validate(s *outgoing, m *rocketmq.Message) error {
 		return invalid("Body", "it is empty")
 	case len(m.Body) > p.maxBodySize:
 		return invalid("Body", "it has %d bytes; the limit is %d (see WithMaxBodySize)", len(m.Body), p.maxBodySize)
+	case s.placement == fixedQueue && p.noChoice != nil:
+		return fmt.Errorf("ToQueue: %w", p.noChoice)
 	case s.placement == fixedQueue && s.queue.Topic != m.Topic:
 		return invalid("Topic", "it is %q, but ToQueue names %s", m.Topic, s.queue)
 	}

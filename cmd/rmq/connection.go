@@ -16,6 +16,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/rmqgrpc"
 )
 
 // Secrets come from the environment or a file, never from flags, which other users of a machine can read.
@@ -25,12 +26,17 @@ const (
 	securityTokenVariable = "ROCKETMQ_SECURITY_TOKEN"
 )
 
-const defaultRequestTimeout = 5 * time.Second
+const (
+	defaultRequestTimeout = 5 * time.Second
+	defaultGRPCAddr       = "127.0.0.1:8081"
+)
 
 // connection holds the flags that say how to reach a cluster.
 type connection struct {
 	nameServers, namespace, credentialsFile string
 	timeout                                 time.Duration
+
+	grpc bool // only send and consume have the flag
 
 	useTLS                                bool
 	caFile, certFile, keyFile, serverName string
@@ -46,6 +52,10 @@ func (c *connection) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&c.certFile, "tls-cert", "", "PEM `file` of a client certificate")
 	flags.StringVar(&c.keyFile, "tls-key", "", "PEM `file` of its key")
 	flags.StringVar(&c.serverName, "tls-server-name", "", "`name` to verify (default the host dialed)")
+}
+
+func (c *connection) addGRPCFlag(flags *pflag.FlagSet) {
+	flags.BoolVar(&c.grpc, "grpc", false, "the addresses are the gRPC ports of proxies")
 }
 
 func (c *connection) newClient(stderr io.Writer, more ...rocketmq.Option) (*rocketmq.Client, error) {
@@ -70,6 +80,9 @@ func (c *connection) newClient(stderr io.Writer, more ...rocketmq.Option) (*rock
 			return nil, err
 		}
 		options = append(options, rocketmq.WithTLS(config))
+	}
+	if c.grpc {
+		return rmqgrpc.NewClient(cmp.Or(c.nameServers, os.Getenv("NAMESRV_ADDR"), defaultGRPCAddr), append(options, more...)...)
 	}
 	return rocketmq.NewClient(c.address(), append(options, more...)...)
 }

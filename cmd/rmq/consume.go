@@ -26,13 +26,16 @@ func newConsumeCommand() *cobra.Command {
 	c := newClientCommand("consume TOPIC", "Print a topic's messages as they arrive", "rmq consume orders", "rmq consume orders --from first --count 10 --json",
 		`rmq consume orders --group audit --sql "region = 'eu'"`)
 	c.Long = c.Short + ".\n\nIt prints one body per line, with control characters escaped; --json gives every field and the exact bytes.\n" +
-		"Without --group it reads the queues that the topic has at the start, and commits nothing.\nWith a group, a stored offset wins over --from."
+		"Without --group it reads the queues that the topic has at the start, and commits nothing.\nWith a group, a stored offset wins over --from.\n" +
+		"With --grpc it needs --group, and the server picks the group's start."
 	from := c.Flags().String("from", "last", "first, last, or a `time`: "+timespec.Forms)
 	limit := c.Flags().UintP("count", "c", 0, "stop after this many (default: run until interrupted)")
 	group := c.Flags().StringP("group", "g", "", "join this consumer `group`, and commit what is printed")
 	tags := c.Flags().StringSliceP("tag", "t", nil, "keep to these `tags`")
 	sql := c.Flags().String("sql", "", "keep to messages that match an SQL92 `expression`")
 	c.MarkFlagsMutuallyExclusive("tag", "sql")
+	c.connection.addGRPCFlag(c.Flags())
+	ordered := c.Flags().Bool("ordered", false, "with --grpc: the group is a FIFO one")
 	return c.runs(func(ctx context.Context, args []string) error {
 		start, err := timespec.ParsePlace(*from, time.Now(), consumer.FromFirst(), consumer.FromLast(), consumer.FromTime)
 		if err != nil {
@@ -45,6 +48,13 @@ func newConsumeCommand() *cobra.Command {
 		if *sql != "" {
 			filter = rocketmq.SQL(*sql)
 		}
+		most := int(min(cmp.Or(*limit, math.MaxInt), math.MaxInt))
+		if c.connection.grpc {
+			return c.consumeOverGRPC(ctx, args[0], *group, *ordered, filter, most)
+		}
+		if *ordered {
+			return errors.New("--ordered needs --grpc; without that, each queue is always printed in order")
+		}
 		if err := c.client.Ping(ctx); err != nil {
 			return err
 		}
@@ -54,7 +64,7 @@ func newConsumeCommand() *cobra.Command {
 		} else if err != nil {
 			return err
 		}
-		if err := c.printPolled(ctx, poller, int(min(cmp.Or(*limit, math.MaxInt), math.MaxInt))); err != nil {
+		if err := c.printPolled(ctx, poller, most); err != nil {
 			return err
 		}
 		if *group != "" && ctx.Err() == nil {
@@ -107,7 +117,6 @@ func (c *clientCommand) openPoller(ctx context.Context, topic, group string, fil
 }
 
 func (c *clientCommand) printPolled(ctx context.Context, poller *consumer.Poller, limit int) error {
-	out := bufio.NewWriter(c.OutOrStdout())
 	for limit > 0 {
 		batch, err := poller.Poll(ctx, min(limit, pollSize))
 		if len(batch) == 0 && ctx.Err() != nil {
@@ -115,14 +124,7 @@ func (c *clientCommand) printPolled(ctx context.Context, poller *consumer.Poller
 		} else if err != nil {
 			return err
 		}
-		for _, d := range batch {
-			if c.json {
-				err = cmp.Or(err, terminal.WriteJSON(out, messagejson.Of(d), false))
-			} else {
-				fmt.Fprintln(out, terminal.Safe(string(d.Body)))
-			}
-		}
-		if err := cmp.Or(err, out.Flush()); err != nil {
+		if err := c.printLines(batch); err != nil {
 			return err
 		}
 		if err := poller.Commit(context.WithoutCancel(ctx)); err != nil {
@@ -131,4 +133,16 @@ func (c *clientCommand) printPolled(ctx context.Context, poller *consumer.Poller
 		limit -= len(batch)
 	}
 	return nil
+}
+
+func (c *clientCommand) printLines(batch []*rocketmq.Delivery) (err error) {
+	out := bufio.NewWriter(c.OutOrStdout())
+	for _, d := range batch {
+		if c.json {
+			err = cmp.Or(err, terminal.WriteJSON(out, messagejson.Of(d), false))
+		} else {
+			fmt.Fprintln(out, terminal.Safe(string(d.Body)))
+		}
+	}
+	return cmp.Or(err, out.Flush())
 }

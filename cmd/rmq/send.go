@@ -31,6 +31,7 @@ func newSendCommand() *cobra.Command {
 	c.Flags().DurationVar(&template.Delay, "delay", 0, "deliver after this long (RocketMQ 5)")
 	c.Flags().IntVar(&template.DelayLevel, "delay-level", 0, "deliver after this delay `level`; brokers have 1 to 18 by default")
 	jsonLines := c.Flags().Bool("jsonl", false, "read JSON Lines")
+	c.connection.addGRPCFlag(c.Flags())
 	return c.runs(func(ctx context.Context, args []string) error {
 		sender, err := producer.New(c.client, producer.WithTimeout(c.connection.timeout))
 		if err != nil {
@@ -54,6 +55,9 @@ func newSendCommand() *cobra.Command {
 		result, err := send([]byte(args[1]))
 		if c.json {
 			return err
+		}
+		if result.Queue.ID < 0 { // A proxy chose it.
+			return c.done(err, "Sent %s to %s.", result.ID, args[0])
 		}
 		return c.done(err, "Sent %s to %s at offset %d.", result.ID, result.Queue, result.Offset)
 	})

@@ -34,7 +34,8 @@ func (t Transport) Group(name string) (transport.Group, error) {
 	return g, protocol.CheckGroup(g.name)
 }
 
-func (g *consumerGroup) Queues() transport.Queues { return g.reader }
+func (g *consumerGroup) Lacks(transport.Feature) error { return nil }
+func (g *consumerGroup) Queues() transport.Queues      { return g.reader }
 
 func (g *consumerGroup) wireQueue(q rocketmq.Queue) protocol.Queue { return convert.WireQueue(g.ns, q) }
 

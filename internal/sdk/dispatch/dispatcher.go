@@ -102,6 +102,8 @@ func (d *Dispatcher) SetPaused(paused bool, handlers ...*Handler) {
 	}
 }
 
+func (h *Handler) Paused() bool { return h.paused.Load() }
+
 func (d *Dispatcher) allStreams() []*Stream {
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -38,6 +38,7 @@ type MemberConfig struct {
 	Kind               transport.MemberKind
 	Broadcast, Ordered bool
 	Start              transport.Start
+	Retries            int // that a server must allow
 	RebalanceInterval  time.Duration
 	StallThreshold     time.Duration
 	DrainTimeout       time.Duration
@@ -179,7 +180,7 @@ func (m *Member) Join() error {
 	if m.Config.OnJoin != nil {
 		m.spawn("JoinHookService", m.observeMembership)
 	}
-	if !m.Config.Broadcast {
+	if !m.Config.Broadcast && m.Transport.Lacks(transport.ReadingByOffset) == nil {
 		m.spawn("SubscriptionCheckService", m.watchConflicts)
 		m.spawn("RetryTopicService", m.watchInherited)
 	}
@@ -224,7 +225,7 @@ func (m *Member) Leave(ctx context.Context, drain func() error) error {
 
 func (m *Member) Profile() transport.Profile {
 	c := &m.Config
-	profile := transport.Profile{Kind: c.Kind, Broadcast: c.Broadcast, Ordered: c.Ordered, Start: c.Start}
+	profile := transport.Profile{Kind: c.Kind, Broadcast: c.Broadcast, Ordered: c.Ordered, Start: c.Start, Retries: c.Retries}
 	for _, sub := range m.Subscriptions() {
 		if !sub.Inherited { // Members find those at different times, and brokers want them all to list the same.
 			profile.Subscriptions = append(profile.Subscriptions, sub.Subscription)

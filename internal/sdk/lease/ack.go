@@ -100,21 +100,37 @@ func (c *Client) sendAcks(ctx context.Context, t *target) {
 		if err != nil && ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}
-		final := err == nil || refused(err)
-		batch = slices.DeleteFunc(batch, func(a ack) bool {
-			late := sent.After(a.lease.Deadline())
-			switch {
-			case late && err == nil:
-				a.done(a.lease, ErrExpired) // Brokers answer a late ack with success.
-			case late || final:
-				a.done(a.lease, err)
+		var each transport.AckErrors
+		errors.As(err, &each)
+		open := batch[:0]
+		for i, a := range batch {
+			if each != nil {
+				err = each[i]
 			}
-			return late || final
-		})
+			if !a.conclude(sent, err) {
+				open = append(open, a)
+			}
+		}
+		batch = slices.Delete(batch, len(open), len(batch))
 		if len(batch) > 0 {
 			_ = syncx.Sleep(ctx, retry.Pause) // An ended ctx fails the next attempt.
 		}
 	}
+}
+
+// conclude reports the outcome of an attempt, unless another can help.
+func (a ack) conclude(sent time.Time, err error) (final bool) {
+	switch late := sent.After(a.lease.Deadline()); {
+	case late && err == nil: // Brokers answer a late ack with success.
+		a.done(a.lease, ErrExpired)
+	case errors.Is(err, transport.ErrLeaseEnded):
+		a.done(a.lease, errors.Join(ErrExpired, err))
+	case late, err == nil, refused(err):
+		a.done(a.lease, err)
+	default:
+		return false
+	}
+	return true
 }
 
 // fillAcks tops batch up from the queue, and removes the queue if both are empty.

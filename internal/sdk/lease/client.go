@@ -26,6 +26,10 @@ type Client struct {
 	member    *group.Member
 	invisible time.Duration
 	ordered   bool
+	// serverStarts is set if the server picks the group's start, at its first pop.
+	serverStarts bool
+	// withdraws is set if a parked pop can be taken back.
+	withdraws bool
 	ctx       context.Context
 	abort     context.CancelCauseFunc
 	// unacked counts the acks that failed unobserved while the member was stopping.
@@ -42,6 +46,8 @@ type Client struct {
 func NewClient(member *group.Member, invisible time.Duration) *Client {
 	c := &Client{member: member, invisible: invisible, ordered: member.Config.Ordered, sources: map[string]*Source{}, acks: map[*target]*ackQueue{}}
 	c.ctx, c.abort = context.WithCancelCause(context.Background())
+	c.serverStarts = member.Transport.Lacks(transport.ReadingByOffset) != nil
+	c.withdraws = member.Transport.Lacks(transport.WithdrawnPops) == nil
 	member.Source = c
 	return c
 }

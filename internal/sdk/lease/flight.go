@@ -21,6 +21,8 @@ const (
 	parkedAfter = 50 * time.Millisecond
 	// eagerGrace is how long Close waits for a pop that should find messages.
 	eagerGrace = 500 * time.Millisecond
+	// startAfter is when a first pop that has not failed counts as having fixed the start, where the server does that.
+	startAfter = 500 * time.Millisecond
 	// emptyPause keeps a broker that answers at once with nothing from being asked in a tight loop.
 	emptyPause = 20 * time.Millisecond
 	// maxPollTime is short because a broker does not wake a parked pop in every case in which it could serve it.
@@ -31,10 +33,12 @@ const (
 type target struct {
 	sub       *group.Subscription
 	broker    string
-	prepared  bool // its queues have their start
+	prepared  bool // it may be popped
+	started   bool // its queues have their start
 	flights   []*flight
 	holds     []*hold
-	remaining int64
+	remaining int64 // as the broker said
+	backlog   int64 // the same, or a guess if it did not say
 	// lostAttempt is that of an ordered pop whose reply came too late or never.
 	lostAttempt attempt
 
@@ -85,9 +89,9 @@ func (s *Source) launch() {
 			t := s.targets[i]
 			switch {
 			case now.Before(t.notBefore) || s.client.acksPileUp(t):
-			case t.remaining == 0 && len(t.flights) == 0:
+			case t.backlog == 0 && len(t.flights) == 0:
 				s.fly(&flight{target: t, prepare: !t.prepared, max: min(want, transport.MaxPop), began: now})
-			case uncovered > 0 && len(t.flights) < maxFlights && int64(t.asked()) < min(int64(want), t.remaining):
+			case uncovered > 0 && len(t.flights) < maxFlights && int64(t.asked()) < min(int64(want), t.backlog):
 				f := &flight{target: t, max: min(uncovered, want-t.asked(), transport.MaxPop), eager: true, began: now}
 				uncovered -= f.max
 				s.fly(f)
@@ -122,6 +126,10 @@ func (s *Source) answersDue() (wait time.Duration) {
 				grace = eagerGrace
 			}
 			wait = max(wait, grace-time.Since(f.began))
+			// A pop that stays parked would take the next messages to nobody, and cost each an attempt.
+			if !s.client.withdraws && !f.prepare && t.condition.Err == nil {
+				return time.Hour
+			}
 		}
 	}
 	return wait
@@ -137,8 +145,12 @@ func (s *Source) fly(f *flight) {
 	}
 	t.flights = append(t.flights, f)
 	s.flights.Add(1)
+	starts := !f.prepare && !t.started
 	go c.member.Owner.Do("PopMessageService", func() {
 		defer s.flights.Done()
+		if starts {
+			defer time.AfterFunc(startAfter, func() { s.parked(f) }).Stop()
+		}
 		reply, err := s.pop(f)
 		if err != nil {
 			err = fmt.Errorf("pop %s from %s: %w", t.sub.Topic.Name, t.broker, err)
@@ -150,11 +162,28 @@ func (s *Source) fly(f *flight) {
 	})
 }
 
+// parked notes that a target's first pop has had the time to reach its broker.
+func (s *Source) parked(f *flight) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if slices.Contains(f.target.flights, f) {
+		s.start(f.target)
+	}
+}
+
+// start needs the lock.
+func (s *Source) start(t *target) {
+	if !t.started {
+		t.started = true
+		s.announce()
+	}
+}
+
 func (s *Source) pop(f *flight) (transport.PopReply, error) {
 	c, t := s.client, f.target
 	request := transport.PopRequest{
 		Target: transport.Target{Topic: t.sub.Topic, Broker: t.broker}, Filter: t.sub.Filter, Max: f.max,
-		Invisible: c.invisible, Wait: maxPollTime, Ordered: c.ordered, AttemptID: f.attempt.id,
+		Invisible: c.invisible, Wait: maxPollTime, Ordered: c.ordered, AttemptID: f.attempt.id, Retries: c.member.Config.Retries,
 	}
 	if f.prepare {
 		return transport.PopReply{}, s.prepare(t, request)
@@ -174,19 +203,25 @@ func (s *Source) land(f *flight, reply transport.PopReply, leases []*Lease, hold
 	beganToFail = err != nil && t.condition.Err == nil
 	t.condition.Set(group.StateOf(err), err)
 	t.remaining = max(reply.Remaining, 0)
+	t.backlog = t.remaining
+	if reply.More {
+		t.backlog = maxFlights * transport.MaxPop
+	}
 	switch {
 	case err != nil:
-		t.failedAt, t.notBefore, t.remaining = now, now.Add(retry.Pause), 0
+		t.failedAt, t.notBefore, t.remaining, t.backlog = now, now.Add(retry.Pause), 0, 0
 		if empty && f.attempt.id != "" {
 			t.lostAttempt = f.attempt
 		}
 	case f.prepare:
 		t.prepared = true
-		s.announce()
 	case empty:
 		t.lastPop, t.notBefore = now, f.began.Add(emptyPause)
 	default:
 		t.lastPop = now
+	}
+	if err == nil && (!f.prepare || !s.client.serverStarts) {
+		s.start(t)
 	}
 	t.count(holds)
 	s.keep(leases...)

@@ -72,6 +72,9 @@ func (l *Lease) Deadline() time.Time { return l.poppedAt.Add(l.term.Load()) }
 func (l *Lease) Queue() rocketmq.Queue  { return l.queue }
 func (l *Lease) Target() rocketmq.Queue { return l.from.allQueues() }
 
+// Receipt implements [transport.Leased].
+func (l *Lease) Receipt() transport.Receipt { return l.receipt }
+
 // SameRun reports whether one pop read both messages from one queue.
 func SameRun(a, b *Lease) bool { return a.poppedAt.Equal(b.poppedAt) && a.queue == b.queue }
 

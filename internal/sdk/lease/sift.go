@@ -22,7 +22,7 @@ var errRetriesUsedUp = errors.New("its leases ran out more often than its retrie
 // from its oldest message. Storing that offset could only undo another member's pops.
 func (s *Source) prepare(t *target, request transport.PopRequest) error {
 	m := s.client.member
-	if err := m.Transport.CheckPopAt(s.ctx, request); err != nil || t.sub != s.Sub {
+	if err := m.Transport.CheckPopAt(s.ctx, request); err != nil || t.sub != s.Sub || s.client.serverStarts {
 		return err
 	}
 	s.mu.Lock()

@@ -88,7 +88,7 @@ func (s *Source) assign(sub *group.Subscription, queues []rocketmq.Queue) {
 
 // announce tells the member whether all of the topic's queues have their start. It needs the lock.
 func (s *Source) announce() {
-	if len(s.queues) == 0 || slices.ContainsFunc(s.targets, func(t *target) bool { return t.sub == s.Sub && !t.prepared }) {
+	if len(s.queues) == 0 || slices.ContainsFunc(s.targets, func(t *target) bool { return t.sub == s.Sub && !t.started }) {
 		s.announced = nil
 		s.client.member.Positioning(s.Sub)
 	} else if !slices.Equal(s.queues, s.announced) {

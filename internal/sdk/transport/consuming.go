@@ -17,9 +17,11 @@ type Consuming interface {
 
 // Group is a cluster as one consumer of a group sees it.
 type Group interface {
+	Features
 	Topics
 	Members
 	Leases
+	// Queues is nil without [ReadingByOffset].
 	Queues() Queues
 
 	// RetryLimit returns the limit that an operator has set for the group on d's broker, or the default.
@@ -127,6 +129,7 @@ type Profile struct {
 	Broadcast, Ordered bool
 	Start              Start
 	Subscriptions      []Subscription
+	Retries            int // as in [PopRequest]
 }
 
 // Report answers an operator's tools.

@@ -3,6 +3,7 @@ package transport
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
@@ -21,9 +22,17 @@ type Leases interface {
 	// CheckPopAt says why a broker cannot serve the request.
 	CheckPopAt(context.Context, PopRequest) error
 	NewReceiver() Receiver
-	// Ack acknowledges messages that were popped from one target.
+	// Ack acknowledges messages that were popped from one target. The error may be [AckErrors].
 	Ack(context.Context, []Receipt) error
 }
+
+// AckErrors has an outcome for each receipt of an Ack.
+type AckErrors []error
+
+func (e AckErrors) Error() string { return fmt.Sprint(errors.Join(e...)) }
+
+// Leased is what the origin of a popped delivery holds.
+type Leased interface{ Receipt() Receipt }
 
 // Receiver makes pops. A parked pop can be withdrawn only by closing its Receiver.
 type Receiver interface {
@@ -48,12 +57,15 @@ type PopRequest struct {
 	Ordered         bool
 	// AttemptID names an ordered pop. Asking with it again gets the same messages, and renews their lease.
 	AttemptID string
+	// Retries is how many the member needs the server to allow, for a server that dead-letters by itself.
+	Retries int
 }
 
 type PopReply struct {
 	Messages []PoppedMessage
-	// Remaining is how many messages the broker has left.
+	// Remaining is how many messages the broker has left. A server that does not say sets More if there may be some.
 	Remaining int64
+	More      bool
 	// Took is the time from the request to the reply. The leases began at some moment of it.
 	Took time.Duration
 }
