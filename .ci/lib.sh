@@ -3,7 +3,7 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 # A cluster that the developer's shell names must not replace the ones that the tests start.
-unset RMQ_TEST_NAMESRV RMQ_TEST_BROKER NAMESRV_ADDR
+unset RMQ_TEST_NAMESRV RMQ_TEST_BROKER RMQ_TEST_PROXY RMQ_TEST_GRPC NAMESRV_ADDR
 
 timings=()
 trap 'printf "%s\n" "" "${timings[@]}"; printf "%5d s  in all\n" "$SECONDS"' EXIT

@@ -89,6 +89,17 @@ func apacheBed(t *testing.T, v apache.Version) *testbed.Bed {
 	return testbed.At(cluster.NameServer(), kindOf(v))
 }
 
+// grpcBed is apacheBed for 5.x, with a shared proxy in front.
+func grpcBed(t *testing.T) *testbed.Bed {
+	bed := apacheBed(t, apache.V5)
+	if bed.GRPC == "" {
+		bed.GRPC = once(t, "proxy", func(ctx context.Context) (*apache.Cluster, error) {
+			return apache.Start(ctx, apache.Config{Version: apache.V5, Join: bed.NameServer, NoBrokers: true, Proxies: 1})
+		}).Proxies[0].GRPCAddr
+	}
+	return bed
+}
+
 // startApache starts a cluster for t alone.
 func startApache(t *testing.T, config apache.Config) *apache.Cluster {
 	t.Helper()

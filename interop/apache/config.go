@@ -35,6 +35,9 @@ type Config struct {
 	// ACL is the text of a plain_acl.yml, which 5.x converts to users and policies at its start.
 	// Keys need 7 characters or more. Empty means no access control.
 	ACL string
+	// The keys of an administrator in ACL, with which proxies act once they have checked their caller.
+	ProxyAccessKey, ProxySecretKey string
+
 	TLS *TLS
 
 	// FullSize keeps Apache's own file sizes and delays and gives brokers a 4 GiB heap, for benchmarks.

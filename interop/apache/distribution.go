@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -40,11 +41,28 @@ type Distribution struct {
 	Version  Version
 	dir      string
 	launcher string
+	first    []string // what precedes its own jars on the class path
 }
 
 // Resolve downloads a release with Maven, unless it is in the cache already.
 func Resolve(ctx context.Context, v Version) (*Distribution, error) {
 	return resolve(ctx, "apache", v, "namesrv", "broker", "tools", "client")
+}
+
+// GRPCClientVersion is the tested release of Apache's gRPC client for Java.
+const GRPCClientVersion Version = "5.2.2"
+
+// ResolveWithGRPCClient is Resolve with that client on the class path too. It comes first, for its own copy of the generated code.
+func ResolveWithGRPCClient(ctx context.Context, v Version) (*Distribution, error) {
+	client, err := resolve(ctx, "apache-grpc-client", GRPCClientVersion, "client-java")
+	if err != nil {
+		return nil, err
+	}
+	d, err := Resolve(ctx, v)
+	if err == nil {
+		d.first = []string{client.jars()}
+	}
+	return d, err
 }
 
 // resolve gives each name a class path of its own, since Maven picks other libraries for other parts.
@@ -105,7 +123,9 @@ func (d *Distribution) Compile(ctx context.Context, sources ...fs.FS) (string, e
 	})
 }
 
-func (d *Distribution) jars() string { return filepath.Join(d.dir, "lib", "*") }
+func (d *Distribution) jars() string {
+	return strings.Join(append(slices.Clip(d.first), filepath.Join(d.dir, "lib", "*")), string(os.PathListSeparator))
+}
 
 func projectFile(v Version, parts []string) string {
 	var dependencies strings.Builder

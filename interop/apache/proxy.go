@@ -3,6 +3,7 @@ package apache
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"path/filepath"
 	"strconv"
 )
@@ -44,11 +45,32 @@ func (c Config) proxySettings() Settings {
 		"enablePrintJstack":   "false",
 	}
 	if !c.FullSize {
-		// Until it has told the brokers of a producer, they check none of its transactions.
-		s["transactionHeartbeatPeriodSecond"] = "1"
+		s = s.with(Settings{
+			// Until it has told the brokers of a producer, they check none of its transactions.
+			"transactionHeartbeatPeriodSecond":           "1",
+			"topicRouteServiceCacheRefreshSeconds":       "1",
+			"topicConfigCacheRefreshSeconds":             "1",
+			"subscriptionGroupConfigCacheRefreshSeconds": "1",
+			"minInvisibleTimeMillsForRecv":               "1000",
+		})
+	}
+	if c.ACL != "" {
+		s = s.with(proxyAccessControl(c.ProxyAccessKey, c.ProxySecretKey))
 	}
 	if c.TLS != nil {
 		s = s.with(Settings{"tlsTestModeEnable": "false", "tlsCertPath": c.TLS.Certs.CertFile, "tlsKeyPath": c.TLS.Certs.KeyFile})
 	}
 	return s
+}
+
+func proxyAccessControl(accessKey, secretKey string) Settings {
+	const auth = "org.apache.rocketmq.proxy.auth."
+	return Settings{
+		"authenticationEnabled":                "true",
+		"authorizationEnabled":                 "true",
+		"authenticationMetadataProvider":       auth + "ProxyAuthenticationMetadataProvider",
+		"authorizationMetadataProvider":        auth + "ProxyAuthorizationMetadataProvider",
+		"enableAclRpcHookForClusterMode":       "true",
+		"innerClientAuthenticationCredentials": fmt.Sprintf(`{"accessKey":%q,"secretKey":%q}`, accessKey, secretKey),
+	}
 }

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -19,6 +20,8 @@ type server struct {
 	kind broker
 	addr string // what clients are given
 	pid  int
+	// behind is a proxy's broker, where topics are made, filled and read back.
+	behind *server
 	// chill restarts the broker with its files out of the page cache. Apache has none, because its JVM would be cold.
 	chill func(context.Context) error
 	stop  func() error // also deletes the data
@@ -35,6 +38,18 @@ func (r *run) startApache(ctx context.Context, syncFlush bool) (*server, error) 
 	}
 	return &server{kind: apache5, addr: cluster.NameServer(), pid: cluster.Masters[0].PID(), stop: cluster.Close}, nil
 }
+
+// startProxy starts a proxy with a broker of its own. The figures for the broker are the proxy's.
+func (r *run) startProxy(ctx context.Context) (*server, error) {
+	cluster, err := apache.Start(ctx, apache.Config{Version: apache.V5, Proxies: 1, FullSize: !r.Small})
+	if err != nil {
+		return nil, err
+	}
+	behind := &server{kind: apache5, addr: cluster.NameServer(), pid: cluster.Masters[0].PID()}
+	return &server{kind: proxy, addr: cluster.Proxies[0].GRPCAddr, pid: cluster.Proxies[0].PID(), behind: behind, stop: cluster.Close}, nil
+}
+
+func (s *server) direct() *server { return cmp.Or(s.behind, s) }
 
 // startOurs starts `rmq dev` or the bare server.
 func (r *run) startOurs(ctx context.Context, kind broker, syncFlush bool) (*server, error) {
@@ -80,7 +95,7 @@ func (r *run) startOurs(ctx context.Context, kind broker, syncFlush bool) (*serv
 }
 
 func (s *server) administer(ctx context.Context, do func(*admin.Admin) error) error {
-	client, err := rocketmq.NewClient(s.addr)
+	client, err := rocketmq.NewClient(s.direct().addr)
 	if err != nil {
 		return err
 	}

@@ -102,7 +102,7 @@ func (p *pairing) do(ctx context.Context, duration time.Duration, mostSends int)
 	}
 	s := p.scenario
 	job := load.Job{Work: s.work, NameServer: p.server.addr, Topic: p.topic.name, Group: p.run.newName(), Messages: p.topic.messages}
-	job.Heap = s.heap
+	job.Heap, job.GRPC = s.heap, p.server.kind == proxy
 	if p.client == sdkBatched {
 		job.Work = load.SendBatched
 	}
@@ -132,11 +132,11 @@ func (p *pairing) prepare(ctx context.Context) (err error) {
 	}
 	switch {
 	case p.client == java && r.java == nil:
-		r.java, err = r.startWorker(ctx, java)
+		r.java, err = r.startWorker(ctx, java, p.server.kind)
 	case p.client == java && r.java.dead():
 		return errors.New("the warm Java client was lost to an earlier failure")
 	case p.client != java && p.worker == nil:
-		p.worker, err = r.startWorker(ctx, p.client)
+		p.worker, err = r.startWorker(ctx, p.client, p.server.kind)
 	}
 	if p.client == java {
 		p.worker = r.java
@@ -153,7 +153,7 @@ func (p *pairing) close() {
 
 // readBack fails unless a consumer gets every message that was acknowledged.
 func (p *pairing) readBack(ctx context.Context) error {
-	reader := pairing{run: p.run, server: p.server, scenario: scenario{work: load.Push}, client: sdk, topic: p.topic}
+	reader := pairing{run: p.run, server: p.server.direct(), scenario: scenario{work: load.Push}, client: sdk, topic: p.topic}
 	defer reader.close()
 	_, err := reader.round(ctx, 0)
 	return err
@@ -162,7 +162,7 @@ func (p *pairing) readBack(ctx context.Context) error {
 // fill returns a new topic with the backlog that s consumes.
 func (r *run) fill(ctx context.Context, server *server, s scenario) (*topic, error) {
 	messages := int(s.backlogs * float64(r.Backlog))
-	filler := pairing{run: r, server: server, scenario: scenario{work: load.Send, callers: 128, queues: s.queues}, client: sdkBatched}
+	filler := pairing{run: r, server: server.direct(), scenario: scenario{work: load.Send, callers: 128, queues: s.queues}, client: sdkBatched}
 	defer filler.close()
 	_, err := filler.do(ctx, time.Hour, messages)
 	return filler.topic, err
@@ -173,7 +173,11 @@ func (r *run) fill(ctx context.Context, server *server, s scenario) (*topic, err
 func (r *run) warmUp(ctx context.Context, server *server, chosen []scenario) error {
 	r.logf("warming up on %s", server.kind)
 	sending := scenario{work: load.Send, callers: 64}
-	for _, c := range []client{sdk, sdkBatched, clientGo} {
+	others := []client{sdk, sdkBatched, clientGo}
+	if server.kind == proxy {
+		others = []client{sdk, sdkBatched, grpcGo}
+	}
+	for _, c := range others {
 		if err := r.exercise(ctx, &pairing{server: server, scenario: sending, client: c}, r.WarmUp/30); err != nil {
 			return err
 		}
@@ -183,6 +187,9 @@ func (r *run) warmUp(ctx context.Context, server *server, chosen []scenario) err
 			continue
 		}
 		consuming := scenario{work: work, backlogs: 0.2}
+		if server.kind == proxy {
+			consuming.backlogs = 0.05
+		}
 		backlog, err := r.fill(ctx, server, consuming)
 		if err == nil {
 			err = r.exercise(ctx, &pairing{server: server, scenario: consuming, client: java, topic: backlog}, r.WarmUp/6)

@@ -14,12 +14,17 @@ const (
 	sdkBatched client = "sdk-batched"
 	java       client = "java"
 	clientGo   client = "clientgo"
+	grpcGo     client = "grpcgo"
 	bare       client = "bare"
 )
 
-func (c client) program() string {
+// program names the Go program that is the client. On the proxy every client speaks gRPC.
+func (c client) program(b broker) string {
 	if c == sdkBatched {
-		return string(sdk)
+		c = sdk
+	}
+	if c == sdk && b == proxy {
+		return "sdkgrpc"
 	}
 	return string(c)
 }
@@ -29,6 +34,7 @@ type broker string
 const (
 	apache5  broker = "apache"
 	bundled  broker = "bundled"
+	proxy    broker = "proxy" // Apache's, in front of its broker
 	noBroker broker = "file"
 )
 
@@ -64,7 +70,15 @@ const startUp, idle = "start", "idle"
 // heat is the scenarios whose figures are compared with each other. Their rounds alternate. They have one flush mode.
 type heat []scenario
 
-func scenarios() []scenario { return slices.Concat(heats()...) }
+func scenarios() []scenario { return slices.Concat(append(heats(), proxyHeats()...)...) }
+
+func proxyHeats() []heat {
+	type on = map[broker][]client
+	return []heat{
+		{{name: "grpc-send", title: "Sync sends over gRPC, 64 callers", work: load.Send, callers: 64, clients: on{proxy: {java, grpcGo, sdk, sdkBatched}}}},
+		{{name: "grpc-push", title: "Push consume over gRPC", work: load.Push, backlogs: 0.05, clients: on{proxy: {java, grpcGo, sdk}}}},
+	}
+}
 
 // heats are in the order in which they run.
 func heats() []heat {

@@ -122,7 +122,7 @@ func (r *Results) writeRows(out *strings.Builder, title string, sends bool, late
 	var rows [][]string
 	for _, s := range scenarios() {
 		work := s.title
-		for _, b := range []broker{apache5, bundled, noBroker} {
+		for _, b := range []broker{apache5, proxy, bundled, noBroker} {
 			for _, c := range s.clients[b] {
 				k := key{s.name, b, c}
 				if s.work.Sends() != sends || len(r.samples[k]) == 0 {
@@ -150,11 +150,11 @@ func writeTable(out *strings.Builder, title string, header []string, rows [][]st
 }
 
 func (c client) title() string {
-	return map[client]string{sdk: "SDK", sdkBatched: "SDK, batching", java: "Java", clientGo: "client-go", bare: "Bare limit"}[c]
+	return map[client]string{sdk: "SDK", sdkBatched: "SDK, batching", java: "Java", clientGo: "client-go", grpcGo: "Apache's gRPC Go", bare: "Bare limit"}[c]
 }
 
 func (b broker) title() string {
-	return map[broker]string{apache5: "Apache", bundled: "bundled", noBroker: "none"}[b]
+	return map[broker]string{apache5: "Apache", proxy: "Apache's proxy", bundled: "bundled", noBroker: "none"}[b]
 }
 
 // figure rounds to three digits, and groups thousands.

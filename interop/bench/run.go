@@ -64,10 +64,17 @@ func Run(ctx context.Context, config Config) (*Results, error) {
 	r.attempt(ctx, "starting servers", func() error { return r.timeStarts(ctx) })
 	r.attempt(ctx, "async flush", func() error { return r.withFlush(ctx, false) })
 	r.attempt(ctx, "sync flush", func() error { return r.withFlush(ctx, true) })
+	r.stopJava()
+	r.attempt(ctx, "gRPC", func() error { return r.withProxy(ctx) })
+	r.stopJava()
+	return r.results, errors.Join(append(r.failures, ctx.Err())...)
+}
+
+func (r *run) stopJava() {
 	if r.java != nil {
 		r.java.Kill()
 	}
-	return r.results, errors.Join(append(r.failures, ctx.Err())...)
+	r.java = nil
 }
 
 func (r *run) build(ctx context.Context) error {
@@ -78,7 +85,7 @@ func (r *run) build(ctx context.Context) error {
 	}
 	for _, args := range [][]string{
 		{"build", "-o", r.dir, "./cmd/rmq"},
-		{"-C", "interop", "build", "-o", r.dir, "./bench/sdk", "./bench/clientgo", "./bench/bare"},
+		{"-C", "interop", "build", "-o", r.dir, "./bench/sdk", "./bench/sdkgrpc", "./bench/clientgo", "./bench/grpcgo", "./bench/bare"},
 		{"-C", "interop", "test", "-c", "-o", r.program("wholetest"), "./bench/wholetest"},
 	} {
 		cmd := exec.CommandContext(ctx, "go", args...)
@@ -142,17 +149,37 @@ func (r *run) withFlush(ctx context.Context, syncFlush bool) (err error) {
 	return nil
 }
 
+// withProxy runs the heats over gRPC, which share one proxy.
+func (r *run) withProxy(ctx context.Context) (err error) {
+	chosen := slices.DeleteFunc(scenarios(), func(s scenario) bool { return len(r.selected(s, proxy)) == 0 })
+	if len(chosen) == 0 {
+		return nil
+	}
+	server, err := r.startProxy(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, server.stop()) }()
+	if err := r.warmUp(ctx, server, chosen); err != nil {
+		return err
+	}
+	for _, h := range proxyHeats() {
+		r.attempt(ctx, h[0].name, func() error { return r.runHeat(ctx, server, h) })
+	}
+	return nil
+}
+
 // runHeat gives each scenario new servers of our own, which bounds the use of the disk.
 func (r *run) runHeat(ctx context.Context, apache *server, h heat) (err error) {
 	var all []*pairing
 	for _, s := range h {
-		for _, kind := range []broker{apache5, bundled, noBroker} {
+		for _, kind := range []broker{apache5, proxy, bundled, noBroker} {
 			clients := r.selected(s, kind)
 			if len(clients) == 0 {
 				continue
 			}
 			server := apache
-			if kind != apache5 {
+			if kind != apache5 && kind != proxy {
 				if server, err = r.startOurs(ctx, kind, s.syncFlush); err != nil {
 					return err
 				}

@@ -55,6 +55,19 @@ func targets() []target {
 	versus(6, "SDK on bundled, 64 callers, sync flush", key{"sync-flush", bundled, sdk}, peers("sync-flush")...)
 	versus(4, "SDK on bundled, push", key{"push", bundled, sdk}, peers("push")...)
 
+	// Where the proxy is the limit, the target for CPU stands in for the one for the rate.
+	for _, pairing := range []struct {
+		title string
+		row   key
+	}{
+		{"SDK over gRPC, 64 callers", key{"grpc-send", proxy, sdk}},
+		{"SDK over gRPC, 64 callers, batching", key{"grpc-send", proxy, sdkBatched}},
+		{"SDK over gRPC, push", key{"grpc-push", proxy, sdk}},
+	} {
+		rivals := []key{{pairing.row.scenario, proxy, java}, {pairing.row.scenario, proxy, grpcGo}}
+		add(atLeast(1.5, pairing.title, pairing.row, rate(), rivals...), atMost(1.0/2, "", pairing.row, clientCPU(), rivals...))
+	}
+
 	javaOnApache := key{"send-64", apache5, java}
 	versus(1.7, "Java on bundled, 64 callers", key{"send-64", bundled, java}, javaOnApache)
 	add(atMost(1.0/5, "", key{"send-64", bundled, java}, brokerCPU(), javaOnApache),

@@ -27,15 +27,15 @@ type worker struct {
 	reports chan load.Report // closed when the process ends
 }
 
-func (r *run) startWorker(ctx context.Context, c client) (*worker, error) {
+func (r *run) startWorker(ctx context.Context, c client, on broker) (*worker, error) {
 	home, err := os.MkdirTemp(r.dir, "client-")
 	if err != nil {
 		return nil, err
 	}
-	cmd := exec.Command(r.program(c.program()))
+	cmd := exec.Command(r.program(c.program(on)))
 	cmd.Env = append(os.Environ(), "HOME="+home, "NAMESRV_ADDR=", "ROCKETMQ_GO_LOG_LEVEL=error")
 	if c == java {
-		if cmd, err = javaCommand(ctx, home); err != nil {
+		if cmd, err = javaCommand(ctx, home, on); err != nil {
 			return nil, err
 		}
 	}
@@ -62,20 +62,26 @@ func (r *run) startWorker(ctx context.Context, c client) (*worker, error) {
 	return w, nil
 }
 
-func javaCommand(ctx context.Context, home string) (*exec.Cmd, error) {
-	dist, err := apache.Resolve(ctx, apache.V5)
+func javaCommand(ctx context.Context, home string, on broker) (*exec.Cmd, error) {
+	resolve, dirs, main := apache.Resolve, []string{"java"}, "Load"
+	if on == proxy {
+		resolve, dirs, main = apache.ResolveWithGRPCClient, append(dirs, "java/grpc"), "GrpcLoad"
+	}
+	dist, err := resolve(ctx, apache.V5)
 	if err != nil {
 		return nil, err
 	}
-	sources, err := fs.Sub(javaSources, "java")
+	sources := make([]fs.FS, len(dirs))
+	for i, dir := range dirs {
+		if sources[i], err = fs.Sub(javaSources, dir); err != nil {
+			return nil, err
+		}
+	}
+	classes, err := dist.Compile(ctx, sources...)
 	if err != nil {
 		return nil, err
 	}
-	classes, err := dist.Compile(ctx, sources)
-	if err != nil {
-		return nil, err
-	}
-	return dist.Command(apache.JVM{Home: home, Classes: classes, Main: "Load", Untuned: true})
+	return dist.Command(apache.JVM{Home: home, Classes: classes, Main: main, Untuned: true})
 }
 
 // meter follows one process through the timed part of a round.

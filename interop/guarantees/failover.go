@@ -24,7 +24,7 @@ func (r *run) awaitReplicas(ctx context.Context) error {
 // Its master then stores sends, retries and dead letters but lets them time out, so they are repeated.
 func (r *run) awaitConfirmedWrites(ctx context.Context) error {
 	return await(ctx, "every master to confirm writes", func() error {
-		queues, _, err := r.routed(ctx, history.Push)
+		queues, _, err := r.routed(ctx, r.env.Streams[0])
 		for _, q := range queues {
 			err = errors.Join(err, r.producers.Probe(ctx, q))
 		}

@@ -36,6 +36,8 @@ func (r *run) inject(ctx context.Context, episode int, s step) (err error) {
 		err = in.failNode(ctx, pick(cluster.Brokers(r.cluster), s.victim), in.wait)
 	case history.KillNameServer, history.FreezeNameServer:
 		err = in.failNode(ctx, pick(cluster.NameServers(r.cluster), s.victim), in.wait)
+	case history.KillProxy, history.FreezeProxy:
+		err = in.failNode(ctx, pick(cluster.Proxies(r.cluster), s.victim), in.wait)
 	case history.KillMember, history.FreezeMember, history.StopMember:
 		err = in.failMember(ctx)
 	case history.Cut:
@@ -80,12 +82,16 @@ func (in *injection) wait(ctx context.Context) error {
 
 // failNode keeps a server down, frozen or isolated during meanwhile.
 func (in *injection) failNode(ctx context.Context, node cluster.Node, meanwhile func(context.Context) error) error {
-	in.begin(cmp.Or(node.Broker, "namesrv") + " at " + node.Addr)
+	name := cmp.Or(node.Broker, "namesrv")
+	if node.Proxy {
+		name = "proxy"
+	}
+	in.begin(name + " at " + node.Addr)
 	if node.Broker != "" {
 		in.fault.Broker = workload.Letter(node.Broker)
 	}
 	switch in.kind {
-	case history.FreezeBroker, history.FreezeNameServer, history.FreezeLeader:
+	case history.FreezeBroker, history.FreezeNameServer, history.FreezeLeader, history.FreezeProxy:
 		return errors.Join(node.Freeze(), meanwhile(ctx), node.Thaw())
 	case history.IsolateLeader:
 		if node.Isolate == nil {
@@ -127,7 +133,7 @@ func (in *injection) failNetwork(ctx context.Context, mode proxy.Mode) error {
 		name, network = s.name, s.network
 	}
 	in.begin("the network of " + name)
-	if brokers := cluster.Brokers(in.cluster); in.detail%2 == 0 {
+	if brokers := cluster.Brokers(in.cluster); in.detail%2 == 0 && in.env.GRPC == "" {
 		broker := pick(brokers, in.detail/2)
 		network = proxy.Set{broker.Addr: network[broker.Addr]}
 		in.fault.Detail += " to " + broker.Broker

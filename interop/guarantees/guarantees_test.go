@@ -46,6 +46,11 @@ func TestLongRoundsOnApache(t *testing.T) {
 	rounds(t, 3, "apache-5.5.0", "apache-4.9.7")
 }
 
+func TestLongARoundOverGRPCThroughApachesProxies(t *testing.T) {
+	testbed.Long(t)
+	rounds(t, 1, "apache-5.5.0-grpc")
+}
+
 func TestLongConsumersDrainAnApacheSlave(t *testing.T) {
 	testbed.Long(t)
 	rounds(t, 1, "apache-5.5.0-slave", "apache-4.9.7-slave")

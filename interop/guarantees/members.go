@@ -47,6 +47,9 @@ func (r *run) startMembers(ctx context.Context) error {
 		}
 	}
 	for _, stream := range []history.Stream{history.Push, history.Ordered, history.Poll} {
+		if !slices.Contains(r.env.Streams, stream) {
+			continue
+		}
 		if err := await(ctx, "the members of "+stream.String(), func() error { return r.shared(ctx, stream) }); err != nil {
 			return err
 		}

@@ -128,6 +128,10 @@ func newRun(c cluster.Cluster, config Config) *run {
 	if env.Version5 {
 		env.Streams = append(env.Streams, history.Pop, history.OrderedPop)
 	}
+	// A push consumer is a pop consumer there, with a lease that is too long for a run.
+	if env.GRPC = strings.Join(cluster.Addrs(cluster.Proxies(c)), ";"); env.GRPC != "" {
+		env.Streams = []history.Stream{history.Pop, history.OrderedPop}
+	}
 	return &run{Config: config, cluster: c, env: env, queues: queuesPerBroker, widest: queuesPerBroker}
 }
 
@@ -149,7 +153,7 @@ func (r *run) withClients(ctx context.Context, client *rocketmq.Client) (err err
 	if err := r.createStreams(ctx); err != nil {
 		return err
 	}
-	if r.producers, err = workload.NewProducers(r.env, client); err != nil {
+	if r.producers, err = workload.NewProducers(r.env, client, r.observer); err != nil {
 		return err
 	}
 	r.recorder = &recorder{ledger: r.producers.Ledger, newest: map[history.Queue]history.Time{}}
@@ -180,11 +184,16 @@ func (r *run) startSending(ctx context.Context) {
 func (r *run) createStreams(ctx context.Context) error {
 	for _, stream := range r.env.Streams {
 		topic := workload.Topic(stream)
+		groupConfig, topicConfig := admin.GroupConfig{MaxRetries: workload.MaxRetries}, admin.TopicConfig{WriteQueues: r.queues}
+		if r.env.GRPC != "" {
+			groupConfig.Ordered = stream.IsOrdered()
+			topicConfig.Attributes = map[string]string{"message.type": "TRANSACTION"} // or the proxy invites no checks
+		}
 		err := await(ctx, "topic "+topic, func() error {
-			if err := r.admin.CreateGroup(ctx, workload.Group(stream), admin.GroupConfig{MaxRetries: workload.MaxRetries}); err != nil && !errors.Is(err, admin.ErrExists) {
+			if err := r.admin.CreateGroup(ctx, workload.Group(stream), groupConfig); err != nil && !errors.Is(err, admin.ErrExists) {
 				return err
 			}
-			if err := r.admin.CreateTopic(ctx, topic, admin.TopicConfig{WriteQueues: r.queues}); err != nil && !errors.Is(err, admin.ErrExists) {
+			if err := r.admin.CreateTopic(ctx, topic, topicConfig); err != nil && !errors.Is(err, admin.ErrExists) {
 				return err
 			}
 			_, _, err := r.routed(ctx, stream)

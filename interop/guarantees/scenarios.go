@@ -39,6 +39,10 @@ func Scenarios() map[string]Scenario {
 	controller := onApache(apache.V5, apache.Controller, history.KillLeader)
 	controller.FailoverLimit = time.Second
 	all["apache-"+string(apache.V5)+"-controller"] = controller
+	all["apache-"+string(apache.V5)+"-grpc"] = Scenario{
+		shortRound(1000, append(CommonFaults(), history.KillProxy, history.FreezeProxy)),
+		func(ctx context.Context, _ string) (cluster.Cluster, error) { return cluster.StartApacheProxies(ctx) },
+	}
 	return all
 }
 

@@ -18,11 +18,17 @@ const (
 
 	// Only the bundled broker has this.
 	IdempotentSends Feature = "idempotent sends"
+
+	// A cluster has this if Bed.GRPC is set.
+	GRPC Feature = "a gRPC port"
 )
 
 func (b *Bed) Has(f Feature) bool {
-	if f == IdempotentSends {
+	switch f {
+	case IdempotentSends:
 		return b.Kind == Bundled
+	case GRPC:
+		return b.GRPC != ""
 	}
 	return b.Kind != Apache4
 }

@@ -1,7 +1,7 @@
 // Package testbed gives a behaviour test its cluster, so that one suite checks the SDK on every broker.
 //
 // By default each test gets a bundled cluster of its own. If RMQ_TEST_NAMESRV is set, all tests share the
-// cluster there, and RMQ_TEST_BROKER says what it is. On each, every delay level is 1 s, transactions
+// cluster there, and RMQ_TEST_BROKER says what it is. RMQ_TEST_GRPC names its gRPC port, if it has one. On each, every delay level is 1 s, transactions
 // are checked within 3 s, and SQL92 and traces are on.
 package testbed
 
@@ -26,6 +26,7 @@ const (
 // Bed is a running cluster. Others may be using it, so take names from Topic, Group and Name.
 type Bed struct {
 	NameServer string
+	GRPC       string // the address of its gRPC port, or empty
 	Kind       Kind
 	// Patience is how long to wait for something that must happen. A test that passes never waits it out.
 	Patience time.Duration
@@ -46,7 +47,9 @@ func Get(t testing.TB) *Bed {
 	if nameServer == "" || !slices.Contains(kinds, kind) {
 		t.Fatalf("set both RMQ_TEST_NAMESRV (now %q) and RMQ_TEST_BROKER (now %q; one of %v), or neither", nameServer, kind, kinds)
 	}
-	return At(nameServer, kind)
+	b := At(nameServer, kind)
+	b.GRPC = os.Getenv("RMQ_TEST_GRPC")
+	return b
 }
 
 // At describes a cluster that the caller runs.

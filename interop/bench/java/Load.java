@@ -12,6 +12,8 @@ import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicIntegerArray;
+import java.util.function.BiFunction;
+import java.util.function.IntConsumer;
 import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
 import org.apache.rocketmq.client.consumer.listener.ConsumeConcurrentlyStatus;
 import org.apache.rocketmq.client.consumer.listener.MessageListenerConcurrently;
@@ -21,7 +23,7 @@ import org.apache.rocketmq.common.consumer.ConsumeFromWhere;
 import org.apache.rocketmq.common.message.Message;
 
 /** Does the benchmark's jobs with Apache's Java client. The Go package load describes jobs and reports. */
-public final class Load {
+public class Load {
     private static final int STALL_SECONDS = 20;
 
     public static final class Job {
@@ -39,22 +41,30 @@ public final class Load {
         }
     }
 
-    private final Job job;
+    interface Sender extends AutoCloseable {
+        void send(byte[] body) throws Exception;
+    }
+
+    final Job job;
     private final PrintStream output;
     private final Report result = new Report("closed");
     private volatile long began;
 
-    private Load(Job job, PrintStream output) {
+    Load(Job job, PrintStream output) {
         this.job = job;
         this.output = output;
     }
 
     public static void main(String[] args) throws Exception {
+        serve(Load::new);
+    }
+
+    static void serve(BiFunction<Job, PrintStream, Load> newLoad) throws Exception {
         PrintStream output = System.out;
         System.setOut(System.err);
         BufferedReader input = new BufferedReader(new InputStreamReader(System.in));
         for (String line; (line = input.readLine()) != null; ) {
-            new Load(JSON.parseObject(line, Job.class), output).run();
+            newLoad.apply(JSON.parseObject(line, Job.class), output).run();
         }
         System.exit(0);
     }
@@ -68,17 +78,35 @@ public final class Load {
             }
         } catch (Exception failure) {
             result.error = failure.toString();
+            for (Throwable cause = failure.getCause(); cause != null; cause = cause.getCause()) {
+                result.error += ": " + cause;
+            }
         }
         report(result);
     }
 
-    private void send() throws Exception {
+    Sender startSender() throws Exception {
         DefaultMQProducer producer = new DefaultMQProducer(job.group);
         producer.setNamesrvAddr(job.nameServer);
         producer.setSendMsgTimeout(10_000);
         producer.setCompressMsgBodyOverHowmuch(Integer.MAX_VALUE);
         producer.start();
-        try {
+        return new Sender() {
+            public void send(byte[] body) throws Exception {
+                SendStatus status = producer.send(new Message(job.topic, body)).getSendStatus();
+                if (status != SendStatus.SEND_OK) {
+                    throw new IllegalStateException("send status " + status);
+                }
+            }
+
+            public void close() {
+                producer.shutdown();
+            }
+        };
+    }
+
+    private void send() throws Exception {
+        try (Sender producer = startSender()) {
             sendOne(producer, randomBody(), 0);
             float[] latencies = new float[job.messages - 1];
             AtomicInteger taken = new AtomicInteger();
@@ -103,12 +131,10 @@ public final class Load {
             Arrays.sort(latencies, 0, sent);
             result.p50 = (long) latencies[sent / 2];
             result.p99 = (long) latencies[(int) (sent * 99L / 100)];
-        } finally {
-            producer.shutdown();
         }
     }
 
-    private void sendMany(DefaultMQProducer producer, byte[] body, AtomicInteger taken, float[] latencies) throws Exception {
+    private void sendMany(Sender producer, byte[] body, AtomicInteger taken, float[] latencies) throws Exception {
         for (long before = System.nanoTime(); before - began < job.duration; ) {
             int n = taken.incrementAndGet();
             if (n > latencies.length) {
@@ -121,12 +147,9 @@ public final class Load {
         }
     }
 
-    private void sendOne(DefaultMQProducer producer, byte[] body, int n) throws Exception {
+    private void sendOne(Sender producer, byte[] body, int n) throws Exception {
         ByteBuffer.wrap(body).putLong(job.first + n);
-        SendStatus status = producer.send(new Message(job.topic, body)).getSendStatus();
-        if (status != SendStatus.SEND_OK) {
-            throw new IllegalStateException("send status " + status);
-        }
+        producer.send(body);
     }
 
     private byte[] randomBody() {
@@ -135,7 +158,8 @@ public final class Load {
         return body;
     }
 
-    private void consume() throws Exception {
+    /** The handler gets each message's number. */
+    AutoCloseable startConsumer(IntConsumer handler) throws Exception {
         DefaultMQPushConsumer consumer = new DefaultMQPushConsumer(job.group);
         consumer.setNamesrvAddr(job.nameServer);
         consumer.setConsumeFromWhere(ConsumeFromWhere.CONSUME_FROM_FIRST_OFFSET);
@@ -145,30 +169,33 @@ public final class Load {
         consumer.setPollNameServerInterval(500);
         consumer.getDefaultMQPushConsumerImpl().setPullTimeDelayMillsWhenException(20);
         consumer.subscribe(job.topic, "*");
+        consumer.registerMessageListener((MessageListenerConcurrently) (messages, context) -> {
+            handler.accept((int) ByteBuffer.wrap(messages.get(0).getBody()).getLong());
+            return ConsumeConcurrentlyStatus.CONSUME_SUCCESS;
+        });
+        consumer.start();
+        return consumer::shutdown;
+    }
 
+    private void consume() throws Exception {
         AtomicIntegerArray seen = new AtomicIntegerArray(job.messages);
         AtomicInteger count = new AtomicInteger();
         CountDownLatch complete = new CountDownLatch(1);
-        consumer.registerMessageListener((MessageListenerConcurrently) (messages, context) -> {
+        IntConsumer handler = number -> {
             if (began == 0) {
                 start();
             }
-            int number = (int) ByteBuffer.wrap(messages.get(0).getBody()).getLong();
             if (seen.getAndSet(number, 1) == 0 && count.incrementAndGet() == job.messages) {
                 finish(job.messages - 1);
                 complete.countDown();
             }
-            return ConsumeConcurrentlyStatus.CONSUME_SUCCESS;
-        });
-        try {
-            consumer.start();
+        };
+        try (AutoCloseable consumer = startConsumer(handler)) {
             for (int before = 0; !complete.await(STALL_SECONDS, TimeUnit.SECONDS); before = count.get()) {
                 if (count.get() == before) {
                     throw new IllegalStateException("only " + before + " of " + job.messages + " messages arrived");
                 }
             }
-        } finally {
-            consumer.shutdown();
         }
     }
 

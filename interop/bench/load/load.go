@@ -29,6 +29,7 @@ func (w Work) Sends() bool { return w == Send || w == SendBatched }
 type Job struct {
 	Work       Work   `json:"work"`
 	NameServer string `json:"nameServer"`
+	GRPC       bool   `json:"grpc"` // NameServer is a proxy's gRPC port
 	Topic      string `json:"topic"`
 	Group      string `json:"group"`
 	// Messages is the most to send, or exactly how many to receive.

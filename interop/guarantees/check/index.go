@@ -77,6 +77,9 @@ func (c *checker) index(d *history.Delivery) {
 	}
 	if !d.Retry {
 		c.byQueue[d.Queue] = append(c.byQueue[d.Queue], d)
+		if s := &c.Sends[d.Value]; c.Rules.ProxyPicksQueues && s.Queue.Broker == 0 && s.Offset == d.Offset {
+			s.Queue = d.Queue
+		}
 	}
 	f := &c.fates[d.Value]
 	f.delivered, f.lastDelivered = min(f.delivered, d.Began), max(f.lastDelivered, d.Began)

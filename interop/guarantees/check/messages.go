@@ -95,7 +95,7 @@ func (c *checker) checkSuccessor(p, v history.Value) {
 	begun, finished := c.fates[v].delivered, c.finished(p)
 	switch {
 	case before.Queue != s.Queue:
-		if !c.during(history.Span{Began: before.Began, Ended: s.Ended}, history.FaultKind.MovesKeys) {
+		if !c.during(history.Span{Began: before.Began, Ended: s.Ended}, history.FaultKind.MovesKeys) && !c.proxyMayMove(before, s) {
 			c.found(KeyMoved, "key %d: %d went to %v at %v, and %d to %v at %v", s.Key, p, before.Queue, before.Span, v, s.Queue, s.Span)
 		}
 	case begun < finished && finished != never:
@@ -104,6 +104,13 @@ func (c *checker) checkSuccessor(p, v history.Value) {
 				s.Key, v, s.Queue, s.Offset, begun, p, before.Offset, finished)
 		}
 	}
+}
+
+// proxyMayMove reports whether a proxy's route may have lacked a broker between two sends.
+func (c *checker) proxyMayMove(before, after history.Send) bool {
+	return c.Rules.ProxyPicksQueues && slices.ContainsFunc(c.Faults, func(f history.Fault) bool {
+		return f.Kind.ChangesRoutes() && f.Began < after.Ended && before.Began < c.repaired(f)
+	})
 }
 
 // checkDuplicates covers the time before the first fault.

@@ -26,7 +26,7 @@ func (c *checker) contents(conflict func(q history.Queue, offset int64, a, b his
 		}
 	}
 	for v, s := range c.Sends {
-		if s.Kind == history.Plain && s.Outcome == history.Acknowledged && c.period.Began <= s.Began && s.Ended < c.period.Ended {
+		if s.Kind == history.Plain && s.Outcome == history.Acknowledged && s.Queue.Broker != 0 && c.period.Began <= s.Began && s.Ended < c.period.Ended {
 			note(s.Queue, s.Offset, history.Value(v))
 		}
 	}

@@ -23,16 +23,26 @@ func StartApache(ctx context.Context, version apache.Version, replication apache
 	if replication == apache.Alone {
 		count = 2
 	}
-	c, err := apache.Start(ctx, apache.Config{
-		Version: version, NameServers: count, Masters: count, Replication: replication,
-		BrokerSettings: apache.Settings{
-			"registerNameServerPeriod":    "10000", // the least that it takes
-			"flushConsumerOffsetInterval": "1000",
-			"transactionCheckMax":         "100000",
-			"timerFlushIntervalMs":        "1000",
-		},
-		BrokerProperties: apache.Settings{"rocketmq.broker.rebalance.lockMaxLiveTime": strconv.FormatInt(lease.Milliseconds(), 10)},
-	})
+	return startApache(ctx, apache.Config{Version: version, NameServers: count, Masters: count, Replication: replication})
+}
+
+// StartApacheProxies starts two proxies in front of two masters.
+func StartApacheProxies(ctx context.Context) (Cluster, error) {
+	return startApache(ctx, apache.Config{Version: apache.V5, Masters: 2, Proxies: 2, ProxySettings: apache.Settings{
+		"enableTopicMessageTypeCheck":                   "false", // A stream's one topic takes every kind of message.
+		"grpcClientConsumerMinLongPollingTimeoutMillis": "100",   // The default outlasts the lease.
+	}})
+}
+
+func startApache(ctx context.Context, config apache.Config) (Cluster, error) {
+	config.BrokerSettings = apache.Settings{
+		"registerNameServerPeriod":    "10000", // the least that it takes
+		"flushConsumerOffsetInterval": "1000",
+		"transactionCheckMax":         "100000",
+		"timerFlushIntervalMs":        "1000",
+	}
+	config.BrokerProperties = apache.Settings{"rocketmq.broker.rebalance.lockMaxLiveTime": strconv.FormatInt(lease.Milliseconds(), 10)}
+	c, err := apache.Start(ctx, config)
 	if err != nil {
 		return nil, err
 	}
@@ -42,7 +52,9 @@ func StartApache(ctx context.Context, version apache.Version, replication apache
 func (c apacheCluster) Nodes() (nodes []Node) {
 	for i, s := range c.Servers() {
 		node := Node{Process: s, Addr: s.Addr}
-		if i >= len(c.NameServers) {
+		if s.GRPCAddr != "" {
+			node.Proxy, node.Addr = true, s.GRPCAddr
+		} else if i >= len(c.NameServers) {
 			node.Broker = s.Name
 		}
 		nodes = append(nodes, node)
@@ -53,6 +65,7 @@ func (c apacheCluster) Nodes() (nodes []Node) {
 func (c apacheCluster) Traits() Traits {
 	// A broker first writes offsets 10 s after its start, and a slave copies them every 10 s.
 	traits := Traits{Rules: history.Rules{Lease: lease, OffsetLag: 15 * time.Second, RepeatsCommits: true}, Version5: c.Version.Major5()}
+	traits.ProxyPicksQueues = len(c.Proxies) > 0
 	if c.Controller != "" {
 		// A 5.5.0 replica cannot parse its master's offsets, and logs "SyncConsumerOffset Exception" at each try.
 		traits.FailoverForgetsOffsets, traits.OffsetLag = true, 24*time.Hour

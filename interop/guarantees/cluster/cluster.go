@@ -44,18 +44,24 @@ type Process interface {
 	Thaw() error
 }
 
-// Node is a NameServer or a broker.
+// Node is a NameServer, a broker or a proxy.
 type Node struct {
 	Process
-	Broker string // the name that it shares with its replicas; empty for a NameServer
-	Addr   string
+	Broker string // the name that it shares with its replicas; empty for the others
+	Proxy  bool
+	Addr   string // for a proxy, of its gRPC port
 	// Isolate, if set, cuts a replica off from the others, or joins it to them again.
 	Isolate func(isolated bool)
 }
 
-// NameServers returns the nodes that are not brokers.
+// NameServers returns the nodes that are neither brokers nor proxies.
 func NameServers(c Cluster) []Node {
-	return slices.DeleteFunc(slices.Clone(c.Nodes()), func(n Node) bool { return n.Broker != "" })
+	return slices.DeleteFunc(slices.Clone(c.Nodes()), func(n Node) bool { return n.Broker != "" || n.Proxy })
+}
+
+// Proxies returns none unless the workload is to use gRPC.
+func Proxies(c Cluster) []Node {
+	return slices.DeleteFunc(slices.Clone(c.Nodes()), func(n Node) bool { return !n.Proxy })
 }
 
 // Brokers returns the masters and their replicas.

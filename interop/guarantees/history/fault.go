@@ -21,6 +21,9 @@ const (
 	DropReplies      FaultKind = "drop-replies"
 	Resize           FaultKind = "resize"
 
+	KillProxy   FaultKind = "kill-proxy"
+	FreezeProxy FaultKind = "freeze-proxy"
+
 	// These last until a replica has taken over and every queue works again.
 	KillLeader    FaultKind = "kill-leader"
 	FreezeLeader  FaultKind = "freeze-leader"
@@ -53,6 +56,11 @@ func (k FaultKind) IsAction() bool { return slices.Contains(Actions(), k) }
 // MovesKeys reports whether the ordered topics get other write queues.
 func (k FaultKind) MovesKeys() bool {
 	return k == Grow || k == Shrink || k == Recreate || k == ReplaceMaster
+}
+
+// ChangesRoutes reports whether a route may lack a broker for a while.
+func (k FaultKind) ChangesRoutes() bool {
+	return k == KillBroker || k == FreezeBroker || k == KillNameServer || k == FreezeNameServer
 }
 
 // BreaksOffsets reports whether offsets and owners from before it cannot be compared with later ones.

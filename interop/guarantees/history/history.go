@@ -159,6 +159,8 @@ type Rules struct {
 	MaxRetries int
 	// RepeatsCommits is set for brokers that deliver a transaction once for each commit that they get.
 	RepeatsCommits bool
+	// ProxyPicksQueues is set where a sender does not learn its message's queue, and keys go by the brokers that are up.
+	ProxyPicksQueues bool
 	// ReleaseGap is how long before a failover a timer or a retry may fall due and be lost with the master.
 	ReleaseGap time.Duration
 }

@@ -57,8 +57,9 @@ func (l *Ledger) settle(v history.Value, result producer.Result, outcome history
 	defer l.mu.Unlock()
 	s := &l.sends[v]
 	s.Ended, s.Outcome = now, outcome
-	if result.Queue.Broker != "" {
-		s.Queue, s.Offset = QueueOf(s.Queue.Stream, result.Queue), result.Offset
+	s.Offset = result.Offset
+	if result.Queue.Broker != "" && result.Queue.ID >= 0 { // A proxy does not name the queue.
+		s.Queue = QueueOf(s.Queue.Stream, result.Queue)
 	}
 	if outcome == history.Acknowledged {
 		l.acknowledged++

@@ -30,15 +30,23 @@ type Producers struct {
 	Env
 	Ledger       *Ledger
 	plain        *producer.DefaultProducer
+	placing      *producer.DefaultProducer // sends to a chosen queue
 	transactions *producer.TransactionalProducer
 }
 
-func NewProducers(env Env, client *rocketmq.Client) (p *Producers, err error) {
+// NewProducers uses direct for what gRPC cannot do. Transactions go to the first stream.
+func NewProducers(env Env, client, direct *rocketmq.Client) (p *Producers, err error) {
 	p = &Producers{Env: env, Ledger: &Ledger{clock: env.Clock}}
 	if p.plain, err = producer.New(client, timeouts()...); err != nil {
 		return nil, err
 	}
-	p.transactions, err = producer.NewTransactional(client, "checking-transactions", []string{Topic(history.Push)}, p.check, timeouts()...)
+	p.placing = p.plain
+	if env.GRPC != "" {
+		if p.placing, err = producer.New(direct, timeouts()...); err != nil {
+			return nil, err
+		}
+	}
+	p.transactions, err = producer.NewTransactional(client, "checking-transactions", []string{Topic(env.Streams[0])}, p.check, timeouts()...)
 	return p, err
 }
 
@@ -114,8 +122,11 @@ func (p *Producers) SendsTo(ctx context.Context, stream history.Stream, queues [
 	return err
 }
 
-// Probe sends one message to q.
+// Probe sends one message to q. Over gRPC it leaves the queues without keys to Send, so that they show the producers' recovery too.
 func (p *Producers) Probe(ctx context.Context, q history.Queue) error {
+	if p.GRPC != "" && !q.Stream.IsOrdered() {
+		return nil
+	}
 	return p.sendTo(ctx, q, succeed)
 }
 
@@ -126,7 +137,7 @@ func (p *Producers) Poison(ctx context.Context, q history.Queue) error {
 
 func (p *Producers) sendTo(ctx context.Context, q history.Queue, t task) error {
 	v, message := p.Ledger.begin(history.Send{Queue: q}, t)
-	result, err := p.plain.Send(ctx, message, producer.ToQueue(SDKQueue(q)))
+	result, err := p.placing.Send(ctx, message, producer.ToQueue(SDKQueue(q)))
 	p.Ledger.end(v, result, err)
 	return err
 }
@@ -183,7 +194,7 @@ func (p *Producers) sendSingles(random *rand.Rand, stream history.Stream) {
 		done(producer.Result{}, err)
 	}
 
-	byLevel, delay := !p.Version5 || random.IntN(3) == 0, time.Second
+	byLevel, delay := !p.Version5 || random.IntN(3) == 0 && p.GRPC == "", time.Second
 	if !byLevel {
 		delay = shortestTimer + time.Duration(random.Int64N(int64(p.LongestTimer-shortestTimer)))
 	}
@@ -199,7 +210,7 @@ func (p *Producers) sendSingles(random *rand.Rand, stream history.Stream) {
 }
 
 func (p *Producers) sendTransaction(random *rand.Rand) {
-	send := history.Send{Queue: history.Queue{Stream: history.Push}, Kind: history.Transaction}
+	send := history.Send{Queue: history.Queue{Stream: p.Streams[0]}, Kind: history.Transaction}
 	if random.IntN(3) == 0 {
 		send.Kind = history.OpenTransaction
 	}

@@ -12,12 +12,14 @@ import (
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/interop/guarantees/history"
 	"github.com/rocketmqgo/rocketmq-go/interop/guarantees/proxy"
+	"github.com/rocketmqgo/rocketmq-go/rmqgrpc"
 )
 
 // Env is what a process needs to take part in a run.
 type Env struct {
 	Clock        Clock
 	NameServers  string
+	GRPC         string            // the addresses that clients use instead, if any
 	Proxies      map[string]string // by target; nil for none
 	Streams      []history.Stream
 	Lease        time.Duration
@@ -34,7 +36,11 @@ func (e Env) Connect(log io.Writer, options ...rocketmq.Option) (*rocketmq.Clien
 		}
 		return a
 	}})
-	client, err := rocketmq.NewClient(e.NameServers, append(options, rocketmq.WithDialer(dialer.Dial), rocketmq.WithSlog(slog.New(handler)))...)
+	newClient, addresses := rocketmq.NewClient, e.NameServers
+	if e.GRPC != "" {
+		newClient, addresses = rmqgrpc.NewClient, e.GRPC
+	}
+	client, err := newClient(addresses, append(options, rocketmq.WithDialer(dialer.Dial), rocketmq.WithSlog(slog.New(handler)))...)
 	return client, dialer, err
 }
 

@@ -11,6 +11,7 @@ import (
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
 	"github.com/rocketmqgo/rocketmq-go/internal/testkit/behaviour/stage"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 func TestABatchFillsAcrossQueuesAndAStopFlushesIt(t *testing.T) {
@@ -93,6 +94,10 @@ func TestOneBadMessageFailsAloneInItsBatch(t *testing.T) {
 
 func TestAFailingKeyWaitsAloneAndTheStatusNamesIt(t *testing.T) {
 	eachKind(t, 1, func(s *scene) {
+		if s.kind.grpc { // There the order is the group's.
+			s.kind.ordered = true
+			s.configureGroup(func(*protocol.GroupConfig) {})
+		}
 		mended, mend := context.WithCancel(s.T.Context())
 		defer mend()
 		bodies := s.sendKeyed(24, 4)

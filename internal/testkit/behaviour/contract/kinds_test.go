@@ -27,6 +27,7 @@ type kind struct {
 	name                      string
 	engine                    engine
 	ordered, byKey, broadcast bool
+	grpc                      bool
 }
 
 func kinds() []kind {
@@ -44,7 +45,17 @@ func kinds() []kind {
 	}
 }
 
-func (k kind) pops() bool        { return k.engine == popHandler || k.engine == popReceive }
+// grpcKinds are fewer, since push and pop are one engine there.
+func grpcKinds() []kind {
+	return []kind{
+		{name: "grpc-push", engine: push, grpc: true},
+		{name: "grpc-push-by-key", engine: push, ordered: true, byKey: true, grpc: true},
+		{name: "grpc-ordered-pop", engine: popHandler, ordered: true, grpc: true},
+		{name: "grpc-pop-receive", engine: popReceive, grpc: true},
+	}
+}
+
+func (k kind) pops() bool        { return k.engine == popHandler || k.engine == popReceive || k.grpc }
 func (k kind) hasHandlers() bool { return k.engine == push || k.engine == popHandler }
 
 // setup says how a member differs from the defaults.
@@ -85,19 +96,26 @@ const (
 	retryDelay = time.Second
 	// invisibleTime lets a test outwait a lease.
 	invisibleTime = 4 * time.Second
+	// grpcInvisibleTime is over twice the 5 s for which Apache's proxy parks a pop.
+	grpcInvisibleTime = 12 * time.Second
 )
 
 // newMember does not start it.
 func (s *scene) newMember(k kind, u setup) *member {
 	s.T.Helper()
-	m := &member{client: s.NewClient()}
+	m, lease := new(member), invisibleTime
+	shared := []consumer.MemberOption{consumer.WithRebalanceInterval(200 * time.Millisecond)}
+	if k.grpc { // Every topic here is young, so the server starts a new group at its first message.
+		m.client, lease = s.NewGRPCClient(), grpcInvisibleTime
+	} else {
+		m.client, shared = s.NewClient(), append(shared, consumer.WithStart(u.start))
+	}
 	if u.handle == nil {
 		u.handle = s.finish
 	}
 	if u.store == nil && k.broadcast {
 		u.store = s.file
 	}
-	shared := []consumer.MemberOption{consumer.WithStart(u.start), consumer.WithRebalanceInterval(200 * time.Millisecond)}
 	if u.stallThreshold > 0 {
 		shared = append(shared, consumer.WithStallThreshold(u.stallThreshold))
 	}
@@ -127,7 +145,7 @@ func (s *scene) newMember(k kind, u setup) *member {
 	case poller:
 		s.asPoller(m, u, join(join([]consumer.PollerOption{}, shared), queues))
 	default:
-		options := join(join([]consumer.PopOption{consumer.WithInvisibleTime(invisibleTime)}, shared), handlers)
+		options := join(join([]consumer.PopOption{consumer.WithInvisibleTime(lease)}, shared), handlers)
 		s.asPop(m, k, u, options)
 	}
 	return m

@@ -107,16 +107,16 @@ func (f fullStore) Save(ctx context.Context, group string, offsets map[rocketmq.
 func TestEveryCloseReturnsTheOutcomeOfTheFirst(t *testing.T) {
 	eachKind(t, 1, func(s *scene) {
 		u, want := setup{store: fullStore{s.file}}, errFull
-		switch s.kind.engine {
-		case popHandler:
-			want = consumer.ErrDrainTimeout
+		switch {
+		case s.kind.pops() && s.kind.hasHandlers():
+			u.store, want = nil, consumer.ErrDrainTimeout
 			u.handlerOptions = []consumer.HandlerOption{consumer.WithDrainTimeout(time.Millisecond)}
 			u.handle = func(ctx context.Context, d *rocketmq.Delivery) error {
 				s.done.Add(d)
 				<-ctx.Done()
 				return ctx.Err()
 			}
-		case popReceive:
+		case s.kind.pops():
 			want = nil // It has neither commits nor handlers to fail.
 		}
 		m := s.start(u).ready()

@@ -52,7 +52,7 @@ func TestAMessageOutlivesTheGroupsLimitUnderOrderOrALimitOfTheMembers(t *testing
 		s.start(u).ready()
 		s.Send("a")
 		s.expectOnly("a")
-	}, noRetries)
+	}, noRetries, serverLimit)
 }
 
 func TestAGroupWithoutRetryQueuesKeepsAFailedMessage(t *testing.T) {
@@ -123,7 +123,7 @@ func TestAGroupDeployedAsAnotherKindGetsItsPendingRetries(t *testing.T) {
 				require.Equal(s.T, map[string]string{"a": g.Topic, "b": other.Topic}[string(d.Body)], d.Topic)
 			}
 		}
-	}, ownOffsets)
+	}, ownOffsets, noRetryTopics)
 }
 
 // leaveRetries runs a member that fails the n messages that send stores, and stops it before it has finished any.
@@ -172,7 +172,7 @@ func TestRetriesReachOnlyTheirGroupThoughTheirTopicIsShared(t *testing.T) {
 			members[i].stop()
 			require.False(s.T, slices.ContainsFunc(g.Events.All(), func(e rocketmq.Event) bool { return e.Kind == consumer.EventHandlerFailed }))
 		}
-	}, ownOffsets)
+	}, ownOffsets, noRetryTopics)
 }
 
 func TestAPollerCanSetAMessageAside(t *testing.T) {

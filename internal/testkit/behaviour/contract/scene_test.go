@@ -45,13 +45,17 @@ var (
 	noHandlers   = exception{"Middleware and batches need handlers", func(k kind, _ *testbed.Bed) bool { return !k.hasHandlers() }}
 	onlyLeases   = exception{"Receive holds nothing up", func(k kind, _ *testbed.Bed) bool { return k.engine == popReceive }}
 	noStore      = exception{"Pop keeps its offsets on the broker", func(k kind, _ *testbed.Bed) bool { return k.pops() }}
+
+	serverStarts  = exception{"Over gRPC the server picks the start", func(k kind, _ *testbed.Bed) bool { return k.grpc }}
+	serverLimit   = exception{"Over gRPC the group's retry limit binds", func(k kind, _ *testbed.Bed) bool { return k.grpc && !k.ordered }}
+	noRetryTopics = exception{"gRPC reads no retry topic by name", func(k kind, _ *testbed.Bed) bool { return k.grpc }}
 )
 
 func TestTheManualNamesEveryException(t *testing.T) {
 	t.Parallel()
 	page, err := os.ReadFile("../../../../docs/guarantees.md")
 	require.NoError(t, err)
-	for _, e := range []exception{noPop, noExactStart, ownOffsets, noRetries, noLimit, noHandlers, onlyLeases, noStore} {
+	for _, e := range []exception{noPop, noExactStart, ownOffsets, noRetries, noLimit, noHandlers, onlyLeases, noStore, serverStarts, serverLimit, noRetryTopics} {
 		require.True(t, strings.Contains(string(page), "| "+e.name+" |"), e.name)
 	}
 }
@@ -59,10 +63,13 @@ func TestTheManualNamesEveryException(t *testing.T) {
 // eachKind checks a rule for every kind, each with a topic of so many queues and a group of its own.
 func eachKind(t *testing.T, queues int, rule func(*scene), exceptions ...exception) {
 	t.Parallel()
-	for _, k := range kinds() {
+	for _, k := range append(kinds(), grpcKinds()...) {
 		t.Run(k.name, func(t *testing.T) {
 			t.Parallel()
 			bed := testbed.Get(t)
+			if k.grpc {
+				bed.Require(t, testbed.GRPC)
+			}
 			for _, e := range append([]exception{noPop}, exceptions...) {
 				if e.applies(k, bed) {
 					t.Skip(e.name)
@@ -82,7 +89,11 @@ func eachKindWithFaults(t *testing.T, rule func(*scene), options ...rmqtest.Opti
 }
 
 func newScene(s *stage.Stage, k kind) *scene {
-	return &scene{Stage: s, kind: k, file: consumer.NewFileOffsetStore(filepath.Join(s.T.TempDir(), "offsets.json"))}
+	scene := &scene{Stage: s, kind: k, file: consumer.NewFileOffsetStore(filepath.Join(s.T.TempDir(), "offsets.json"))}
+	if k.grpc {
+		scene.configureGroup(func(*protocol.GroupConfig) {})
+	}
+	return scene
 }
 
 type scene struct {
@@ -183,11 +194,12 @@ func (s *scene) recreateTopic(queues int) {
 	s.CreateTopic(s.T, s.Topic, queues)
 }
 
+// configureGroup also makes the group FIFO if the kind needs that.
 func (s *scene) configureGroup(change func(*protocol.GroupConfig)) {
-	config := protocol.NewGroupConfig(s.Group)
-	change(&config)
-	_, err := s.Call(s.T, s.Masters(s.T)[0], protocol.NewRequest(protocol.ReqCreateGroup, nil, protocol.EncodeBody(config)))
-	require.NoError(s.T, err)
+	s.ConfigureGroup(func(c *protocol.GroupConfig) {
+		c.Ordered = s.kind.grpc && s.kind.ordered
+		change(c)
+	})
 }
 
 // awaitCause waits until the member's status gives an error that holds the text.

@@ -26,7 +26,7 @@ func TestANewGroupSaysHowMuchItPassesOver(t *testing.T) {
 		skipped := s.AwaitEvent(consumer.EventSkipped)
 		require.Equal(s.T, s.Topic, skipped.Topic)
 		require.EqualValues(s.T, 4, skipped.Count)
-	}, noExactStart)
+	}, noExactStart, serverStarts)
 }
 
 func TestMembersThatStartTogetherReplayNothing(t *testing.T) {
@@ -45,7 +45,7 @@ func TestMembersThatStartTogetherReplayNothing(t *testing.T) {
 			s.SendTo(s.Queue(q), body)
 		}
 		s.expectOnly(fresh...)
-	}, noExactStart, ownOffsets)
+	}, noExactStart, ownOffsets, serverStarts)
 }
 
 func TestAQueueAddedWhileTheGroupWasStoppedIsReadWhole(t *testing.T) {
@@ -108,7 +108,8 @@ func TestATopicRecreatedUnderAMemberThatHasSeenNoMessageIsReadWhole(t *testing.T
 
 func (s *scene) loseOffsets() {
 	s.Operate(protocol.ReqDeleteGroup, &protocol.DeleteGroupRequest{Group: s.Group, DeleteOffsets: true})
-	s.CreateGroup(s.T, s.Group)
+	s.configureGroup(func(*protocol.GroupConfig) {})
+	s.CreateTopic(s.T, protocol.RetryTopic(s.Group), 1)
 }
 
 func TestARunningMemberShowsThatLostOffsetsAreNotANewGroup(t *testing.T) {

@@ -99,6 +99,22 @@ func (s *Stage) NewClient() *rocketmq.Client {
 	return s.Client(s.T, options...)
 }
 
+// NewGRPCClient is NewClient for the cluster's gRPC port.
+func (s *Stage) NewGRPCClient() *rocketmq.Client {
+	return s.GRPCClient(s.T, append(slices.Clip(s.ClientOptions), rocketmq.WithEventHandler(s.Events.Add))...)
+}
+
+// ConfigureGroup replaces the group's settings on every master with the defaults, as changed.
+func (s *Stage) ConfigureGroup(change func(*protocol.GroupConfig)) {
+	s.T.Helper()
+	config := protocol.NewGroupConfig(s.Group)
+	change(&config)
+	for _, master := range s.Masters(s.T) {
+		_, err := s.Call(s.T, master, protocol.NewRequest(protocol.ReqCreateGroup, nil, protocol.EncodeBody(config)))
+		require.NoError(s.T, err)
+	}
+}
+
 // Queue names a queue of the topic on the first broker.
 func (s *Stage) Queue(id int) rocketmq.Queue {
 	return rocketmq.Queue{Topic: s.Topic, Broker: "broker-a", ID: id}
