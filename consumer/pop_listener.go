@@ -100,8 +100,8 @@ func (l *popListener) take() {
 
 // room is how many more messages to ask for.
 func (l *popListener) room() int {
-	if l.source.Sub.Handler.Paused() {
-		return 0
+	if l.source.Sub.Handler.Paused() { // Its first pop may be what fixes the group's start.
+		return 1 - len(l.currentRuns())
 	}
 	_, workers := l.pop.dispatcher.WorkerRange()
 	if l.pop.core.settings.ordered() {

@@ -187,7 +187,9 @@ func WithoutFaultTolerance() Option {
 // most. Each gets its own result. Messages with a sharding key, a priority, a
 // delay, a chosen queue or a body to compress still go alone. A batch that a
 // broker refuses as too large is sent again in parts. It is off by default.
-func WithAutoBatching() Option { return option(func(s *settings) { s.autoBatch = true }) }
+func WithAutoBatching() Option {
+	return needing(transport.Batches, "WithAutoBatching", func(s *settings) { s.autoBatch = true })
+}
 
 // WithIdempotence gives each request a token that its retries share, which the
 // bundled broker stores only once. A retry after an unknown outcome then stays

@@ -78,6 +78,8 @@ func (t *grpcTransport) Lacks(feature transport.Feature) error {
 		return unsupported("a proxy cannot withdraw a pop from its broker")
 	case transport.ChosenQueues:
 		return unsupported("over gRPC the server picks each message's queue; for order, set Message.ShardingKey alone")
+	case transport.Batches:
+		return unsupported("through a proxy, brokers up to 5.3.3 give every message of a batch the id and the tag of the first; use SendAsync")
 	case transport.Compression:
 		return unsupported("gRPC has no codec that the consumers of both protocols read; compress the body yourself")
 	case transport.ProducerGroups:

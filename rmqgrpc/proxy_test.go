@@ -39,7 +39,7 @@ type fakeProxy struct {
 	server  *grpc.Server
 
 	route []*rmqpb.MessageQueue
-	// onSend, if set, answers a send in place of a success.
+	// onSend, if set, gives the status of a send's one entry.
 	onSend func(context.Context) (*rmqpb.Status, error)
 
 	calls    stage.Log[metadata.MD]
@@ -109,7 +109,7 @@ func (p *fakeProxy) SendMessage(ctx context.Context, request *rmqpb.SendMessageR
 	if p.onSend != nil {
 		outcome, err = p.onSend(ctx)
 	}
-	return &rmqpb.SendMessageResponse{Status: outcome, Entries: []*rmqpb.SendResultEntry{{Status: outcome}}}, err
+	return &rmqpb.SendMessageResponse{Status: statusOK, Entries: []*rmqpb.SendResultEntry{{Status: outcome}}}, err
 }
 
 func (p *fakeProxy) EndTransaction(_ context.Context, request *rmqpb.EndTransactionRequest) (*rmqpb.EndTransactionResponse, error) {

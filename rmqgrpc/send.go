@@ -107,32 +107,28 @@ func (t *topicSender) Send(ctx context.Context, m *transport.Outgoing, to transp
 	if m.Purpose.Kind == transport.SendHalf {
 		t.sender.checker.session(via)
 	}
-	// The messages are encoded already. Protobuf writes out unknown fields as they are.
-	encoded := m.Message.Body
-	if m.Items == 0 {
-		encoded = t.AppendItem(nil, m)
-	}
+	// The message is encoded already. Protobuf writes out unknown fields as they are.
 	request := new(rmqpb.SendMessageRequest)
-	request.ProtoReflect().SetUnknown(encoded)
+	request.ProtoReflect().SetUnknown(t.AppendItem(nil, m))
 	deadline := time.Now().Add(timeout)
 	return via.do(ctx, func(c *conn) error {
 		var answer rmqpb.SendMessageResponse
 		err := c.invoke(ctx, client.clientID, max(time.Until(deadline), time.Millisecond), rmqpb.MessagingService_SendMessage_FullMethodName, request, &answer)
+		var entry *rmqpb.SendResultEntry
+		if len(answer.Entries) > 0 {
+			entry = answer.Entries[0]
+		}
+		if err == nil {
+			err = c.refusal(entry.GetStatus())
+		}
 		if err != nil && !errors.Is(err, rocketmq.ErrNotDurable) {
 			return t.explain(err, m, r)
 		}
-		if len(answer.Entries) == 0 {
-			return &transport.Error{Err: fmt.Errorf("the answer of proxy %s has no result", c.addr), MayHaveApplied: true}
-		}
-		entry := answer.Entries[0] // Apache's proxy gives one for a whole batch.
-		receipt.Offset, receipt.RecallHandle = entry.Offset, entry.RecallHandle
-		if m.Items > 0 {
-			receipt.ItemOffsetIDs = []string{""}
-		}
+		receipt.Offset, receipt.RecallHandle = entry.GetOffset(), entry.GetRecallHandle()
 		if m.Purpose.Kind == transport.SendHalf {
 			id := string(m.ID[:])
 			receipt.Half = t.sender.newHalf(c, &rmqpb.EndTransactionRequest{
-				Topic: t.resource, MessageId: id, TransactionId: cmp.Or(entry.TransactionId, id), Source: rmqpb.TransactionSource_SOURCE_CLIENT,
+				Topic: t.resource, MessageId: id, TransactionId: cmp.Or(entry.GetTransactionId(), id), Source: rmqpb.TransactionSource_SOURCE_CLIENT,
 			})
 		}
 		return err
@@ -169,8 +165,6 @@ func (t *topicSender) explain(err error, m *transport.Outgoing, r *route) error 
 	switch code := rmqpb.Code(refusal.Code); code {
 	case rmqpb.Code_MESSAGE_PROPERTY_CONFLICT_WITH_TYPE:
 		e.Err = fmt.Errorf("%s: %w", t.typeConflict(cmp.Or(rmqpb.MessageType(m.Flags), rmqpb.MessageType_NORMAL), r), err)
-	case rmqpb.Code_PAYLOAD_TOO_LARGE, rmqpb.Code_MESSAGE_BODY_TOO_LARGE, rmqpb.Code_MESSAGE_PROPERTIES_TOO_LARGE:
-		e.Failure = transport.Illegal
 	case rmqpb.Code_INTERNAL_SERVER_ERROR:
 		if strings.Contains(refusal.Remark, "the message is illegal") || strings.Contains(refusal.Remark, "size exceeded") {
 			e.Failure, e.MayHaveApplied = transport.Illegal, false

@@ -23,14 +23,12 @@ import (
 const (
 	// maxHeaderSize is what a broker stores of a message's properties.
 	maxHeaderSize = protocol.MaxPropertiesSize
-	// recordAllowance is what the proxy and the broker add to each item of a batch.
-	recordAllowance = 512
 
 	// Field numbers of SendMessageRequest and of Message.
 	messagesField, bodyField protowire.Number = 1, 4
 )
 
-// Encode makes the header a Message without its body, and the flags its type.
+// Encode makes the header a Message without its body, and the flags its type. Nothing is batchable; see Lacks.
 func (t *topicSender) Encode(out *transport.Outgoing) error {
 	m := &out.Message
 	switch kind := out.Purpose.Kind; {
@@ -49,8 +47,6 @@ func (t *topicSender) Encode(out *transport.Outgoing) error {
 	}
 	system := systemProperties(out)
 	out.Flags = int32(system.MessageType)
-	// The proxy puts a batch on any queue, whatever its keys.
-	out.Batchable = system.MessageType == rmqpb.MessageType_NORMAL && !protocol.IsRetryTopic(t.resource.Name)
 	out.Header = out.Header[:0]
 	err := appendHeader(out, &rmqpb.Message{Topic: t.resource, SystemProperties: system, UserProperties: m.Properties})
 	if err == nil && out.Purpose.Kind == transport.SendHalf {
@@ -98,7 +94,6 @@ func appendHeader(out *transport.Outgoing, part *rmqpb.Message) (err error) {
 		out.Header = nil // It may be huge, and out is reused.
 		return invalidField("Properties", "with the tag and keys they take %d bytes; the limit is %d", size, maxHeaderSize)
 	}
-	out.Size = len(out.Header) + len(out.Message.Body) + recordAllowance
 	return nil
 }
 

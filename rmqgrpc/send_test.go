@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -52,21 +51,20 @@ func TestASendThatLosesItsProxyHasAnUnknownOutcome(t *testing.T) {
 	require.ErrorIs(t, err, rocketmq.ErrOutcomeUnknown)
 }
 
-func TestAMixedTopicGetsNoKeyInABatchAndNoTransaction(t *testing.T) {
+// Brokers up to 5.3.3 would put the properties of a request's first message over those of the others.
+func TestEachMessageOfABatchGoesInARequestOfItsOwn(t *testing.T) {
+	t.Parallel()
+	p := startProxy(t)
+	_, err := newProducer(t, newClient(t, p.addr)).SendBatch(t.Context(), []*rocketmq.Message{message(), message(), message()})
+	require.NoError(t, err)
+	require.Equal(t, 3, p.sent.Len())
+}
+
+func TestAMixedTopicGetsNoTransaction(t *testing.T) {
 	t.Parallel()
 	p := startProxy(t)
 	p.route[0].AcceptMessageTypes = []rmqpb.MessageType{rmqpb.MessageType_NORMAL, rmqpb.MessageType_FIFO, rmqpb.MessageType_DELAY, rmqpb.MessageType_TRANSACTION}
 	client := newClient(t, p.addr)
-	batch := []*rocketmq.Message{message(), message(), message(), message()}
-	batch[1].ShardingKey, batch[2].ShardingKey = "k", "k"
-	_, err := newProducer(t, client).SendBatch(t.Context(), batch)
-	require.NoError(t, err)
-	var requests []string
-	for _, request := range p.sent.All() {
-		requests = append(requests, fmt.Sprint(len(request.Messages), request.Messages[len(request.Messages)-1].SystemProperties.MessageType))
-	}
-	require.ElementsMatch(t, []string{"2 NORMAL", "1 FIFO", "1 FIFO"}, requests)
-
 	unknown := func(context.Context, *rocketmq.Delivery) (producer.State, error) { return producer.Unknown, nil }
 	transactional, err := producer.NewTransactional(client, "g", []string{"orders"}, unknown)
 	require.NoError(t, err)

@@ -49,6 +49,7 @@ func TestWhatTheProtocolLacksFailsAtOnceAndIsNamed(t *testing.T) {
 		"WithSelector":          producer.WithSelector(producer.SelectorFunc(nil)),
 		"WithKeyHash":           producer.WithKeyHash(producer.JavaHash),
 		"WithoutFaultTolerance": producer.WithoutFaultTolerance(),
+		"WithAutoBatching":      producer.WithAutoBatching(),
 		"WithIdempotence":       producer.WithIdempotence(),
 	} {
 		failures[name] = errOf(producer.New(client, option))

@@ -175,7 +175,7 @@ func (r *run) warmUp(ctx context.Context, server *server, chosen []scenario) err
 	sending := scenario{work: load.Send, callers: 64}
 	others := []client{sdk, sdkBatched, clientGo}
 	if server.kind == proxy {
-		others = []client{sdk, sdkBatched, grpcGo}
+		others = []client{sdk, grpcGo}
 	}
 	for _, c := range others {
 		if err := r.exercise(ctx, &pairing{server: server, scenario: sending, client: c}, r.WarmUp/30); err != nil {

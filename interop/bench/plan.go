@@ -75,7 +75,7 @@ func scenarios() []scenario { return slices.Concat(append(heats(), proxyHeats().
 func proxyHeats() []heat {
 	type on = map[broker][]client
 	return []heat{
-		{{name: "grpc-send", title: "Sync sends over gRPC, 64 callers", work: load.Send, callers: 64, clients: on{proxy: {java, grpcGo, sdk, sdkBatched}}}},
+		{{name: "grpc-send", title: "Sync sends over gRPC, 64 callers", work: load.Send, callers: 64, clients: on{proxy: {java, grpcGo, sdk}}}},
 		{{name: "grpc-push", title: "Push consume over gRPC", work: load.Push, backlogs: 0.05, clients: on{proxy: {java, grpcGo, sdk}}}},
 	}
 }

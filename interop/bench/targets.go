@@ -61,7 +61,6 @@ func targets() []target {
 		row   key
 	}{
 		{"SDK over gRPC, 64 callers", key{"grpc-send", proxy, sdk}},
-		{"SDK over gRPC, 64 callers, batching", key{"grpc-send", proxy, sdkBatched}},
 		{"SDK over gRPC, push", key{"grpc-push", proxy, sdk}},
 	} {
 		rivals := []key{{pairing.row.scenario, proxy, java}, {pairing.row.scenario, proxy, grpcGo}}

@@ -11,6 +11,8 @@ const (
 	WithdrawnPops
 	// ChosenQueues means that a send goes to the queue that its [SendTarget] names.
 	ChosenQueues
+	// Batches means that an [Outgoing] can be Batchable.
+	Batches
 	Compression
 	ProducerGroups
 	IdempotencyTokens

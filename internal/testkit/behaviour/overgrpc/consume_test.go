@@ -143,16 +143,18 @@ func TestAMemberThatHasClosedCostsTheNextMessageNoAttempt(t *testing.T) {
 
 func TestAPausedTopicIsNeitherHandledNorUnhealthy(t *testing.T) {
 	s := newScene(t, 1, "NORMAL")
-	c, _ := s.push(s.client, s.note)
+	c, err := consumer.NewPush(s.client, s.Group)
+	require.NoError(t, err)
+	require.NoError(t, errors.Join(c.Subscribe(s.Topic, rocketmq.All(), s.note), c.Pause()))
+	run(c)
 	require.NoError(t, c.WaitReady(s.ctx))
-	require.NoError(t, c.Pause())
-	s.Send("a")
-	s.Until("the parked pop to bring it", func() bool { return c.Status().Queues[0].Buffered == 1 })
+	s.Send("a", "b")
+	s.Until("the one message that it holds", func() bool { return c.Status().Queues[0].Buffered == 1 })
 	require.Equal(t, consumer.StatePaused, c.Status().Queues[0].State)
 	require.NoError(t, c.Healthy())
 	require.Zero(t, s.handled.Len())
 	require.NoError(t, c.Resume())
-	s.awaitHandled(1)
+	s.awaitHandled(2)
 }
 
 func TestABacklogIsHandledOnceInBatchesAndSeenByHooks(t *testing.T) {

@@ -47,8 +47,8 @@ func (s *scene) message(body string) *rocketmq.Message {
 	return &rocketmq.Message{Topic: s.Topic, Body: []byte(body)}
 }
 
-func (s *scene) grpcProducer(options ...producer.Option) *producer.DefaultProducer {
-	p, err := producer.New(s.client, append(options, producer.WithTimeout(s.Patience), producer.WithAttemptTimeout(s.Patience))...)
+func (s *scene) grpcProducer() *producer.DefaultProducer {
+	p, err := producer.New(s.client, producer.WithTimeout(s.Patience), producer.WithAttemptTimeout(s.Patience))
 	require.NoError(s.T, err)
 	return p
 }

@@ -63,7 +63,7 @@ func TestEachMessageOfABatchKeepsItsOwnFields(t *testing.T) {
 
 func TestEachKeyStaysOnOneQueueAndInOrder(t *testing.T) {
 	s := newScene(t, 4, "FIFO")
-	p, keys := s.grpcProducer(producer.WithAutoBatching()), stage.Names("key", 8)
+	p, keys := s.grpcProducer(), stage.Names("key", 8)
 	var batch []*rocketmq.Message
 	for i := range 10 {
 		for _, key := range keys {
