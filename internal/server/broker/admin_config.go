@@ -10,6 +10,7 @@ import (
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/registrar"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/javaprops"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
@@ -18,6 +19,7 @@ import (
 // configAdmin shows and changes the settings of a running broker.
 type configAdmin struct {
 	catalog   *catalog
+	store     *store.Store
 	registrar *registrar.Registrar
 	log       logrus.FieldLogger
 }
@@ -48,6 +50,7 @@ func (a *configAdmin) updateConfig(ctx context.Context, req *listener.Request) (
 	case err != nil:
 		return nil, invalid(err)
 	}
+	a.store.SetRetention(a.catalog.config().retention())
 	a.log.WithFields(logrus.Fields{"peer": req.Conn().RemoteAddr().String(), "keys": slices.Sorted(maps.Keys(changes))}).Info("settings changed")
 	if reroute {
 		err = announce(ctx, a.registrar)

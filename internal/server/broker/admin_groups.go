@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"encoding/json"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/metadata"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/offsets"
@@ -32,21 +33,42 @@ const (
 )
 
 func (a *groupAdmin) updateGroup(ctx context.Context, req *listener.Request) (*remoting.Command, error) {
-	if len(req.Body) > maxGroupConfigSize {
-		return nil, refuse(protocol.InvalidParameter, "the group's settings take %d bytes; the limit is %d", len(req.Body), maxGroupConfigSize)
+	return a.updateGroups(ctx, &groupList{Groups: []json.RawMessage{req.Body}})
+}
+
+// groupList keeps each group as text, so that it is decoded over the defaults.
+type groupList struct {
+	Groups []json.RawMessage `json:"groupConfigList"`
+}
+
+// updateGroups stores all of the groups or none.
+func (a *groupAdmin) updateGroups(ctx context.Context, list *groupList) (*remoting.Command, error) {
+	if n := len(list.Groups); n == 0 || n > maxListed {
+		return nil, refuse(protocol.InvalidParameter, "the request lists %d groups; it may list 1 to %d", n, maxListed)
 	}
-	group := newGroup("")
-	if err := protocol.DecodeBody(req.Body, group); err != nil {
-		return nil, invalid(err)
+	var entry store.Entry
+	added := 0
+	for _, text := range list.Groups {
+		if len(text) > maxGroupConfigSize {
+			return nil, refuse(protocol.InvalidParameter, "the group's settings take %d bytes; the limit is %d", len(text), maxGroupConfigSize)
+		}
+		group := newGroup("")
+		if err := protocol.DecodeBody(text, group); err != nil {
+			return nil, invalid(err)
+		}
+		if err := a.checkGroupConfig(group, added); err != nil {
+			return nil, err
+		}
+		if a.catalog.group(group.Name) == nil {
+			added++
+		}
+		entry.Changes = append(entry.Changes, metadata.UpdateGroup(group))
 	}
-	if err := a.checkGroupConfig(group); err != nil {
-		return nil, err
-	}
-	_, err := a.store.Commit(ctx, store.Entry{Changes: []store.Change{metadata.UpdateGroup(group)}})
+	_, err := a.store.Commit(ctx, entry)
 	return success(), err
 }
 
-func (a *groupAdmin) checkGroupConfig(group *protocol.GroupConfig) error {
+func (a *groupAdmin) checkGroupConfig(group *protocol.GroupConfig, added int) error {
 	old := a.catalog.group(group.Name)
 	if err := protocol.CheckConsumerGroup(group.Name); err != nil && old == nil {
 		return invalid(err)
@@ -58,7 +80,7 @@ func (a *groupAdmin) checkGroupConfig(group *protocol.GroupConfig) error {
 		return refuse(protocol.InvalidParameter, "a group may have %d attributes", maxGroupAttributes)
 	}
 	if old == nil {
-		return a.catalog.checkRoomForGroup(0)
+		return a.catalog.checkRoomForGroup(added)
 	}
 	return nil
 }

@@ -126,6 +126,14 @@ func TestCountersAreExact(t *testing.T) {
 
 	table := bodyOf[protocol.KVTable](t, r.ok(protocol.ReqBrokerRuntime, nil)).Table
 	require.Equal(t, []string{"5", "3", "V5_5_0"}, []string{table["msgPutTotalTodayNow"], table["msgGetTotalTodayNow"], table["brokerVersionDesc"]})
+	// Apache's exporter gives no figure at all unless it can parse each of these.
+	for name := range strings.FieldsSeq(`dispatchMaxBuffer getMessageEntireTimeMax putMessageEntireTimeMax sendThreadPoolQueueCapacity
+		pullThreadPoolQueueCapacity queryThreadPoolQueueSize queryThreadPoolQueueCapacity queryThreadPoolQueueHeadWaitTimeMills
+		remainTransientStoreBufferNumbs startAcceptSendRequestTimeStamp`) {
+		require.Regexp(t, `^\d+$`, table[name], name)
+	}
+	require.Regexp(t, `^\d+ B$`, table["remainHowManyDataToFlush"])
+	require.Regexp(t, `^\[<=0ms]:\d+( \[\S+]:\d+){12}$`, table["putMessageDistributeTime"])
 	statistics := func(name, key string) protocol.Statistics {
 		return bodyOf[protocol.Statistics](t, r.ok(protocol.ReqStatistics, &protocol.StatisticsRequest{Name: name, Key: key}))
 	}
@@ -176,7 +184,13 @@ func TestFindingMessages(t *testing.T) {
 	require.Equal(t, "b a", bodiesOf(t, r.expect(protocol.Success, query("shared", ""))))
 	require.Equal(t, "a", bodiesOf(t, r.expect(protocol.Success, query("A", "U"))))
 	r.expect(protocol.QueryNotFound, query("none", "K"))
-	r.expect(protocol.NotSupported, query("paid", "T"))
+	r.expect(protocol.NotSupported, query("paid", "X"))
+	r.send("orders", 0, "c", "TAGS", "Aa")
+	r.send("orders", 0, "same hash", "TAGS", "BB")
+	r.send("orders", 1, "d", "TAGS", "Aa")
+	require.Equal(t, "c d", bodiesOf(t, r.expect(protocol.Success, query("Aa", "T"))))
+	r.expect(protocol.QueryNotFound, protocol.NewRequest(protocol.ReqQueryByKey,
+		&protocol.QueryByKeyRequest{Topic: "orders", Key: "Aa", IndexType: "T", MaxMessages: 64, EndTime: 1}, nil))
 	require.Equal(t, "a", bodiesOf(t, r.ok(protocol.ReqViewMessage, &protocol.ViewMessageRequest{LogOffset: logOffsetOf(t, sent.OffsetIDs)})))
 	r.refused(protocol.SystemError, "no message", protocol.NewRequest(protocol.ReqViewMessage, &protocol.ViewMessageRequest{LogOffset: -1}, nil))
 }
@@ -245,4 +259,23 @@ func TestResetByTheConsumers(t *testing.T) {
 			require.Equal(t, protocol.QueueMap[int64]{queue("orders", 0): 3}, bodyOf[protocol.OffsetTable](t, m.nextAsked(protocol.ReqResetClientOffsets)).Offsets)
 		}
 	}
+}
+
+func TestLatenciesFallIntoApachesSteps(t *testing.T) {
+	t.Parallel()
+	var h stats.Histogram
+	h.Observe(time.Microsecond, 3)
+	h.Observe(time.Minute, 1)
+	h.Observe(40*time.Millisecond, 2)
+	require.Equal(t, time.Minute, h.Distribution().Max)
+	require.Equal(t, "[<=0ms]:3 [0~10ms]:0 [10~50ms]:2 [50~100ms]:0 [100~200ms]:0 [200~500ms]:0 [500ms~1s]:0 [1~2s]:0 [2~3s]:0 [3~4s]:0 [4~5s]:0 [5~10s]:0 [10s~]:1",
+		distribution(h.Distribution()))
+}
+
+func TestAListOfTopicsIsStoredWholeOrNotAtAll(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "")
+	list := protocol.TopicConfigList{Topics: []protocol.TopicConfig{{Name: "good"}, {Name: "not good"}}}
+	r.refused(protocol.InvalidParameter, "not good", protocol.NewRequest(protocol.ReqCreateTopics, nil, protocol.EncodeBody(list)))
+	require.NotContains(t, bodyOf[protocol.TopicTable](t, r.ok(protocol.ReqAllTopicConfigs, nil)).Topics, "good")
 }

@@ -44,17 +44,55 @@ func (a *topicAdmin) updateTopic(ctx context.Context, h *protocol.CreateTopicReq
 	if topic.Attributes, err = parseAttributeEdits(h.Attributes); err != nil {
 		return nil, err
 	}
-	if err := a.checkTopicConfig(topic); err != nil {
-		return nil, err
-	}
-	if _, err := a.store.Commit(ctx, store.Entry{Changes: []store.Change{metadata.UpdateTopic(topic)}}); err != nil {
-		return nil, err
-	}
-	a.parked.Wake(topic.Name, parking.AnyQueue)
-	return success(), announce(ctx, a.registrar, topic.Name)
+	return success(), a.put(ctx, topic)
 }
 
-func (a *topicAdmin) checkTopicConfig(topic *protocol.TopicConfig) error {
+func (a *topicAdmin) updateTopics(ctx context.Context, body *protocol.TopicConfigList) (_ *remoting.Command, err error) {
+	topics := make([]*protocol.TopicConfig, len(body.Topics))
+	for i := range body.Topics {
+		topic := &body.Topics[i]
+		var edits []string
+		for key, value := range topic.Attributes {
+			edits = append(edits, key+"="+value)
+		}
+		if topic.Attributes, err = parseAttributeEdits(strings.Join(edits, ",")); err != nil {
+			return nil, err
+		}
+		topics[i], topic.FilterType = topic, cmp.Or(topic.FilterType, protocol.SingleTag)
+	}
+	return success(), a.put(ctx, topics...)
+}
+
+// maxListed bounds the topics or groups of one request.
+const maxListed = 1024
+
+// put stores all of the topics or none.
+func (a *topicAdmin) put(ctx context.Context, topics ...*protocol.TopicConfig) error {
+	if len(topics) == 0 || len(topics) > maxListed {
+		return refuse(protocol.InvalidParameter, "the request lists %d topics; it may list 1 to %d", len(topics), maxListed)
+	}
+	var entry store.Entry
+	var names []string
+	added := 0
+	for _, topic := range topics {
+		if err := a.checkTopicConfig(topic, added); err != nil {
+			return err
+		}
+		if a.catalog.topic(topic.Name) == nil {
+			added++
+		}
+		entry.Changes, names = append(entry.Changes, metadata.UpdateTopic(topic)), append(names, topic.Name)
+	}
+	if _, err := a.store.Commit(ctx, entry); err != nil {
+		return err
+	}
+	for _, name := range names {
+		a.parked.Wake(name, parking.AnyQueue)
+	}
+	return announce(ctx, a.registrar, names...)
+}
+
+func (a *topicAdmin) checkTopicConfig(topic *protocol.TopicConfig, added int) error {
 	if err := a.checkUserTopic(topic.Name); err != nil {
 		return err
 	}
@@ -68,7 +106,7 @@ func (a *topicAdmin) checkTopicConfig(topic *protocol.TopicConfig) error {
 	case topic.FilterType != protocol.SingleTag && topic.FilterType != multiTag:
 		return refuse(protocol.InvalidParameter, "topicFilterType is %.40q; use %s", topic.FilterType, protocol.SingleTag)
 	case a.catalog.topic(topic.Name) == nil:
-		return a.catalog.checkRoomForTopic(0)
+		return a.catalog.checkRoomForTopic(added)
 	}
 	return nil
 }

@@ -208,6 +208,10 @@ func (c *Config) ServerLimits(base listener.Config) listener.Config {
 	return base
 }
 
+func (c *Config) retention() store.Retention {
+	return store.Retention{MaxAge: c.Retention, MaxBytes: c.RetentionBytes}
+}
+
 func (b *Broker) storeOptions(cfg *Config, env *Environment) store.Options {
 	machines := map[store.MachineID]store.Machine{
 		store.MachineMetadata: b.catalog.metadata, store.MachineOffsets: b.offsets, store.MachineTimers: b.timers,
@@ -226,7 +230,7 @@ func (b *Broker) storeOptions(cfg *Config, env *Environment) store.Options {
 		Ephemeral:     env.Ephemeral,
 		SegmentSize:   cfg.CommitLogFileSize,
 		IndexFileSize: cfg.ConsumeQueueFileSize,
-		Retention:     store.Retention{MaxAge: cfg.Retention, MaxBytes: cfg.RetentionBytes},
+		Retention:     cfg.retention(),
 		MinFreeBytes:  cfg.MinFreeDiskBytes,
 		FS:            env.FS,
 		Logger:        b.log,
@@ -235,6 +239,9 @@ func (b *Broker) storeOptions(cfg *Config, env *Environment) store.Options {
 
 // Addr returns the address that routes give for this broker. As on Apache's, an IPv6 host has no brackets.
 func (b *Broker) Addr() string { return b.addr }
+
+// AlsoServe answers on another listener until the broker stops, and then closes it.
+func (b *Broker) AlsoServe(ln net.Listener) { b.server.AlsoServe(ln) }
 
 // Announce registers every topic, and waits until the NameServers that answer have them.
 func (b *Broker) Announce(ctx context.Context) error { return announce(ctx, b.registrar) }

@@ -64,7 +64,7 @@ func (c *Config) settings() []setting {
 		{"flushIntervalCommitLog", atStart, durationValue{&c.FlushInterval, ms}},
 		{"mappedFileSizeCommitLog", atStart, number(&c.CommitLogFileSize, 4096, 1<<40)},
 		{"mappedFileSizeConsumeQueue", atStart, number(&c.ConsumeQueueFileSize, 20, 1<<40)},
-		{"fileReservedTime", atStart, durationValue{&c.Retention, time.Hour}},
+		{"fileReservedTime", live, durationValue{&c.Retention, time.Hour}},
 		{"maxCommitLogBytes", atStart, number(&c.RetentionBytes, 0, math.MaxInt64)},
 		{"minFreeDiskBytes", atStart, number(&c.MinFreeDiskBytes, 0, math.MaxInt64)},
 		{"flushConsumerOffsetInterval", atStart, durationValue{&c.OffsetFlushInterval, ms}},

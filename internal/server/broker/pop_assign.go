@@ -19,8 +19,8 @@ func (ps *popService) setRequestMode(ctx context.Context, body *protocol.Request
 	if _, err := ps.catalog.existingTopic(body.Topic); err != nil {
 		return nil, err
 	}
-	if _, err := ps.catalog.existingGroup(body.Group); err != nil {
-		return nil, err
+	if err := protocol.CheckGroup(body.Group); err != nil { // It need not exist yet.
+		return nil, invalid(err)
 	}
 	change := pop.SetMode(body.Group, body.Topic, pop.Mode{Pop: body.Mode == protocol.ModePop, Share: body.ShareQueues})
 	_, err := ps.store.Commit(ctx, store.Entry{Changes: []store.Change{change}})

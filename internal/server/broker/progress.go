@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -76,6 +77,32 @@ func (p *progressService) heldFor(key offsets.Key) int64 {
 }
 
 func (p *progressService) groupProgress(_ context.Context, h *protocol.GroupProgressRequest) (*remoting.Command, error) {
+	body, err := p.progressOf(h)
+	return bodyResponse(body), err
+}
+
+func (p *progressService) allProgress(_ context.Context, h *protocol.AllProgressRequest) (*remoting.Command, error) {
+	body := protocol.AllProgress{BrokerAddr: p.addr, Groups: []map[string][]protocol.GroupProgress{}}
+	for _, group := range slices.Sorted(maps.Keys(p.catalog.metadata.Groups())) {
+		topics := []protocol.GroupProgress{}
+		for _, name := range p.progressTopics(&protocol.GroupProgressRequest{Group: group}) {
+			topic := p.catalog.topic(name)
+			if topic == nil || h.OrderedOnly && !topic.Order {
+				continue
+			}
+			progress, err := p.progressOf(&protocol.GroupProgressRequest{Group: group, Topic: name})
+			if err != nil {
+				return nil, err
+			}
+			lag, inFlight := p.lag(group, topic)
+			topics, body.Lag, body.InFlight = append(topics, progress), body.Lag+lag, body.InFlight+inFlight
+		}
+		body.Groups = append(body.Groups, map[string][]protocol.GroupProgress{group: topics})
+	}
+	return bodyResponse(body), nil
+}
+
+func (p *progressService) progressOf(h *protocol.GroupProgressRequest) (protocol.GroupProgress, error) {
 	body := protocol.GroupProgress{Queues: make(protocol.QueueMap[protocol.QueueProgress])}
 	for _, name := range p.progressTopics(h) {
 		topic := p.catalog.topic(name)
@@ -87,7 +114,7 @@ func (p *progressService) groupProgress(_ context.Context, h *protocol.GroupProg
 			committed, _ := p.offsets.Get(key)
 			last, err := storeTime(p.store, q, committed-1, 0)
 			if err != nil {
-				return nil, err
+				return body, err
 			}
 			body.Queues[p.catalog.wireQueue(q)] = protocol.QueueProgress{
 				Committed: committed, PullOffset: p.offsets.Pulled(key), MaxOffset: p.store.Bounds(q).Max, LastTime: last,
@@ -98,7 +125,7 @@ func (p *progressService) groupProgress(_ context.Context, h *protocol.GroupProg
 			body.ConsumeTPS += read.Messages.Rate(time.Now(), time.Minute)
 		}
 	}
-	return bodyResponse(body), nil
+	return body, nil
 }
 
 // progressTopics returns the topics asked for. By default they are those of topicsRead, less any

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -21,8 +22,8 @@ type queryService struct {
 const maxQueryResults = 1024
 
 func (qs *queryService) queryByKey(ctx context.Context, h *protocol.QueryByKeyRequest) (*remoting.Command, error) {
-	if !slices.Contains([]string{"", "K", "U"}, h.IndexType) {
-		return nil, refuse(protocol.NotSupported, "a search by index type %.10q is not supported: search by key or unique key", h.IndexType)
+	if !slices.Contains([]string{"", "K", "U", "T"}, h.IndexType) {
+		return nil, refuse(protocol.NotSupported, "a search by index type %.10q is not supported: search by key, unique key or tag", h.IndexType)
 	}
 	query := store.KeyQuery{
 		Topic: h.Topic, Key: h.Key, Unique: h.UniqueKey || h.IndexType == "U",
@@ -31,7 +32,11 @@ func (qs *queryService) queryByKey(ctx context.Context, h *protocol.QueryByKeyRe
 	if h.UniqueKey {
 		query.MaxMessages = 0 // as on Apache, the broker's default
 	}
-	records, err := qs.store.Query(ctx, query)
+	search := qs.store.Query
+	if h.IndexType == "T" {
+		search = qs.queryByTag
+	}
+	records, err := search(ctx, query)
 	if err != nil {
 		return nil, err
 	}
@@ -42,6 +47,34 @@ func (qs *queryService) queryByKey(ctx context.Context, h *protocol.QueryByKeyRe
 		response.Code, response.Remark = protocol.QueryNotFound, "no message has that key in that time range"
 	}
 	return response, nil
+}
+
+// queryByTag goes through each queue's index, oldest first, and so reads only messages whose tag has the same hash.
+func (qs *queryService) queryByTag(ctx context.Context, q store.KeyQuery) (found [][]byte, err error) {
+	const maxBytes = 8 << 20
+	most, size := cmp.Or(q.MaxMessages, 64), 0
+	for _, queue := range qs.store.Queues(q.Topic) {
+		end, endErr := qs.store.OffsetAt(queue, min(cmp.Or(q.End, math.MaxInt64), math.MaxInt64-1)+1)
+		request := store.ReadRequest{
+			Queue: queue, TagHashes: []int32{protocol.JavaHash(q.Key)},
+			Match: func(record []byte) bool { return string(tagOf(record)) == q.Key },
+			Visit: func(offset, _ int64, record []byte) {
+				if size += len(record); offset < end && len(found) < most && (size <= maxBytes || len(found) == 0) {
+					found = append(found, slices.Clone(record))
+				}
+			},
+		}
+		request.Offset, err = qs.store.OffsetAt(queue, q.Begin)
+		for err = cmp.Or(err, endErr); err == nil && request.Offset < end && len(found) < most && size <= maxBytes; err = cmp.Or(err, ctx.Err()) {
+			var read store.ReadResult
+			read, err = qs.store.Read(nil, request)
+			request.Offset, end = read.Next, min(end, read.Max)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return found, nil
 }
 
 func (qs *queryService) viewMessage(_ context.Context, h *protocol.ViewMessageRequest) (*remoting.Command, error) {

@@ -4,6 +4,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/stats"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
@@ -26,6 +27,7 @@ type readers struct {
 	running int
 	closed  bool
 	done    sync.WaitGroup
+	slowest stats.Longest
 }
 
 type queuedRead struct {
@@ -59,7 +61,9 @@ func (r *readers) enqueue(read queuedRead) {
 
 func (r *readers) work() {
 	for read := r.next(); read.task != nil; read = r.next() {
+		began := time.Now()
 		read.to.Guard(read.task)
+		r.slowest.Observe(time.Since(began))
 	}
 }
 

@@ -62,6 +62,7 @@ func TestEveryRequestCodeNeedsItsRights(t *testing.T) {
 			protocol.ReqCreateGroup, protocol.ReqDeleteGroup, protocol.ReqAllGroupConfigs, protocol.ReqResetOffsets, protocol.ReqSetRequestMode,
 			protocol.ReqProducerConnections, protocol.ReqAllProducers, protocol.ReqRunningInfo, protocol.ReqConsumeDirectly,
 			protocol.ReqBrokerRuntime, protocol.ReqStatistics, protocol.ReqBrokerConfig, protocol.ReqUpdateBrokerConfig,
+			18, 225, 306, 316, 317, 321, 329, 907,
 		},
 		"group":     {35, 38, 203, 208, 343, 352},
 		"sub group": {11, 361, 14, 15, 34, 36, 41, 42, 46, 223, 303, 400, 200050, 200051, 200053, 200151},

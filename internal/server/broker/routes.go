@@ -63,11 +63,13 @@ func (s *services) routes() map[int32]route {
 		protocol.ReqViewMessage:       {offLoop(large(withHeader(s.queries.viewMessage))), acl.ViewMessage, anyMember},
 
 		protocol.ReqGroupProgress: {offLoop(withHeader(s.progress.groupProgress)), acl.SubGroup[protocol.GroupProgressRequest], anyMember},
+		protocol.ReqAllProgress:   {offLoop(large(withHeader(s.progress.allProgress))), acl.Admin, anyMember},
 		protocol.ReqTimeSpan:      {offLoop(withHeader(s.progress.timeSpans)), acl.Consume[protocol.TopicGroupRequest], anyMember},
 		protocol.ReqGroupsOfTopic: {offLoop(withHeader(s.progress.groupsOfTopic)), acl.SubTopic, anyMember},
 		protocol.ReqTopicsOfGroup: {onLoop(withHeader(s.progress.topicsOfGroup)), acl.SubGroup[protocol.GroupNameRequest], anyMember},
 
 		protocol.ReqCreateTopic:        {offLoop(withHeader(s.topicAdmin.updateTopic)), acl.Admin, leader},
+		protocol.ReqCreateTopics:       {offLoop(withBody(s.topicAdmin.updateTopics)), acl.Admin, leader},
 		protocol.ReqDeleteTopic:        {offLoop(withHeader(s.topicAdmin.deleteTopic)), acl.Admin, leader},
 		protocol.ReqTopicConfig:        {onLoop(withHeader(s.topicAdmin.topicConfig)), acl.UseTopic, anyMember},
 		protocol.ReqAllTopicConfigs:    {offLoop(large(s.topicAdmin.allTopicConfigs)), acl.Admin, anyMember},
@@ -76,6 +78,7 @@ func (s *services) routes() map[int32]route {
 		protocol.ReqTopicUsage:         {offLoop(s.topicAdmin.topicUsage), acl.Admin, anyMember},
 
 		protocol.ReqCreateGroup:     {offLoop(s.groupAdmin.updateGroup), acl.Admin, leader},
+		protocol.ReqCreateGroups:    {offLoop(withBody(s.groupAdmin.updateGroups)), acl.Admin, leader},
 		protocol.ReqDeleteGroup:     {offLoop(withHeader(s.groupAdmin.deleteGroup)), acl.Admin, leader},
 		protocol.ReqGroupConfig:     {onLoop(withHeader(s.groupAdmin.groupConfig)), acl.SubGroup[protocol.GroupNameRequest], anyMember},
 		protocol.ReqAllGroupConfigs: {offLoop(large(s.groupAdmin.allGroupConfigs)), acl.Admin, anyMember},
@@ -88,6 +91,12 @@ func (s *services) routes() map[int32]route {
 		protocol.ReqConsumeDirectly:     {offLoop(withHeader(s.clientAdmin.consumeDirectly)), acl.Admin, anyMember},
 		protocol.ReqClientOffsets:       {offLoop(withHeader(s.clientAdmin.clientOffsets)), acl.Consume[protocol.TopicGroupRequest], anyMember},
 
+		protocol.ReqQueueIndex:   {offLoop(large(withHeader(s.storeAdmin.queueIndex))), acl.Admin, anyMember},
+		protocol.ReqCleanIndexes: {offLoop(s.storeAdmin.cleanNow), acl.Admin, anyMember},
+		protocol.ReqCleanTopics:  {offLoop(s.storeAdmin.cleanNow), acl.Admin, anyMember},
+		protocol.ReqCleanLog:     {offLoop(s.storeAdmin.cleanNow), acl.Admin, anyMember},
+
+		protocol.ReqReplicationStatus:  {offLoop(s.monitor.replicationStatus), acl.Admin, anyState},
 		protocol.ReqBrokerRuntime:      {offLoop(s.monitor.runtimeFigures), acl.Admin, anyState},
 		protocol.ReqStatistics:         {onLoop(withHeader(s.monitor.statistics)), acl.Admin, anyMember},
 		protocol.ReqBrokerConfig:       {onLoop(s.configAdmin.showConfig), acl.Admin, anyState},

@@ -25,6 +25,7 @@ type services struct {
 	groupAdmin   groupAdmin
 	clientAdmin  clientAdmin
 	configAdmin  configAdmin
+	storeAdmin   storeAdmin
 	monitor      monitor
 }
 
@@ -60,7 +61,8 @@ func (b *Broker) newDispatcher(policy *acl.Policy) *dispatcher {
 		parked: parked, stats: stats,
 	}
 	s.clientAdmin = clientAdmin{catalog: catalog, store: b.store, clients: clients}
-	s.configAdmin = configAdmin{catalog: catalog, registrar: b.registrar, log: b.log}
+	s.configAdmin = configAdmin{catalog: catalog, store: b.store, registrar: b.registrar, log: b.log}
+	s.storeAdmin = storeAdmin{catalog: catalog, store: b.store, clients: clients}
 	s.monitor = monitor{
 		catalog: catalog, role: role, store: b.store, stats: stats, progress: &s.progress, clients: clients, parked: parked,
 		readers: &b.readers, timers: b.timers, transactions: b.transactions, pops: b.pops, started: time.Now(),

@@ -101,9 +101,15 @@ func Start(ln net.Listener, open func(*Conn) Session, cfg Config) (*Server, erro
 		}
 	}
 	s.stopping, s.stop = context.WithCancel(context.Background())
-	s.arrivals.Go(s.accept)
+	s.arrivals.Go(func() { s.accept(ln) })
 	s.others.Go(s.enforceLimits)
 	return s, nil
+}
+
+// AlsoServe serves another listener in the same way, and owns it from here on.
+func (s *Server) AlsoServe(ln net.Listener) {
+	context.AfterFunc(s.stopping, func() { ln.Close() })
+	s.spawn(&s.arrivals, func() { s.accept(ln) })
 }
 
 // Addr returns the address that the server listens on.
@@ -148,10 +154,10 @@ func (s *Server) spawn(group *sync.WaitGroup, f func()) bool {
 	return true
 }
 
-func (s *Server) accept() {
+func (s *Server) accept(ln net.Listener) {
 	const retryPause = 50 * time.Millisecond
 	for {
-		nc, err := s.listener.Accept()
+		nc, err := ln.Accept()
 		if err == nil {
 			s.admit(nc)
 			continue
@@ -160,7 +166,7 @@ func (s *Server) accept() {
 			return
 		}
 		// Running out of descriptors passes once some connections close.
-		s.warn(s.listener.Addr().String(), "cannot accept a connection", err)
+		s.warn(ln.Addr().String(), "cannot accept a connection", err)
 		if syncx.Sleep(s.stopping, retryPause) != nil {
 			return
 		}

@@ -22,8 +22,8 @@ type Stats struct {
 	IndexRepairs            int64
 	// OldestTime and NewestTime span the log, in Unix milliseconds, or are zero.
 	OldestTime, NewestTime int64
-	// DiskFree and DiskTotal describe the disk that the next message would go to.
-	DiskFree, DiskTotal int64
+	// These describe the disk that the next message would go to.
+	DiskFree, DiskReserved, DiskTotal int64
 	// Refusal is why messages are refused now, or nil.
 	Refusal error
 }
@@ -40,7 +40,7 @@ func (s *Store) Stats() Stats {
 		Messages:  s.messages, MessageBytes: s.messageBytes,
 		Writes: s.writes, Syncs: s.log.syncs.Load(), SyncTime: s.log.syncTime.Load(),
 		ReplayedBytes: s.replayedBytes, CutBytes: s.cutBytes, IndexRepairs: s.indexRepairs.Load(),
-		DiskFree: space.Free, DiskTotal: space.Total,
+		DiskFree: space.Free, DiskReserved: space.Reserved, DiskTotal: space.Total,
 		Refusal: cmp.Or(s.failure, s.stallRefusal(), noRoom, s.backlogRefusal(), s.writeErr),
 	}
 	s.index.mu.RLock()

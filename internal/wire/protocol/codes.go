@@ -88,6 +88,14 @@ const (
 	ReqSystemTopics           int32 = 304
 	ReqUpdateNameServerConfig int32 = 318
 	ReqNameServerConfig       int32 = 319
+	ReqCreateTopics           int32 = 18
+	ReqCreateGroups           int32 = 225
+	ReqCleanIndexes           int32 = 306
+	ReqCleanTopics            int32 = 316
+	ReqAllProgress            int32 = 317
+	ReqQueueIndex             int32 = 321
+	ReqCleanLog               int32 = 329
+	ReqReplicationStatus      int32 = 907
 	ReqDataVersion            int32 = 322
 	ReqAddWritePerm           int32 = 327
 	ReqBrokerMembers          int32 = 901

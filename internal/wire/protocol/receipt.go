@@ -60,11 +60,11 @@ func (r Receipt) String() string {
 
 // ParseReceipt also takes the seven-part form that Apache's broker builds, in which Offset is StartOffset.
 func ParseReceipt(text string) (Receipt, error) {
-	parts := strings.SplitN(text, " ", 9)
+	parts := strings.SplitN(text, " ", 9) // Apache's proxy adds fields of its own.
 	if len(parts) == 7 {
 		parts = append(parts, parts[0])
 	}
-	if len(parts) != 8 {
+	if len(parts) < 8 {
 		return Receipt{}, fmt.Errorf("pop receipt %.200q: want 8 parts", text)
 	}
 	var p numberParser

@@ -46,7 +46,7 @@ func TestAssignmentFollowsTheRequestMode(t *testing.T) {
 	pulled := []protocol.Assignment{queue(2, protocol.ModePull), queue(3, protocol.ModePull)}
 
 	require.Nil(t, ask("b"), "an unknown group keeps what it has")
-	r.expect(protocol.GroupNotExist, setMode(topic, group, protocol.ModePop))
+	r.expect(protocol.Success, setMode(topic, group, protocol.ModePull))
 	join()
 	require.Equal(t, pulled, ask("b"))
 	require.Equal(t, []protocol.Assignment{}, ask("stranger"))

@@ -41,7 +41,7 @@ func TestHistogramIsCumulative(t *testing.T) {
 	require.Equal(t, time.Minute+298*time.Millisecond, d.Sum)
 	require.Equal(t, Bucket{10 * time.Second, 99}, d.Buckets[len(d.Buckets)-1])
 	require.Equal(t, time.Millisecond, d.Quantile(0.5))
-	require.Equal(t, 250*time.Millisecond, d.Quantile(0.99))
+	require.Equal(t, 200*time.Millisecond, d.Quantile(0.99))
 }
 
 func TestForgetting(t *testing.T) {

@@ -14,5 +14,5 @@ func (OS) Space(dir string) (Space, error) {
 		return Space{}, &os.PathError{Op: "statfs", Path: dir, Err: err}
 	}
 	block := int64(stat.Bsize) //nolint:unconvert // its type differs between systems
-	return Space{Free: int64(stat.Bavail) * block, Total: int64(stat.Blocks) * block}, nil
+	return Space{Free: int64(stat.Bavail) * block, Reserved: (int64(stat.Bfree) - int64(stat.Bavail)) * block, Total: int64(stat.Blocks) * block}, nil
 }

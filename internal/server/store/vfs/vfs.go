@@ -45,7 +45,8 @@ type File interface {
 }
 
 // Space is the size of a disk and how much of it this process may still use.
-type Space struct{ Free, Total int64 }
+// Reserved is the part of Total that is neither used nor free for this user.
+type Space struct{ Free, Reserved, Total int64 }
 
 // WithoutSync returns fsys with every sync turned into nothing.
 func WithoutSync(fsys FS) FS { return unsyncedFS{fsys} }
