@@ -25,6 +25,9 @@ func (s *settings) applyURL(text string) (list string, _ error) {
 		return text, nil
 	}
 	malformed := func(problem string) error { return errors.New("the URL " + problem + "; write " + urlForm) }
+	if strings.Contains(rest, "://") {
+		return "", malformed("holds a second one")
+	}
 	// A secret is often pasted without escapes, so it may hold a slash or an @.
 	if at := strings.LastIndexByte(rest, '@'); at >= 0 {
 		key, secret, _ := strings.Cut(rest[:at], ":")

@@ -36,17 +36,18 @@ func TestAURLConfiguresAClient(t *testing.T) {
 
 func TestNoErrorQuotesAURL(t *testing.T) {
 	for url, cause := range map[string]string{
-		"rocketmq://key:hush":                     "not host:port",
-		"rocketmq://key:hush@":                    "not host:port",
-		"rocketmq://key:hush@ns":                  "not host:port",
-		"rocketmq://hush@ns:9876":                 "both a key and a secret",
-		"rocketmq://key:hush%zz@ns:9876":          "%25",
-		"rocketmq://key:1/hush+":                  "namespace",
-		"rocketmq://ns:9876?secret=hush":          "parameter",
-		"rocketmqs://key:hush@ns:9876":            "rocketmq+tls://",
-		"https://key:hush":                        "rocketmq+tls://",
-		"key:hush,more@ns:9876":                   "rocketmq://",
-		"ns1:9876;rocketmq://key:hush @ ns2:9876": "rocketmq://",
+		"rocketmq://key:hush":                         "not host:port",
+		"rocketmq://key:hush@":                        "not host:port",
+		"rocketmq://key:hush@ns":                      "not host:port",
+		"rocketmq://hush@ns:9876":                     "both a key and a secret",
+		"rocketmq://key:hush%zz@ns:9876":              "%25",
+		"rocketmq://key:1/hush+":                      "namespace",
+		"rocketmq://ns:9876?secret=hush":              "parameter",
+		"rocketmq://k:hush@a:1;rocketmq://k:hush@b:2": "a second one",
+		"rocketmqs://key:hush@ns:9876":                "rocketmq+tls://",
+		"https://key:hush":                            "rocketmq+tls://",
+		"key:hush,more@ns:9876":                       "rocketmq://",
+		"ns1:9876;rocketmq://key:hush @ ns2:9876":     "rocketmq://",
 	} {
 		t.Setenv("NAMESRV_ADDR", url)
 		_, given := rocketmq.NewClient(url)

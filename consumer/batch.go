@@ -13,9 +13,9 @@ import (
 
 // BatchError is a [BatchHandler]'s result with one outcome for each message.
 //
-// Under an order, the messages that follow a failed one of their key, or with [WithOrdered]
-// of their queue, are delivered again after it, whatever their entries say.
-// That uses none of their attempts. So leave those undone, and give them any error.
+// Under an order, the messages that follow a failed one of their key, or with [WithOrdered] of
+// their queue, are delivered again after it, and that uses none of their attempts. So leave those
+// undone, and give them a plain error. Only after a [DeadLetter] may the handler go on.
 type BatchError struct {
 	// Errors has one entry per message of the batch: what a [Handler] would
 	// have returned for it. With any other length, the whole batch fails.

@@ -33,6 +33,7 @@ type wrappedBatch struct {
 	states   []passageState
 	moving   int
 	arrived  []step
+	held     []bool             // for an earlier failure, whatever their middleware makes of that
 	failedAt map[orderScope]int // the index of each scope's first failure
 	outage   error              // the verdict of middleware that cannot work just now
 }
@@ -94,7 +95,7 @@ func (c *core) wrapBatch(handler BatchHandler) (BatchHandler, error) {
 	return func(ctx context.Context, batch []*rocketmq.Delivery) error {
 		call := &wrappedBatch{
 			handler: handler, batch: batch, scopes: c.scopesOf(batch), steps: make(chan step), over: make(chan struct{}),
-			errs: make([]error, len(batch)), states: make([]passageState, len(batch)), failedAt: map[orderScope]int{},
+			errs: make([]error, len(batch)), states: make([]passageState, len(batch)), held: make([]bool, len(batch)), failedAt: map[orderScope]int{},
 		}
 		defer close(call.over)
 		return call.run(ctx, chain)
@@ -167,6 +168,9 @@ func (c *wrappedBatch) awaitMiddleware(ctx context.Context) {
 			c.arrived = append(c.arrived, s)
 			c.setState(s.index, stopped)
 		case returns:
+			if c.held[s.index] {
+				s.err = errEarlierFailed
+			}
 			c.errs[s.index] = s.err
 			c.setState(s.index, returned)
 			if v := (*retry.Verdict)(nil); errors.As(s.err, &v) && v.Action == retry.Wait && v != errEarlierFailed {
@@ -198,6 +202,7 @@ func (c *wrappedBatch) callHandler(ctx context.Context) {
 	var members []step
 	for _, s := range c.arrived {
 		if c.setState(s.index, moving); c.followsFailure(s.index) {
+			c.held[s.index] = true
 			s.outcome <- errEarlierFailed
 		} else {
 			batch, members = append(batch, s.delivery), append(members, s)
@@ -207,10 +212,15 @@ func (c *wrappedBatch) callHandler(ctx context.Context) {
 		return
 	}
 	result := c.handler(ctx, batch)
+	own, deadLetters := outcomesIn(result) != nil && c.scopes != nil, map[orderScope]bool{}
 	for i, s := range members {
 		err := outcomeAt(result, i)
-		if c.followsFailure(s.index) && outcomesIn(result) != nil {
-			err = errEarlierFailed
+		switch {
+		case !own:
+		case c.followsFailure(s.index), err != nil && !retry.IsDeadLetter(err) && deadLetters[c.scopes[s.index]]:
+			c.held[s.index], err = true, errEarlierFailed
+		case err != nil:
+			deadLetters[c.scopes[s.index]] = true // Any other failure holds its followers anyway.
 		}
 		c.noteOutcome(s.index, err)
 		s.outcome <- err
@@ -219,8 +229,7 @@ func (c *wrappedBatch) callHandler(ctx context.Context) {
 
 // noteOutcome keeps the first failure of each scope. A dead letter holds nothing up.
 func (c *wrappedBatch) noteOutcome(i int, err error) {
-	v := (*retry.Verdict)(nil)
-	if err != nil && c.scopes != nil && !c.followsFailure(i) && (!errors.As(err, &v) || v.Action != retry.DeadLetter) {
+	if err != nil && c.scopes != nil && !c.followsFailure(i) && !retry.IsDeadLetter(err) {
 		c.failedAt[c.scopes[i]] = i
 	}
 }

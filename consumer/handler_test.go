@@ -222,3 +222,20 @@ func TestUnderAnOrderTheHandlerGetsNothingBehindWhatMiddlewareFailed(t *testing.
 		require.Equal(t, []string{want}, calls)
 	}
 }
+
+func TestMiddlewareCannotJudgeWhatOnlyFollowsAFailure(t *testing.T) {
+	t.Parallel()
+	dead := DeadLetter(nil)
+	givesUp := WithMiddleware(func(next Handler) Handler {
+		return func(ctx context.Context, d *rocketmq.Delivery) error {
+			if next(ctx, d) != nil {
+				return dead
+			}
+			return nil
+		}
+	})
+	for _, first := range []error{errBadRow, dead} {
+		_, err := callBatch(t, "a1 a2 a3", returning(&BatchError{Errors: []error{first, errBadRow, nil}}), givesUp, WithOrdered())
+		require.Equal(t, &BatchError{Errors: []error{dead, errEarlierFailed, errEarlierFailed}}, err)
+	}
+}

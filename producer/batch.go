@@ -223,7 +223,9 @@ func mayPassInParts(err error) bool {
 func (r receipt) item(index int) receipt {
 	if ids := r.stored.ItemOffsetIDs; len(ids) > 0 {
 		r.stored.OffsetID = ids[min(index, len(ids)-1)]
-		r.stored.Offset += int64(index)
+		if r.stored.Offset >= 0 { // A static topic has none during a remapping.
+			r.stored.Offset += int64(index)
+		}
 	}
 	return r
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"os"
 	"regexp"
 	"strings"
 
@@ -11,10 +12,14 @@ import (
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 )
 
-// refuseSecretInAddress keeps users from learning a habit that shows their secret in the list of processes.
-func refuseSecretInAddress(cmd *cobra.Command, _ []string) error {
+// refuseMisplacedURL keeps a secret out of the list of processes, and a broker from ignoring most of a URL.
+func refuseMisplacedURL(cmd *cobra.Command, _ []string) error {
 	if flag := cmd.Flags().Lookup("namesrv"); flag != nil && strings.Contains(flag.Value.String(), "@") {
 		return errors.New("-n takes no secret, since other users of this machine can read it; put the URL in $NAMESRV_ADDR, or use --credentials")
+	}
+	if cmd.Name() == "broker" && !cmd.Flags().Changed("namesrv") && strings.Contains(os.Getenv("NAMESRV_ADDR"), "://") &&
+		!strings.HasPrefix(os.Getenv("NAMESRV_ADDR"), "http://") {
+		return errors.New("a broker takes no URL from $NAMESRV_ADDR; give it the NameServers' addresses with -n")
 	}
 	return nil
 }

@@ -26,6 +26,8 @@ func TestASecretInAURLIsTakenOnlyFromTheEnvironmentAndNeverShown(t *testing.T) {
 	t.Setenv("NAMESRV_ADDR", url)
 	status, output = rmq("send", "orders", "a")
 	require.Zero(t, status, output)
+	_, output = rmq("broker", "--data", t.TempDir(), "--listen", "127.0.0.1:0")
+	require.Contains(t, output, "takes no URL")
 	_, output = rmq("broker", "--help")
 	require.Contains(t, output, cluster.NameServer())
 

@@ -27,7 +27,7 @@ func main() {
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	root := &cobra.Command{
 		Use:               "rmq",
-		PersistentPreRunE: refuseSecretInAddress,
+		PersistentPreRunE: refuseMisplacedURL,
 		Short:             "Run a RocketMQ NameServer and broker, and work with any RocketMQ cluster",
 		Example:           "  rmq dev\n  rmq send orders hello\n  rmq consume orders --from first",
 		Version:           version(),

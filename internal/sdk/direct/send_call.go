@@ -46,13 +46,14 @@ func (t *topicSender) Send(ctx context.Context, m *transport.Outgoing, to transp
 	if m.Purpose.Kind == transport.SendOneway && !t.in.IsProxy(to.Addr) { // A proxy would drop it in silence for its type.
 		return t.sendOneway(ctx, to.Addr, &call.request, timeout)
 	}
+	began := time.Since(m.BornAt)
 	err = t.in.CallInto(ctx, to.Addr, &call.request, &call.response, timeout)
 	if err != nil && errors.Is(err, remoting.ErrNotSent) && !errors.Is(err, context.DeadlineExceeded) && t.in.IsProxy(to.Addr) {
 		t.awaitOtherProxy(ctx, timeout/2)
 	}
 	if err == nil && call.response.Code != protocol.Success && t.learnKeyName(m, &call.response) {
 		t.buildRequest(&call.request, m, to)
-		err = t.in.CallInto(ctx, to.Addr, &call.request, &call.response, timeout)
+		err = t.in.CallInto(ctx, to.Addr, &call.request, &call.response, max(timeout+began-time.Since(m.BornAt), 1))
 	}
 	if err != nil {
 		return &transport.Error{Err: err, Failure: transport.Unreachable, MayHaveApplied: !errors.Is(err, remoting.ErrNotSent)}

@@ -1,8 +1,8 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -40,7 +40,7 @@ func (c *collector) streams() []*Stream {
 	return slices.DeleteFunc(c.dispatcher.allStreams(), func(s *Stream) bool { return s.config.Handler != c.handler })
 }
 
-// filling reports whether all that waits is less than a batch.
+// filling reports whether all that waits is less than a batch, and within a second of any rate limit.
 func (c *collector) filling() bool {
 	waiting := 0
 	for _, s := range c.streams() {
@@ -48,30 +48,28 @@ func (c *collector) filling() bool {
 		waiting += s.backlog.waiting
 		s.mu.Unlock()
 	}
-	return waiting < c.handler.Size
+	limiter := c.dispatcher.limiter
+	return waiting < c.handler.Size && (limiter == nil || float64(waiting) <= float64(limiter.Limit()))
 }
 
-// due returns the size of the call that should start now, and the streams for it, the longest waiting first.
-func (c *collector) due() (size int, _ []*Stream) {
+// due returns the size of the call that should start now, and the streams for it in their turn.
+func (c *collector) due() (size int, streams []*Stream) {
 	var flush, moreToFlush bool
-	since := map[*Stream]time.Time{}
+	var waited time.Duration
 	for _, s := range c.streams() {
 		s.mu.Lock()
 		if n := s.startable(c.handler.Size); n > 0 {
-			size, since[s], flush = size+n, s.readySince, flush || s.phase != open
+			size, streams, waited, flush = size+n, append(streams, s), max(waited, time.Since(s.readySince)), flush || s.phase != open
 		}
 		moreToFlush = moreToFlush || s.phase == open && s.config.Open.Err() != nil && s.backlog.waiting > 0
 		s.noteIdle()
 		s.mu.Unlock()
 	}
-	if size == 0 {
+	if size > 0 && size < c.handler.Size && waited < c.handler.Wait && (!flush || moreToFlush) {
+		c.timer.Reset(c.handler.Wait - waited)
 		return 0, nil
 	}
-	streams := slices.SortedFunc(maps.Keys(since), func(a, b *Stream) int { return since[a].Compare(since[b]) })
-	if left := c.handler.Wait - time.Since(since[streams[0]]); size < c.handler.Size && left > 0 && (!flush || moreToFlush) {
-		c.timer.Reset(left)
-		return 0, nil
-	}
+	slices.SortFunc(streams, func(a, b *Stream) int { return cmp.Compare(a.ticket.Load(), b.ticket.Load()) })
 	return min(size, c.handler.Size), streams
 }
 
@@ -95,6 +93,7 @@ func (c *collector) collect() (messages []message, from []*Stream) {
 			s.mu.Unlock()
 			if len(messages) > had {
 				from = append(from, s)
+				s.ticket.Store(c.dispatcher.tickets.Inc())
 			}
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"go.uber.org/atomic"
 	"golang.org/x/time/rate"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
@@ -47,7 +48,8 @@ type Dispatcher struct {
 	config    Config
 	pool      *workpool.Pool
 	limiter   *rate.Limiter // nil without a rate limit
-	admitting sync.Mutex    // held from the wait for the limiter until the messages are taken
+	tickets   atomic.Int64
+	admitting sync.Mutex // held from the wait for the limiter until the messages are taken
 
 	mu       sync.Mutex
 	calls    context.Context // the parent of every handler's context; nil until Start

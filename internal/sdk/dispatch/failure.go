@@ -34,15 +34,15 @@ func (c *call) settle(result error) {
 		}
 		return
 	}
-	each := c.outcomes(result)
+	each, interrupted := c.outcomes(result), context.Cause(c.parent) // The loss of one stream ends the call for all.
 	together := map[*line][]failure{}
 	for i, m := range c.messages {
 		f, s := failure{m, result}, m.line.stream
 		if each != nil {
 			f.err = each.At(i)
 		}
-		if f.err != nil && c.parent.Err() != nil { // The loss of another stream may have ended the call.
-			f.err = &retry.Verdict{Action: retry.Wait, Cause: context.Cause(c.parent)}
+		if f.err != nil && interrupted != nil {
+			f.err = &retry.Verdict{Action: retry.Wait, Cause: interrupted}
 		}
 		switch {
 		case f.err == nil && together[m.line] == nil:
@@ -110,12 +110,14 @@ func (s *Stream) fail(failures []failure, own bool) {
 func (s *Stream) retry(failures []failure, own bool) (again []message, abandoned bool) {
 	failedAt := time.Now()
 	var delay time.Duration
-	for _, f := range failures {
+	passable := true // The handler itself gave up on each failure so far, so it may have gone on.
+	for i, f := range failures {
+		passable = passable && len(again) == 0 && (f.err == nil || retry.IsDeadLetter(f.err))
 		next := *f.delivery // The handler may have kept the old one.
 		switch {
 		case s.Err() != nil:
 			return nil, true
-		case own && len(again) > 0: // It waits behind the one that is to blame.
+		case own && i > 0 && !passable: // The handler has left it undone, behind the one that is to blame.
 			s.note(failure{message: f.message})
 		case f.err == nil:
 			f.batch.Done(f.index)

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"go.uber.org/atomic"
+
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/retry"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/workpool"
@@ -57,6 +59,7 @@ type Stream struct {
 	calls      context.Context // the parent of its handlers' contexts
 	endCalls   context.CancelCauseFunc
 	idle       chan struct{}
+	ticket     atomic.Int64 // its place among the streams of a collector
 
 	mu         sync.Mutex
 	backlog    backlog
@@ -71,6 +74,7 @@ func (d *Dispatcher) NewStream(config StreamConfig) *Stream {
 	s := &Stream{dispatcher: d, config: config, idle: make(chan struct{}), follows: config.After != nil && !syncx.IsClosed(config.After)}
 	s.backlog = backlog{ordered: d.config.Order != Unordered, lines: map[lineName]*line{}}
 	s.turns = d.pool.NewTask(s.turn)
+	s.ticket.Store(d.tickets.Inc())
 	d.mu.Lock()
 	s.calls, s.endCalls = context.WithCancelCause(d.calls)
 	if h := config.Handler; h != nil && h.Wait > 0 && h.collector == nil {

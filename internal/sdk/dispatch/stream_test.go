@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"net"
 	"slices"
 	"strconv"
 	"sync"
@@ -60,7 +61,7 @@ func (b *numbers) Redeliver(_ context.Context, i int, _ *rocketmq.Delivery, v re
 
 // start returns a stream that allows two retries, and the function that ends it.
 func start(t *testing.T, order Order, h *Handler, after <-chan struct{}) (*Stream, context.CancelFunc) {
-	client, err := rocketmq.NewClient("127.0.0.1:1") // Nothing connects.
+	client, err := rocketmq.NewClient("127.0.0.1:1", rocketmq.WithDialer(new(net.Dialer).DialContext)) // Nothing connects.
 	require.NoError(t, err)
 	d := New(Config{
 		MinWorkers: 4, MaxWorkers: 4, Order: order, Key: func(d *rocketmq.Delivery) string { return d.ShardingKey }, HandlerTimeout: time.Hour, Noticeable: time.Second,
@@ -279,5 +280,52 @@ func TestAnOrderedStreamWaitsForTheOneBeforeIt(t *testing.T) {
 		close(before)
 		synctest.Wait()
 		require.Equal(t, []int{0, 1, 2}, b.settled)
+	})
+}
+
+func TestWhatFollowsAMessageThatRunsOutOfAttemptsIsNeitherLostNorBlamed(t *testing.T) {
+	failed := errors.New("failed")
+	for _, follower := range []error{nil, failed} {
+		synctest.Test(t, func(t *testing.T) {
+			var handled []int
+			s, end := start(t, ByQueue, &Handler{Size: 9, Batch: func(_ context.Context, batch []*rocketmq.Delivery) error {
+				each := outcomes(slices.Repeat([]error{follower}, len(batch)))
+				for i, d := range batch {
+					if d.Offset == 1 {
+						each[i] = failed
+						break
+					}
+					assert.Equal(t, 1, d.Attempt)
+					each[i], handled = nil, append(handled, int(d.Offset))
+				}
+				return each
+			}}, nil)
+			defer end()
+			b := newNumbers(4)
+			s.Add(b)
+			time.Sleep(time.Minute)
+			synctest.Wait()
+			require.Equal(t, []int{0, 2, 3}, handled)
+			require.Equal(t, []int{1}, b.dead)
+		})
+	}
+}
+
+func TestStreamsWithABacklogTakeTurnsAtABatch(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		first, end := start(t, Unordered, &Handler{Size: 10, Wait: time.Second, Batch: func(context.Context, []*rocketmq.Delivery) error {
+			time.Sleep(time.Second)
+			return nil
+		}}, nil)
+		defer end()
+		older, newer := newNumbers(1000), newNumbers(1000)
+		first.Add(older)
+		time.Sleep(time.Millisecond)
+		sibling(t, first).Add(newer)
+		time.Sleep(3 * time.Second)
+		synctest.Wait()
+		require.Len(t, newer.settled, 40)
+		first.dispatcher.SetPaused(true, first.config.Handler)
+		time.Sleep(2 * time.Second)
 	})
 }

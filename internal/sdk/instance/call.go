@@ -58,7 +58,7 @@ func (in *MQClientInstance) callInto(ctx context.Context, pool *remoting.Pool, a
 	if p != nil {
 		defer p.begin(timeout > longPoll).Dec()
 	}
-	for resent := false; ; resent = true {
+	for began, resent := time.Now(), false; ; resent = true {
 		conn, left, err := connect(ctx, pool, addr, timeout)
 		if err == nil {
 			err = conn.CallInto(ctx, request, response, left)
@@ -71,7 +71,8 @@ func (in *MQClientInstance) callInto(ctx context.Context, pool *remoting.Pool, a
 		}
 		// The server is stopping and has not run the request. A new connection may reach another, behind a load balancer.
 		pool.Retire(conn)
-		if in.suspectAddr(addr); resent {
+		in.suspectAddr(addr)
+		if timeout -= time.Since(began); resent || timeout <= 0 {
 			break
 		}
 	}

@@ -55,6 +55,12 @@ func (v *Verdict) Error() string {
 
 func (v *Verdict) Unwrap() error { return v.Cause }
 
+// IsDeadLetter reports whether a handler's result asks for one.
+func IsDeadLetter(err error) bool {
+	var v *Verdict
+	return errors.As(err, &v) && v.Action == DeadLetter
+}
+
 // Policy is a consumer's rule for failures.
 type Policy struct {
 	// Delay returns the wait after an attempt, or DefaultDelay.
