@@ -47,7 +47,7 @@ type Failure struct {
 	StoredAt time.Time
 	// Cause is the error of the last send, cut to 1,000 characters.
 	Cause string
-	// Parked says that the broker refuses this very message, so that it is not
+	// Parked says that the message is too large or cannot be read, so it is not
 	// tried again before [Box.Retry]. Otherwise the relay keeps trying.
 	Parked bool
 }

@@ -14,8 +14,8 @@ import (
 // How the outbox table works.
 //
 // A row is deleted once the broker has it, and no position is kept, so a late commit cannot be passed over.
-// A new row has hold = 0. When a send fails, that row and the later ones of its key are held: hold becomes their
-// key_hash. So one index on (hold, seq) lists first the new rows in order, and then the held ones key by key,
+// A new row has hold = 0. When a send fails or straggles, that row and the later ones of its key are held: hold becomes
+// their key_hash. So one index on (hold, seq) lists first the new rows in order, and then the held ones key by key,
 // where a key can be skipped in one step however many rows it has. A held row stays so until it is deleted.
 //
 // A row is sent only after every earlier row of its key is stored or discarded: those are either before it in its
@@ -42,10 +42,33 @@ type row struct {
 type run struct {
 	keyHash int64
 	rows    []*row
-	// waits says that the key has a parked row first, or held rows that are not in this page.
+	// waits says that the key has a parked row first, a straggler, or held rows that are not in this page.
 	waits bool
 	sent  int   // how many rows, from the first, the broker has
 	err   error // of the row after those
+
+	done    chan struct{} // Until it is closed, sent and err belong to the goroutine that sends.
+	abandon context.CancelCauseFunc
+}
+
+// start calls send on a goroutine of its own.
+func (r *run) start(ctx context.Context, send func(context.Context)) {
+	ctx, r.abandon = context.WithCancelCause(ctx)
+	r.done = make(chan struct{})
+	go func() {
+		defer close(r.done)
+		defer r.abandon(nil)
+		send(ctx)
+	}()
+}
+
+func (r *run) hasEnded() bool {
+	select {
+	case <-r.done:
+		return true
+	default:
+		return false
+	}
 }
 
 func (r *run) stopped() bool { return r.waits || r.err != nil }

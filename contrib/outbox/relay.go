@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -18,13 +18,11 @@ import (
 )
 
 const (
-	// parallelKeys bounds the sends of one page that are in flight.
-	parallelKeys = 256
 	// pageTime is how long a page starts new sends, so that slow keys do not keep the next page waiting.
 	pageTime = time.Second
-	// firstTryTime cuts a new row's send short, for the same reason. Later tries have the producer's own timeout.
+	// firstTryTime cuts a new row's send short, so that a hang soon counts as a failure. Later tries have the producer's own timeout.
 	firstTryTime = 3 * time.Second
-	// heldPassPause comes between two passes over the held rows, and heldPagePause after a page of which none was sent.
+	// heldPassPause comes after a pass over the held rows that sent none, and heldPagePause after such a page.
 	heldPassPause = 500 * time.Millisecond
 	heldPagePause = 100 * time.Millisecond
 
@@ -36,8 +34,8 @@ const (
 	// logInterval is the least time between two warnings of one kind.
 	logInterval = 10 * time.Second
 
-	// codeMessageIllegal is a broker's answer to a message that is too large or too far in the future.
-	codeMessageIllegal = 13
+	// codeBodyTooLarge is an answer of a proxy's gRPC port.
+	codeBodyTooLarge = 41301
 )
 
 // Relay sends committed messages until ctx ends, and then returns nil within a
@@ -53,9 +51,7 @@ func (b *Box) Relay(ctx context.Context, sender producer.Sender) error {
 	if sender == nil {
 		return errors.New("outbox: Relay needs a sender")
 	}
-	r := &relay{Box: b, sender: sender, name: producer.NewID()}
-	r.databaseLog.Interval, r.sendLog.Interval, r.parkLog.Interval = logInterval, logInterval, time.Second
-	if err := r.takeTurns(ctx); err != nil {
+	if err := b.newRelay(sender).takeTurns(ctx); err != nil {
 		return fmt.Errorf("outbox: %w", err)
 	}
 	return nil
@@ -67,17 +63,32 @@ type relay struct {
 	sender producer.Sender
 	name   string // in the lease
 
+	stragglers *stragglers
+	// sendTime is how long the latest successful send took.
+	sendTime atomic.Int64
 	// failingSince is when sends began to fail with none succeeding, or nil.
 	failingSince                  atomic.Pointer[time.Time]
 	databaseLog, sendLog, parkLog rate.Sometimes
 }
 
-// work sends until ctx ends or the sender is closed.
+func (b *Box) newRelay(sender producer.Sender) *relay {
+	r := &relay{Box: b, sender: sender, name: producer.NewID(), stragglers: newStragglers()}
+	r.databaseLog.Interval, r.sendLog.Interval, r.parkLog.Interval = logInterval, logInterval, time.Second
+	r.sendTime.Store(int64(pageTime / 2)) // The first sends have to connect.
+	return r
+}
+
+// work sends until ctx ends or the sender is closed. What has begun by then goes on until finishing ends.
 func (r *relay) work(ctx context.Context) error {
 	r.failingSince.Store(nil)
 	loops, ctx := errgroup.WithContext(ctx)
-	loops.Go(func() error { return r.sendNew(ctx) })
-	loops.Go(func() error { return r.sendHeld(ctx) })
+	finishing, abandon := context.WithCancel(context.WithoutCancel(ctx))
+	defer abandon()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(stopTime, abandon) })()
+	defer r.awaitStragglers(finishing)
+
+	loops.Go(func() error { return r.sendNew(ctx, finishing) })
+	loops.Go(func() error { return r.sendHeld(ctx, finishing) })
 	loops.Go(func() error {
 		for sleep(ctx, heldPagePause) {
 			r.pruneIfDue(ctx)
@@ -87,9 +98,9 @@ func (r *relay) work(ctx context.Context) error {
 	return loops.Wait()
 }
 
-func (r *relay) sendNew(ctx context.Context) error {
+func (r *relay) sendNew(ctx, finishing context.Context) error {
 	for ctx.Err() == nil {
-		runs, err := r.sendPage(ctx, r.listNew)
+		runs, err := r.sendPage(ctx, finishing, r.listNew)
 		if err != nil {
 			return err
 		}
@@ -100,38 +111,54 @@ func (r *relay) sendNew(ctx context.Context) error {
 	return nil
 }
 
-// sendHeld goes round the keys that have failed.
-func (r *relay) sendHeld(ctx context.Context) error {
-	for from := int64(1); ctx.Err() == nil; {
-		runs, err := r.sendPage(ctx, func(ctx context.Context) ([]*run, error) { return r.listHeld(ctx, from) })
-		if err != nil {
-			return err
+// sendHeld goes round the held keys, and records the stragglers that have ended.
+func (r *relay) sendHeld(ctx, finishing context.Context) error {
+	for ctx.Err() == nil {
+		pause := max(heldPassPause, r.pollInterval)
+		for from := int64(1); ; {
+			// Only here, between two pages, so that no page lists a row that a straggler has sent.
+			if err := r.record(finishing, r.stragglers.takeEnded()); err != nil {
+				return err
+			}
+			runs, err := r.sendPage(ctx, finishing, func(ctx context.Context) ([]*run, error) {
+				runs, err := r.listHeld(ctx, from)
+				r.stragglers.skip(runs)
+				return runs, err
+			})
+			if err != nil {
+				return err
+			}
+			if len(runs) == 0 {
+				break
+			}
+			from = nextKey(runs)
+			if slices.ContainsFunc(runs, func(key *run) bool { return key.sent > 0 }) {
+				pause = 0
+			} else {
+				sleep(ctx, heldPagePause)
+			}
 		}
-		if len(runs) == 0 {
-			from = 1
-			sleep(ctx, max(heldPassPause, r.pollInterval))
-			continue
-		}
-		from = nextKey(runs)
-		if !slices.ContainsFunc(runs, func(key *run) bool { return key.sent > 0 }) {
-			sleep(ctx, heldPagePause)
+		select {
+		case <-ctx.Done():
+		case <-time.After(pause):
+		case <-r.stragglers.ended:
 		}
 	}
 	return nil
 }
 
-// nextKey returns the first key of a held page that may have more to send now, or else the one after the page.
+// nextKey returns where the next held page begins, which is always past this page's first key.
+// The last key may have been cut short, so it comes again, with a whole page to fill.
 func nextKey(runs []*run) int64 {
-	for i, key := range runs {
-		if !key.stopped() && (key.sent < len(key.rows) || i == len(runs)-1) {
-			return key.keyHash
-		}
+	last := runs[len(runs)-1]
+	if len(runs) > 1 && !last.stopped() {
+		return last.keyHash
 	}
-	return runs[len(runs)-1].keyHash + 1
+	return last.keyHash + 1
 }
 
 // sendPage reads a page, sends its keys side by side, and records what happened.
-func (r *relay) sendPage(ctx context.Context, list func(context.Context) ([]*run, error)) (runs []*run, _ error) {
+func (r *relay) sendPage(ctx, finishing context.Context, list func(context.Context) ([]*run, error)) (runs []*run, _ error) {
 	read := r.persist(ctx, func(ctx context.Context) (err error) {
 		if runs, err = list(ctx); err != nil {
 			return err
@@ -141,29 +168,47 @@ func (r *relay) sendPage(ctx context.Context, list func(context.Context) ([]*run
 	if !read || len(runs) == 0 {
 		return nil, nil
 	}
-	starting, stopStarting := context.WithTimeout(ctx, pageTime)
-	defer stopStarting()
-	finishing, abandon := context.WithCancel(context.WithoutCancel(ctx))
-	defer abandon()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(stopTime, abandon) })()
-
-	var next atomic.Int64
-	var senders sync.WaitGroup
-	for range min(len(runs), parallelKeys) {
-		senders.Go(func() {
-			for i := next.Add(1) - 1; i < int64(len(runs)); i = next.Add(1) - 1 {
-				for key := runs[i]; !key.stopped() && key.sent < len(key.rows) && starting.Err() == nil; {
-					if key.err = r.send(finishing, key.rows[key.sent]); key.err == nil {
-						key.sent++
-					}
+	began, quiet := time.Now(), time.NewTimer(patience(time.Duration(r.sendTime.Load())))
+	defer quiet.Stop()
+	for _, key := range runs {
+		key.start(finishing, func(sending context.Context) {
+			for !key.stopped() && key.sent < len(key.rows) && ctx.Err() == nil {
+				sendBegan := time.Now()
+				if key.err = r.send(sending, key.rows[key.sent]); key.err != nil {
+					return
+				}
+				key.sent++
+				took := time.Since(sendBegan)
+				r.sendTime.Store(int64(took))
+				quiet.Reset(patience(took))
+				if time.Since(began) > pageTime {
+					return
 				}
 			}
 		})
 	}
-	senders.Wait()
-	// Reading on without this record would send the page again and again while the database takes no writes.
-	r.persist(finishing, func(ctx context.Context) error { return r.settle(ctx, runs) })
-	return runs, r.report(runs)
+	runs = r.stragglers.await(runs, quiet.C)
+	return runs, r.record(finishing, runs)
+}
+
+// record stores and logs what became of the runs. It returns an error if the sender is closed.
+func (r *relay) record(ctx context.Context, runs []*run) error {
+	for page := range slices.Chunk(runs, pageRows) { // This bounds a statement's size.
+		// Reading on without this record would send the page again and again while the database takes no writes.
+		r.persist(ctx, func(ctx context.Context) error { return r.settle(ctx, page) })
+	}
+	return r.report(runs)
+}
+
+// awaitStragglers records each straggler as it ends, until none is left.
+func (r *relay) awaitStragglers(ctx context.Context) {
+	for {
+		_ = r.record(ctx, r.stragglers.takeEnded()) // The relay is stopping anyway.
+		if r.stragglers.none() {
+			return
+		}
+		<-r.stragglers.ended
+	}
 }
 
 // send waits for the broker's answer, so a key has one message in flight. SendAsync would not do: a message that is
@@ -182,12 +227,17 @@ func (r *relay) send(ctx context.Context, stored *row) error {
 	return err
 }
 
-// isPermanent reports whether the message itself is the cause. A missing topic or permission is not permanent:
-// that is also how a broker looks that is down or read-only.
+// tooLarge finds the words with which Apache's broker and the bundled one refuse a message for its size. Their code
+// also stands for other causes, such as a topic's message.type, and a proxy's gRPC port passes on only the words.
+var tooLarge = regexp.MustCompile(`msg body or properties length|message (body )?size exceeded|maxMessageSize is|the properties (take|leave no room)`)
+
+// isPermanent reports whether the message is too large or cannot be read. Any other refusal may come from the setup, and
+// so hit every message: even ErrInvalidMessage, since Box.Send found the message valid without the sender's hooks and protocol.
 func isPermanent(err error) bool {
+	var invalid *rocketmq.MessageError
 	var refusal *rocketmq.ResponseError
-	return errors.Is(err, rocketmq.ErrInvalidMessage) || errors.Is(err, rocketmq.ErrUnsupported) ||
-		errors.As(err, &refusal) && refusal.Code == codeMessageIllegal
+	return errors.Is(err, errUnreadable) || errors.As(err, &invalid) && invalid.Field == "Body" ||
+		errors.As(err, &refusal) && (refusal.Code == codeBodyTooLarge || tooLarge.MatchString(refusal.Remark))
 }
 
 // report logs a page's failures and keeps failingSince. It returns an error if the sender is closed.

@@ -87,11 +87,13 @@ func (h *header) message(body []byte) *rocketmq.Message {
 	}
 }
 
+var errUnreadable = errors.New("the stored header cannot be read")
+
 // decode returns a message, if only with the body, even when it fails.
 func decode(encoded, body []byte) (*rocketmq.Message, error) {
 	var h header
 	if err := json.Unmarshal(encoded, &h); err != nil {
-		return &rocketmq.Message{Body: body}, fmt.Errorf("%w: its stored header cannot be read: %w", rocketmq.ErrInvalidMessage, err)
+		return &rocketmq.Message{Body: body}, fmt.Errorf("%w: %w", errUnreadable, err)
 	}
 	return h.message(body), nil
 }
