@@ -111,7 +111,7 @@ func unreachableBrokers(err error) (findings []Finding, rest error) {
 			continue
 		}
 		findings = append(findings, Finding{Kind: BrokerUnreachable, Serious: true, Broker: f.Broker, Detail: fmt.Sprintf(
-			"broker %s advertises %s, which does not answer from here (%v); if it is running, set its brokerIP1 to an address that clients can reach",
+			"broker %s advertises %s, which does not answer from here (%v); if it is running, set its brokerIP1, or the --advertise of rmq dev, to an address that clients can reach",
 			f.Broker, f.Address, f.Err)})
 	}
 	return findings, rest

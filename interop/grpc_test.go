@@ -98,10 +98,10 @@ func TestWeReadTheMessagesOfApachesGRPCClient(t *testing.T) {
 func TestRmqSendsAndConsumesOverGRPC(t *testing.T) {
 	t.Parallel()
 	bed := grpcBed(t)
-	topic, fifo := bed.Topic(t, 1), testbed.Name(t)
+	topic, fifo, program := bed.Topic(t, 1), testbed.Name(t), rmqProgram(t)
 	require.NoError(t, admin.New(bed.Client(t)).CreateGroup(bed.Context(t), fifo, admin.GroupConfig{Ordered: true}))
 	run := func(args ...string) (string, error) {
-		out, err := exec.CommandContext(bed.Context(t), rmqProgram(t), append(args, "--grpc", "-n", bed.GRPC)...).CombinedOutput()
+		out, err := exec.CommandContext(bed.Context(t), program, append(args, "--grpc", "-n", bed.GRPC)...).CombinedOutput()
 		return string(out), err
 	}
 	for _, body := range []string{"first", "second"} {

@@ -93,11 +93,15 @@ func apacheBed(t *testing.T, v apache.Version) *testbed.Bed {
 func grpcBed(t *testing.T) *testbed.Bed {
 	bed := apacheBed(t, apache.V5)
 	if bed.GRPC == "" {
-		bed.GRPC = once(t, "proxy", func(ctx context.Context) (*apache.Cluster, error) {
-			return apache.Start(ctx, apache.Config{Version: apache.V5, Join: bed.NameServer, NoBrokers: true, Proxies: 1})
-		}).Proxies[0].GRPCAddr
+		bed.GRPC = sharedProxy(t, bed).GRPCAddr
 	}
 	return bed
+}
+
+func sharedProxy(t *testing.T, bed *testbed.Bed) *apache.Server {
+	return once(t, "proxy", func(ctx context.Context) (*apache.Cluster, error) {
+		return apache.Start(ctx, apache.Config{Version: apache.V5, Join: bed.NameServer, NoBrokers: true, Proxies: 1})
+	}).Proxies[0]
 }
 
 // startApache starts a cluster for t alone.

@@ -3,8 +3,10 @@ package interop
 import (
 	"context"
 	"errors"
+	"os/exec"
 	"slices"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -29,6 +31,12 @@ type proxied struct {
 
 func (p proxied) topic(t *testing.T, messageType string) string {
 	return p.direct.Topic(t, 2, "message.type="+messageType)
+}
+
+func TestAProxysRemotingPort(t *testing.T) {
+	t.Parallel()
+	bed := apacheBed(t, apache.V5)
+	proxied{bed, testbed.At(sharedProxy(t, bed).Addr, testbed.Apache5)}.checkRules(t)
 }
 
 func TestLongTheRemotingPortOfTwoProxiesBehindNAT(t *testing.T) {
@@ -85,7 +93,7 @@ func TestLongTheRemotingPortOfTwoProxiesBehindNAT(t *testing.T) {
 func (p proxied) checkRules(t *testing.T) {
 	for name, rule := range map[string]func(*testing.T){
 		"keys": p.keysPassWhereTheyCan, "types": p.aRefusalNamesTheType, "retry": p.aFirstRetryIsOnTime, "no retry queues": p.aGroupWithoutRetryQueuesLosesNothing,
-		"commit": p.aCommitComesByCheckBack, "unsupported": p.whatItLacksIsNamed,
+		"commit": p.aCommitComesByCheckBack, "unsupported": p.whatItLacksIsNamed, "timers and readers": p.timersAndOtherReadersWork,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -197,4 +205,51 @@ func (p proxied) whatItLacksIsNamed(t *testing.T) {
 		_, err := admin.New(o.Client).Topics(ctx)
 		return err
 	})
+}
+
+func (p proxied) timersAndOtherReadersWork(t *testing.T) {
+	o, topic := oursOn(t, p.proxy), p.topic(t, "DELAY")
+	sender := o.producer(producer.WithCompression(producer.Zstd, 1))
+	recalled := o.send(sender, rocketmq.Message{Topic: topic, Body: []byte("recalled"), Delay: time.Hour})
+	require.NoError(t, sender.Recall(t.Context(), recalled.RecallHandle))
+	body := strings.Repeat("due", 1000)
+	o.send(sender, rocketmq.Message{Topic: topic, Body: []byte(body), DelayLevel: 1})
+	for _, m := range []*member{o.joinPolling(p.direct.Group(t), topic), o.join(p.direct.Group(t), topic, nil, consumer.WithBroadcast())} {
+		require.Equal(t, []string{body}, mapped(o.await(m, 1), bodyOf))
+	}
+}
+
+func TestRmqSendsAndConsumesThroughAProxysRemotingPort(t *testing.T) {
+	t.Parallel()
+	bed := apacheBed(t, apache.V5)
+	topic, program, proxy := bed.Topic(t, 1), rmqProgram(t), sharedProxy(t, bed)
+	run := func(args ...string) string {
+		out, err := exec.CommandContext(bed.Context(t), program, append(args, "-n", proxy.Addr)...).CombinedOutput()
+		require.NoError(t, err, "%s", out)
+		return string(out)
+	}
+	run("send", topic, "first", "--sharding-key", "k")
+	assert.Equal(t, "first\n", run("consume", topic, "--from", "first", "--count", "1"))
+	assert.Equal(t, "first\n", run("consume", topic, "--from", "first", "--count", "1", "--group", bed.Group(t)))
+}
+
+func TestLongApachesProxyInFrontOfTheBundledBroker(t *testing.T) {
+	testbed.Long(t)
+	bed := testbed.StartBundled(t)
+	bed.GRPC = startApache(t, apache.Config{Version: apache.V5, Join: bed.NameServer, NoBrokers: true, Proxies: 1}).Proxies[0].GRPCAddr
+	topic, client, ctx := bed.Topic(t, 1, "message.type=NORMAL"), bed.GRPCClient(t), bed.Context(t)
+	sender, err := producer.New(client, producer.WithTimeout(bed.Patience), producer.WithAttemptTimeout(bed.Patience))
+	require.NoError(t, err)
+	_, err = sender.Send(ctx, &rocketmq.Message{Topic: topic, Body: []byte("x")})
+	require.NoError(t, err)
+	group := bed.Group(t)
+	pop, err := consumer.NewPop(client, group)
+	require.NoError(t, err)
+	got, err := pop.Receive(ctx, topic, rocketmq.All(), 1)
+	require.NoError(t, err)
+	require.NoError(t, pop.Extend(ctx, got[0], time.Minute))
+	require.NoError(t, pop.Ack(ctx, got...))
+	lag, err := admin.New(bed.Client(t)).Lag(ctx, group)
+	require.NoError(t, err)
+	require.Zero(t, lag.Total)
 }

@@ -324,8 +324,9 @@ func TestStreamsWithABacklogTakeTurnsAtABatch(t *testing.T) {
 		sibling(t, first).Add(newer)
 		time.Sleep(3 * time.Second)
 		synctest.Wait()
-		require.Len(t, newer.settled, 40)
 		first.dispatcher.SetPaused(true, first.config.Handler)
 		time.Sleep(2 * time.Second)
+		synctest.Wait()
+		require.Len(t, newer.settled, 60, "half of the 12 calls that began once both had messages")
 	})
 }

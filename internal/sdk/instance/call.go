@@ -156,7 +156,7 @@ func (in *MQClientInstance) failed(ctx context.Context, p *peer, connected bool,
 	}
 	p.markDown()
 	if !connected && !in.IsProxy(p.addr) {
-		return fmt.Errorf("%w (the broker advertises this address; if clients cannot reach it, set its brokerIP1)", err)
+		return fmt.Errorf("%w (the broker advertises this address; if clients cannot reach it, set its brokerIP1, or the --advertise of rmq dev)", err)
 	}
 	return err
 }
