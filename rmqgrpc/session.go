@@ -240,6 +240,7 @@ func (t *telemetry) keepAlive(ctx context.Context) error {
 		if hasCode(err, rmqpb.Code_UNRECOGNIZED_CLIENT_TYPE) || err != nil && t.proxy.down.Load() {
 			return err
 		}
+		_ = syncx.Sleep(ctx, retry.LastPause) // While a broker is down, every failed call asks for a refresh.
 	}
 	return nil
 }

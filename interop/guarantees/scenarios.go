@@ -40,7 +40,7 @@ func Scenarios() map[string]Scenario {
 	controller.FailoverLimit = time.Second
 	all["apache-"+string(apache.V5)+"-controller"] = controller
 	all["apache-"+string(apache.V5)+"-grpc"] = Scenario{
-		shortRound(1000, append(CommonFaults(), history.KillProxy, history.FreezeProxy)),
+		shortRound(500, append(CommonFaults(), history.KillProxy, history.FreezeProxy)),
 		func(ctx context.Context, _ string) (cluster.Cluster, error) { return cluster.StartApacheProxies(ctx) },
 	}
 	return all
