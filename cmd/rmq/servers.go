@@ -87,6 +87,7 @@ func (c *serverCommand) setting(name, shorthand, value, usage string, option fun
 }
 
 func (c *serverCommand) brokerSettings() {
+	c.addAddressFlags()
 	mode := flushFlag("async")
 	c.Flags().Var(&mode, "flush", "acknowledge a send once the system has it (async) or the disk has it (sync)")
 	c.settings = append(c.settings, flagSetting{"flush", (*string)(&mode), func(mode string) devserver.Option {
@@ -114,7 +115,7 @@ func (c *serverCommand) options() ([]devserver.Option, error) {
 	}
 	log := newLogger(c.ErrOrStderr(), level, true)
 	options := []devserver.Option{devserver.WithLogger(log)}
-	var given []devserver.Option
+	given := c.advertisement()
 	for _, s := range c.settings {
 		switch {
 		case c.Flags().Changed(s.name):
@@ -153,7 +154,10 @@ func (c *serverCommand) serve() error {
 		return err
 	}
 	announce(c.OutOrStdout(), srv)
-	if err := errors.Join(c.runUntilStopped(srv), srv.Close(context.WithoutCancel(ctx))); err != nil {
+	if err = c.serveVIP(srv); err == nil {
+		err = c.runUntilStopped(srv)
+	}
+	if err := errors.Join(err, srv.Close(context.WithoutCancel(ctx))); err != nil {
 		return err
 	}
 	fmt.Fprintln(c.OutOrStdout(), "Stopped.")
