@@ -211,6 +211,11 @@ linters:
             - &clock github.com/rocketmqgo/rocketmq-go/internal/server/clock
             - &listener github.com/rocketmqgo/rocketmq-go/internal/server/listener
             - *store
+        gateway:
+          files: ["${config-path}/internal/server/gateway/*.go", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow: [*root, *wire, *syncx, *instance, *origin, *convert, *transport, *direct, *broker]
         devserver:
           files: ["${config-path}/devserver/*.go", "!$test"]
           list-mode: lax
@@ -222,6 +227,7 @@ linters:
             - *broker
             - *clock
             - github.com/rocketmqgo/rocketmq-go/internal/server/config
+            - &gateway github.com/rocketmqgo/rocketmq-go/internal/server/gateway
             - *logging
             - &namesrv github.com/rocketmqgo/rocketmq-go/internal/server/namesrv
             - *listener
@@ -262,6 +268,8 @@ linters:
             - *logging
             - *namesrv
             - *listener
+            - *gateway
+            - github.com/rocketmqgo/rocketmq-go/rmqgrpc
             - *bubble
             - github.com/rocketmqgo/rocketmq-go/internal/testkit/memnet
             - &testcert github.com/rocketmqgo/rocketmq-go/internal/testkit/testcert

@@ -28,6 +28,7 @@ type Server struct {
 	nameServer  *namesrv.NameServer
 	brokers     []*broker.Broker // one, or the replicas of a group
 	brokerBound net.Addr
+	gateways    gateways
 	nameServers []string
 	dataDir     string
 	temporary   bool
@@ -116,6 +117,7 @@ func (s *Server) Close(ctx context.Context) error {
 
 func (s *Server) stop() {
 	defer close(s.stopped)
+	s.gateways.close()
 	if err := s.closeBrokers(); err != nil {
 		s.stopErr = fmt.Errorf("stop the broker: %w", err)
 	}

@@ -109,6 +109,7 @@ func (s *Server) launchBroker(ctx context.Context, set *settings, network listen
 		}
 	}
 	set.config.NameServers = s.nameServers
+	s.gateways.configure(set, env)
 	if set.group {
 		return s.launchGroup(ctx, set, env)
 	}
@@ -126,6 +127,7 @@ func (s *Server) startBroker(ctx context.Context, set *settings, env broker.Envi
 	b, err := broker.Start(ctx, set.config, env)
 	if err == nil {
 		s.brokers = append(s.brokers, b)
+		s.gateways.listeningAt[b.Addr()] = dialable(env.Listener)
 		s.observable = broker.Observe(s.brokers)
 	}
 	return err

@@ -37,7 +37,7 @@ func TestRmqDevServesAsAnOrdinaryUserIn128MiB(t *testing.T) {
 	}
 
 	addr := freeAddr(t)
-	cmd := exec.Command(filepath.Join(dir, "rmq"), "dev", "--namesrv-listen", addr, "--broker-listen", freeAddr(t), "--console-listen", freeAddr(t))
+	cmd := exec.Command(filepath.Join(dir, "rmq"), "dev", "--namesrv-listen", addr, "--broker-listen", freeAddr(t), "--console-listen", freeAddr(t), "--grpc-listen", freeAddr(t))
 	cmd.Dir, cmd.Env = dir, []string{"HOME=" + filepath.Join(dir, "rmq"), "TMPDIR=" + filepath.Join(dir, "tmp")}
 	if os.Getuid() == 0 {
 		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}

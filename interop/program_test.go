@@ -83,7 +83,7 @@ func tlsSettings(t *testing.T) string {
 
 func rmqDev(t *testing.T, config string) *testbed.Bed {
 	addr := freeAddr(t)
-	rmq(t, config, "dev", "--namesrv-listen", addr, "--broker-listen", freeAddr(t), "--console-listen", "off")
+	rmq(t, config, "dev", "--namesrv-listen", addr, "--broker-listen", freeAddr(t), "--console-listen", "off", "--grpc-listen", "off")
 	return testbed.At(addr, testbed.Bundled)
 }
 

@@ -49,7 +49,7 @@ func (g *consumerGroup) Topic(name string, filter rocketmq.Filter) (transport.To
 func (g *consumerGroup) route(topic string) *topicRoute {
 	r, found := g.routes.Load(topic)
 	if !found {
-		r, _ = g.routes.LoadOrStore(topic, &topicRoute{transport: g.grpcTransport, topic: topic})
+		r, _ = g.routes.LoadOrStore(topic, &topicRoute{transport: g.grpcTransport, topic: topic, reads: true})
 	}
 	return r.(*topicRoute)
 }

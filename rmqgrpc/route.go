@@ -51,6 +51,7 @@ func (r *route) equal(other *route) bool {
 type topicRoute struct {
 	transport *grpcTransport
 	topic     string
+	reads     bool // It is a consumer's.
 	latest    atomic.Pointer[route]
 	fetching  singleflight.Group
 }
@@ -75,12 +76,15 @@ func (r *topicRoute) fetch() error {
 		var answer rmqpb.QueryRouteResponse
 		request := &rmqpb.QueryRouteRequest{Topic: t.resource(r.topic), Endpoints: c.endpoints()}
 		err := c.invoke(t.ctx, t.clientID, t.config.RequestTimeout, rmqpb.MessagingService_QueryRoute_FullMethodName, request, &answer)
+		if err == nil && r.reads && answer.Status.Message == rmqpb.TopicAwaitsSend {
+			return c.refusal(&rmqpb.Status{Code: rmqpb.Code_TOPIC_NOT_FOUND, Message: answer.Status.Message})
+		}
 		fresh = c.readRoute(answer.MessageQueues)
 		return err
 	})
 	switch {
 	case errors.Is(err, rocketmq.ErrTopicNotFound):
-		return fmt.Errorf("route of %s (create the topic, since gRPC creates none, or check that its brokers are up): %w", r.topic, err)
+		return fmt.Errorf("route of %s (create the topic, since Apache's proxy creates none, or check that its brokers are up): %w", r.topic, err)
 	case err != nil:
 		return fmt.Errorf("route of %s: %w", r.topic, err)
 	case fresh.equal(r.latest.Load()):

@@ -66,8 +66,13 @@ func (c *Cluster) TLSConfig() *tls.Config { return c.shared.clientTLS() }
 // what [WithTLS] and [WithACL] call for; options come after that and can replace it.
 func (c *Cluster) Client(options ...rocketmq.Option) *rocketmq.Client {
 	c.t.Helper()
+	return c.newClient(rocketmq.NewClient, c.NameServer(), options)
+}
+
+func (c *Cluster) newClient(connect func(string, ...rocketmq.Option) (*rocketmq.Client, error), addr string, options []rocketmq.Option) *rocketmq.Client {
+	c.t.Helper()
 	who := new(caller)
-	client, err := rocketmq.NewClient(c.NameServer(), append(c.shared.clientOptions(who, c.log), options...)...)
+	client, err := connect(addr, append(c.shared.clientOptions(who, c.log), options...)...)
 	c.must(err)
 	c.mu.Lock()
 	c.callers[client] = who

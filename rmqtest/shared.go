@@ -17,6 +17,7 @@ import (
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/acl"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/clock"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/gateway"
 	"github.com/rocketmqgo/rocketmq-go/internal/testkit/testcert"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
@@ -38,7 +39,8 @@ type Shared struct {
 
 	mu          sync.Mutex
 	brokerNodes []*node
-	releases    []func() // of the ports that replicas use among themselves
+	releases    []func()         // of the gateway's port, and of those that replicas use among themselves
+	gateway     *gateway.Gateway // nil until a test asks for it
 	closed      bool
 }
 
@@ -145,6 +147,9 @@ func (s *Shared) Close() error {
 		return nil
 	}
 	s.closed = true
+	if s.gateway != nil {
+		s.gateway.Close()
+	}
 	if s.control != nil {
 		s.control.Close()
 	}

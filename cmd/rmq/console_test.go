@@ -67,7 +67,7 @@ func TestConsoleAddresses(t *testing.T) {
 
 	if usual, err := net.Listen("tcp", defaultConsoleAddr); err == nil {
 		defer usual.Close()
-		p := spawn(t, "dev", "--namesrv-listen", "127.0.0.1:0", "--broker-listen", "127.0.0.1:0").ready()
+		p := spawn(t, "dev", "--namesrv-listen", "127.0.0.1:0", "--broker-listen", "127.0.0.1:0", "--grpc-listen", "off").ready()
 		assert.Contains(t, p.stderr(), "going on without it")
 	}
 }

@@ -70,7 +70,7 @@ func (p *process) unwatched() *process {
 
 // devArgs runs rmq dev on free ports.
 func devArgs(more ...string) []string {
-	return append([]string{"dev", "--namesrv-listen", "127.0.0.1:0", "--broker-listen", "127.0.0.1:0", "--console-listen", "127.0.0.1:0"}, more...)
+	return append([]string{"dev", "--namesrv-listen", "127.0.0.1:0", "--broker-listen", "127.0.0.1:0", "--console-listen", "127.0.0.1:0", "--grpc-listen", "127.0.0.1:0"}, more...)
 }
 
 // ready waits for the start-up message.

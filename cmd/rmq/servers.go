@@ -27,6 +27,7 @@ func newDevCommand() *cobra.Command {
 	c.setting("broker-listen", "", defaultBrokerAddr, "`host:port` of the broker", devserver.WithBrokerListen)
 	c.brokerSettings()
 	c.Flags().IntVar(&c.replicas, "replicas", 1, "run the broker as a replica group of `3`, on consecutive ports")
+	c.addGRPC(defaultGRPCAddr)
 	addDevConsole(c)
 	c.Example = "  rmq dev\n  rmq dev --replicas 3\n  rmq dev --data ./mq --flush sync\n  rmq dev --config broker.conf"
 	return c.Command
@@ -45,6 +46,7 @@ func newBrokerCommand() *cobra.Command {
 	c.setting("namesrv", "n", cmp.Or(addressesIn(os.Getenv("NAMESRV_ADDR")), defaultNameServerAddr), "`addresses` of the NameServers, separated by ; or ,",
 		func(list string) devserver.Option { return devserver.WithSetting("namesrvAddr", list) })
 	c.brokerSettings()
+	c.addGRPC("off")
 	addBrokerMetrics(c)
 	c.Example = "  rmq broker --config broker.conf\n  rmq broker -n 'ns1:9876;ns2:9876' --data /var/lib/rmq"
 	return c.Command
@@ -59,6 +61,7 @@ type serverCommand struct {
 	beside func(*devserver.Server) (stop func() error, err error)
 
 	configFile, logLevel string
+	grpcListen           string
 	replicas             int
 }
 
@@ -165,6 +168,9 @@ func (c *serverCommand) serve() error {
 }
 
 func (c *serverCommand) runUntilStopped(srv *devserver.Server) (err error) {
+	if err := c.serveGRPC(srv); err != nil {
+		return err
+	}
 	var stop func() error
 	if c.beside != nil {
 		if stop, err = c.beside(srv); err != nil {

@@ -15,5 +15,8 @@ func StartBundled(t testing.TB, options ...rmqtest.Option) *Bed {
 		rmqtest.WithSetting("transactionCheckInterval", "500"),
 		rmqtest.WithSetting("transactionTimeOut", "1000"),
 	}
-	return At(rmqtest.Start(t, append(shortDelays, options...)...).NameServer(), Bundled)
+	cluster := rmqtest.Start(t, append(shortDelays, options...)...)
+	bed := At(cluster.NameServer(), Bundled)
+	bed.GRPC = cluster.GRPC()
+	return bed
 }

@@ -83,6 +83,9 @@ func (p *Policy) TrustsAddresses() bool {
 // Some requests name a message only by its place in the log. For those, topicAt is asked
 // for the topic of that message (a half message's real topic), or "" if there is none.
 func (p *Policy) Check(request *remoting.Command, need Need, from netip.Addr, topicAt func(logOffset int64) string) error {
+	if request.Fields.Get(protocol.FieldSecurityToken) == RelayToken {
+		from = netip.Addr{} // which no list holds
+	}
 	if p == nil || p.trusted.contains(from) {
 		return nil
 	}

@@ -41,7 +41,10 @@ func TestABodyThatCannotBeInflatedIsDeadLettered(t *testing.T) {
 	s.Send("good")
 	s.push(s.client, s.note)
 	require.Equal(t, []string{"good"}, stage.Bodies(s.awaitHandled(1)))
-	s.AwaitEvent(consumer.EventDeadLettered)
+	if s.IsApache() { // The bundled gateway inflates, so it finds the damage before the client can.
+		s.AwaitEvent(consumer.EventDeadLettered)
+	}
+	s.AwaitEnd(rocketmq.Queue{Topic: protocol.DeadLetterTopic(s.Group), Broker: s.Queue(0).Broker}, 1)
 }
 
 func TestFiltersPassOnlyWhatMatches(t *testing.T) {

@@ -1,0 +1,62 @@
+package rmqtest
+
+import (
+	"errors"
+	"fmt"
+
+	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/gateway"
+	"github.com/rocketmqgo/rocketmq-go/rmqgrpc"
+)
+
+// GRPC returns the address of the cluster's gRPC port, for any gRPC client of RocketMQ 5. The first call opens it.
+// It serves all brokers, and stays up when they stop.
+func (c *Cluster) GRPC() string {
+	c.t.Helper()
+	addr, err := c.shared.GRPC()
+	c.must(err)
+	return addr
+}
+
+// GRPCClient is [Cluster.Client] for the gRPC port. Faults on requests apply between that port and the brokers,
+// where they cannot tell one such client from another.
+func (c *Cluster) GRPCClient(options ...rocketmq.Option) *rocketmq.Client {
+	c.t.Helper()
+	return c.newClient(rmqgrpc.NewClient, c.GRPC(), options)
+}
+
+// GRPC is [Cluster.GRPC] for TestMain.
+func (s *Shared) GRPC() (string, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return "", errors.New("the cluster is closed")
+	}
+	if s.gateway == nil {
+		if err := s.startGateway(); err != nil {
+			return "", fmt.Errorf("open the gRPC port: %w", err)
+		}
+	}
+	return s.gateway.Addr().String(), nil
+}
+
+func (s *Shared) startGateway() error {
+	addr, release, err := s.network.reserve()
+	if err != nil {
+		return err
+	}
+	s.releases = append(s.releases, release)
+	ln, err := s.network.listen(addr)
+	if err != nil {
+		return err
+	}
+	config := gateway.Config{
+		Broker: s.config, ACL: s.policy, ClusterTLS: s.clientTLS(), Dial: s.faults.dialer(s.network, new(caller)),
+		Now: s.clock.Now, Log: s.serverLog.WithField("server", "gateway"),
+	}
+	if config.Broker.NameServers = s.nameServerAddrs(); s.certs != nil {
+		config.TLS, config.Broker.TLSMode = s.certs.Server(), "enforcing"
+	}
+	s.gateway = gateway.Start(ln, config)
+	return nil
+}
