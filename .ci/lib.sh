@@ -33,6 +33,8 @@ install_packages() {
   local missing=() sudo=()
   command -v javac >/dev/null || missing+=(default-jdk-headless)
   command -v mvn >/dev/null || missing+=(maven)
+  python3 -m pip --version &>/dev/null || missing+=(python3-pip)
+  [ -z "${RMQ_TEST_LONG:-}" ] || command -v npm >/dev/null || missing+=(nodejs npm)
   command -v redis-server >/dev/null || missing+=(redis-server)
   compgen -G "/usr/lib/postgresql/*/bin/initdb" >/dev/null || command -v initdb >/dev/null || missing+=(postgresql)
   [ -x /usr/sbin/mysqld ] || command -v mysqld >/dev/null || missing+=(mariadb-server-core)
