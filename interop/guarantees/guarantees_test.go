@@ -51,6 +51,11 @@ func TestLongARoundOverGRPCThroughApachesProxies(t *testing.T) {
 	rounds(t, 1, "apache-5.5.0-grpc")
 }
 
+func TestLongARoundOverGRPCThroughTheGateway(t *testing.T) {
+	testbed.Long(t)
+	rounds(t, 1, "bundled-grpc")
+}
+
 func TestLongConsumersDrainAnApacheSlave(t *testing.T) {
 	testbed.Long(t)
 	rounds(t, 1, "apache-5.5.0-slave", "apache-4.9.7-slave")

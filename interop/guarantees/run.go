@@ -185,9 +185,9 @@ func (r *run) createStreams(ctx context.Context) error {
 	for _, stream := range r.env.Streams {
 		topic := workload.Topic(stream)
 		groupConfig, topicConfig := admin.GroupConfig{MaxRetries: workload.MaxRetries}, admin.TopicConfig{WriteQueues: r.queues}
-		if r.env.GRPC != "" {
-			groupConfig.Ordered = stream.IsOrdered()
-			topicConfig.Attributes = map[string]string{"message.type": "TRANSACTION"} // or the proxy invites no checks
+		groupConfig.Ordered = r.env.GRPC != "" && stream.IsOrdered()
+		if r.cluster.Traits().ChecksNeedTopicType {
+			topicConfig.Attributes = map[string]string{"message.type": "TRANSACTION"}
 		}
 		err := await(ctx, "topic "+topic, func() error {
 			if err := r.admin.CreateGroup(ctx, workload.Group(stream), groupConfig); err != nil && !errors.Is(err, admin.ErrExists) {

@@ -25,6 +25,7 @@ func Scenarios() map[string]Scenario {
 	all := map[string]Scenario{
 		"bundled":            onBundled(cluster.Bundled{}, CommonFaults()),
 		"bundled-sync":       onBundled(cluster.Bundled{SyncFlush: true}, CommonFaults()),
+		"bundled-grpc":       onBundled(cluster.Bundled{GRPC: true}, CommonFaults()),
 		"bundled-failover":   onBundled(cluster.Bundled{Replicas: true}, failovers),
 		"bundled-replicated": onBundled(cluster.Bundled{Replicas: true}, append(CommonFaults(), failovers...)),
 		"bundled-operator":   operated(onBundled(cluster.Bundled{}, history.Actions())),

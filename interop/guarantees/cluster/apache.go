@@ -65,7 +65,7 @@ func (c apacheCluster) Nodes() (nodes []Node) {
 func (c apacheCluster) Traits() Traits {
 	// A broker first writes offsets 10 s after its start, and a slave copies them every 10 s.
 	traits := Traits{Rules: history.Rules{Lease: lease, OffsetLag: 15 * time.Second, RepeatsCommits: true}, Version5: c.Version.Major5()}
-	traits.ProxyPicksQueues = len(c.Proxies) > 0
+	traits.ProxyPicksQueues, traits.ChecksNeedTopicType = len(c.Proxies) > 0, len(c.Proxies) > 0
 	if c.Controller != "" {
 		// A 5.5.0 replica cannot parse its master's offsets, and logs "SyncConsumerOffset Exception" at each try.
 		traits.FailoverForgetsOffsets, traits.OffsetLag = true, 24*time.Hour

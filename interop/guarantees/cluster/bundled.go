@@ -21,6 +21,7 @@ type Bundled struct {
 	Dir       string // for the program, the data and the logs
 	Replicas  bool
 	SyncFlush bool
+	GRPC      bool // Each broker also has a gRPC port, which fails with it.
 }
 
 type bundledCluster struct {
@@ -43,7 +44,7 @@ func StartBundled(ctx context.Context, config Bundled) (Cluster, error) {
 func (c *bundledCluster) Nodes() []Node { return c.nodes }
 
 func (c *bundledCluster) Traits() Traits {
-	return Traits{Rules: history.Rules{Lease: lease, OffsetLag: 3 * time.Second}, Version5: true}
+	return Traits{Rules: history.Rules{Lease: lease, OffsetLag: 3 * time.Second, ProxyPicksQueues: c.GRPC}, Version5: true}
 }
 
 func (c *bundledCluster) Replicated(ctx context.Context, topic string) error {
@@ -99,7 +100,7 @@ func (c *bundledCluster) start(ctx context.Context) error {
 		err = errors.Join(err, c.addBroker(c.nextName(), ""), c.addBroker(c.nextName(), ""))
 	}
 	for _, n := range c.nodes {
-		if err == nil {
+		if err == nil && !n.Proxy {
 			err = n.Restart(ctx)
 		}
 	}
@@ -169,6 +170,10 @@ func (c *bundledCluster) add(command, broker, settings string) error {
 	}
 	home := filepath.Join(c.Dir, fmt.Sprint(command, "-", port.Number))
 	s := &rmqServer{home: home, command: []string{c.program(), command, "--listen", port.Addr(), "--data", home, "--config", home + ".conf", "--log-level", "info"}}
+	if c.GRPC && broker != "" {
+		s.command = append(s.command, "--grpc-listen", port.NextAddr())
+		c.nodes = append(c.nodes, Node{Process: s, Proxy: true, Addr: port.NextAddr()})
+	}
 	c.nodes = append(c.nodes, Node{Process: s, Broker: broker, Addr: port.Addr()})
 	return os.WriteFile(home+".conf", []byte(settings), 0o600)
 }

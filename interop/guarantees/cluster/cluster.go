@@ -34,6 +34,8 @@ type Traits struct {
 	Version5 bool // has pop and timers
 	// FailoverForgetsOffsets is set where a new master has only the offsets that running consumers commit again.
 	FailoverForgetsOffsets bool
+	// ChecksNeedTopicType is set where only a TRANSACTION topic gets check-backs.
+	ChecksNeedTopicType bool
 }
 
 // Process is a server that can be made to fail.
