@@ -15,7 +15,7 @@ func TestEveryClientAndBrokerGivesFigures(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("the benchmark needs Linux")
 	}
-	only := regexp.MustCompile(`^(send-64|push|push-cold|pop)/|^(start|idle)/bundled`)
+	only := regexp.MustCompile(`^(send-64|push|push-cold|pop)/|^(start|idle)/bundled|^grpc-send/gateway/`)
 	results, err := Run(t.Context(), Config{
 		Only: only, Rounds: 1, Round: 200 * time.Millisecond, Backlog: 500, Small: true,
 		Progress: t.Output(), Save: func(*Results) error { return nil },

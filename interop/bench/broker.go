@@ -20,7 +20,7 @@ type server struct {
 	kind broker
 	addr string // what clients are given
 	pid  int
-	// behind is a proxy's broker, where topics are made, filled and read back.
+	// behind is the broker of a proxy or a gateway, where topics are made, filled and read back.
 	behind *server
 	// chill restarts the broker with its files out of the page cache. Apache has none, because its JVM would be cold.
 	chill func(context.Context) error
@@ -55,11 +55,12 @@ func (s *server) direct() *server { return cmp.Or(s.behind, s) }
 func (r *run) startOurs(ctx context.Context, kind broker, syncFlush bool) (*server, error) {
 	dir, dirErr := os.MkdirTemp(r.dir, "server-")
 	port, portErr := process.ClaimPort()
-	if err := errors.Join(dirErr, portErr); err != nil {
+	grpcPort, grpcErr := process.ClaimPort()
+	if err := errors.Join(dirErr, portErr, grpcErr); err != nil {
 		return nil, err
 	}
 	data := filepath.Join(dir, "data")
-	program, args := "rmq", []string{"dev", "--namesrv-listen", port.Addr(), "--broker-listen", port.NextAddr(), "--data", data}
+	program, args := "rmq", []string{"dev", "--namesrv-listen", port.Addr(), "--broker-listen", port.NextAddr(), "--grpc-listen", grpcPort.Addr(), "--data", data}
 	if syncFlush {
 		args = append(args, "--flush", "sync")
 	}
@@ -67,12 +68,15 @@ func (r *run) startOurs(ctx context.Context, kind broker, syncFlush bool) (*serv
 		program, args = "bare", []string{port.Addr(), data}
 	}
 	s := &server{kind: kind, addr: port.Addr()}
+	if kind == gateway {
+		s.addr, s.behind = grpcPort.Addr(), &server{kind: bundled, addr: port.Addr()}
+	}
 	var running *process.Process
 	start := func(ctx context.Context) (err error) {
 		if running, err = process.Start(exec.Command(r.program(program), args...), filepath.Join(dir, "output.log")); err != nil {
 			return err
 		}
-		s.pid = running.PID()
+		s.pid, s.direct().pid = running.PID(), running.PID()
 		return running.AwaitOutput(ctx, "Ready")
 	}
 	s.chill = func(ctx context.Context) error {
@@ -86,6 +90,7 @@ func (r *run) startOurs(ctx context.Context, kind broker, syncFlush bool) (*serv
 			running.Kill()
 		}
 		port.Release()
+		grpcPort.Release()
 		return os.RemoveAll(dir)
 	}
 	if err := start(ctx); err != nil {

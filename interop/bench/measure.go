@@ -102,7 +102,7 @@ func (p *pairing) do(ctx context.Context, duration time.Duration, mostSends int)
 	}
 	s := p.scenario
 	job := load.Job{Work: s.work, NameServer: p.server.addr, Topic: p.topic.name, Group: p.run.newName(), Messages: p.topic.messages}
-	job.Heap, job.GRPC = s.heap, p.server.kind == proxy
+	job.Heap, job.GRPC = s.heap, p.server.kind.speaksGRPC()
 	if p.client == sdkBatched {
 		job.Work = load.SendBatched
 	}

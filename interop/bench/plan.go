@@ -18,12 +18,12 @@ const (
 	bare       client = "bare"
 )
 
-// program names the Go program that is the client. On the proxy every client speaks gRPC.
+// program names the Go program that is the client. On the proxy and the gateway every client speaks gRPC.
 func (c client) program(b broker) string {
 	if c == sdkBatched {
 		c = sdk
 	}
-	if c == sdk && b == proxy {
+	if c == sdk && b.speaksGRPC() {
 		return "sdkgrpc"
 	}
 	return string(c)
@@ -34,9 +34,12 @@ type broker string
 const (
 	apache5  broker = "apache"
 	bundled  broker = "bundled"
-	proxy    broker = "proxy" // Apache's, in front of its broker
+	proxy    broker = "proxy"   // Apache's, in front of its broker
+	gateway  broker = "gateway" // the gRPC port of rmq dev
 	noBroker broker = "file"
 )
+
+func (b broker) speaksGRPC() bool { return b == proxy || b == gateway }
 
 // scenario is one kind of work, and who does it on which broker.
 type scenario struct {
@@ -75,8 +78,8 @@ func scenarios() []scenario { return slices.Concat(append(heats(), proxyHeats().
 func proxyHeats() []heat {
 	type on = map[broker][]client
 	return []heat{
-		{{name: "grpc-send", title: "Sync sends over gRPC, 64 callers", work: load.Send, callers: 64, clients: on{proxy: {java, grpcGo, sdk}}}},
-		{{name: "grpc-push", title: "Push consume over gRPC", work: load.Push, backlogs: 0.05, clients: on{proxy: {java, grpcGo, sdk}}}},
+		{{name: "grpc-send", title: "Sync sends over gRPC, 64 callers", work: load.Send, callers: 64, clients: on{proxy: {java, grpcGo, sdk}, gateway: {grpcGo, sdk}}}},
+		{{name: "grpc-push", title: "Push consume over gRPC", work: load.Push, backlogs: 0.05, clients: on{proxy: {java, grpcGo, sdk}, gateway: {grpcGo, sdk}}}},
 	}
 }
 

@@ -122,7 +122,7 @@ func (r *Results) writeRows(out *strings.Builder, title string, sends bool, late
 	var rows [][]string
 	for _, s := range scenarios() {
 		work := s.title
-		for _, b := range []broker{apache5, proxy, bundled, noBroker} {
+		for _, b := range []broker{apache5, proxy, gateway, bundled, noBroker} {
 			for _, c := range s.clients[b] {
 				k := key{s.name, b, c}
 				if s.work.Sends() != sends || len(r.samples[k]) == 0 {
@@ -154,7 +154,7 @@ func (c client) title() string {
 }
 
 func (b broker) title() string {
-	return map[broker]string{apache5: "Apache", proxy: "Apache's proxy", bundled: "bundled", noBroker: "none"}[b]
+	return map[broker]string{apache5: "Apache", proxy: "Apache's proxy", gateway: "bundled gateway", bundled: "bundled", noBroker: "none"}[b]
 }
 
 // figure rounds to three digits, and groups thousands.

@@ -152,16 +152,15 @@ func (r *run) withFlush(ctx context.Context, syncFlush bool) (err error) {
 // withProxy runs the heats over gRPC, which share one proxy.
 func (r *run) withProxy(ctx context.Context) (err error) {
 	chosen := slices.DeleteFunc(scenarios(), func(s scenario) bool { return len(r.selected(s, proxy)) == 0 })
-	if len(chosen) == 0 {
-		return nil
-	}
-	server, err := r.startProxy(ctx)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, server.stop()) }()
-	if err := r.warmUp(ctx, server, chosen); err != nil {
-		return err
+	var server *server
+	if len(chosen) > 0 {
+		if server, err = r.startProxy(ctx); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, server.stop()) }()
+		if err := r.warmUp(ctx, server, chosen); err != nil {
+			return err
+		}
 	}
 	for _, h := range proxyHeats() {
 		r.attempt(ctx, h[0].name, func() error { return r.runHeat(ctx, server, h) })
@@ -173,7 +172,7 @@ func (r *run) withProxy(ctx context.Context) (err error) {
 func (r *run) runHeat(ctx context.Context, apache *server, h heat) (err error) {
 	var all []*pairing
 	for _, s := range h {
-		for _, kind := range []broker{apache5, proxy, bundled, noBroker} {
+		for _, kind := range []broker{apache5, proxy, gateway, bundled, noBroker} {
 			clients := r.selected(s, kind)
 			if len(clients) == 0 {
 				continue

@@ -18,7 +18,8 @@ func (r *run) timeStarts(ctx context.Context) error {
 	}{
 		{key{startUp, bundled, sdk}, r.timeWholeTest},
 		{key{idle, bundled, sdk}, r.weighIdleDev},
-		{key{startUp, apache5, java}, r.timeApacheStart},
+		{key{startUp, apache5, java}, func(ctx context.Context) (sample, error) { return r.timeApacheStart(ctx, 0) }},
+		{key{idle, proxy, java}, func(ctx context.Context) (sample, error) { return r.timeApacheStart(ctx, 1) }},
 	} {
 		if !r.Only.MatchString(m.key.String()) {
 			continue
@@ -55,12 +56,12 @@ func (r *run) weighIdleDev(ctx context.Context) (sample, error) {
 }
 
 // timeApacheStart uses the small files and heaps that a test would, with which Apache is quickest and smallest.
-func (r *run) timeApacheStart(ctx context.Context) (sample, error) {
+func (r *run) timeApacheStart(ctx context.Context, proxies int) (sample, error) {
 	if _, err := apache.Resolve(ctx, apache.V5); err != nil {
 		return sample{}, err
 	}
 	began := time.Now()
-	cluster, err := apache.Start(ctx, apache.Config{Version: apache.V5})
+	cluster, err := apache.Start(ctx, apache.Config{Version: apache.V5, Proxies: proxies})
 	if err != nil {
 		return sample{}, err
 	}

@@ -71,7 +71,9 @@ func targets() []target {
 	versus(1.7, "Java on bundled, 64 callers", key{"send-64", bundled, java}, javaOnApache)
 	add(atMost(1.0/5, "", key{"send-64", bundled, java}, brokerCPU(), javaOnApache),
 		atMost(1.0/250, "A whole `rmqtest` test; Apache's start", key{startUp, bundled, sdk}, duration(), key{startUp, apache5, java}),
-		atMost(1.0/25, "`rmq dev`, idle", key{idle, bundled, sdk}, brokerMemory(), key{startUp, apache5, java}))
+		atMost(1.0/25, "`rmq dev`, idle", key{idle, bundled, sdk}, brokerMemory(), key{startUp, apache5, java}),
+		atMost(1.0/20, "`rmq dev`, idle; Apache with its proxy", key{idle, bundled, sdk}, brokerMemory(), key{idle, proxy, java}),
+		atLeast(3, "Apache's gRPC client for Go on the gateway, 64 callers", key{"grpc-send", gateway, grpcGo}, rate(), key{"grpc-send", proxy, grpcGo}))
 
 	for _, growth := range []struct{ title, large, small string }{
 		{"sends, 1,000 queues against 8", "send-queues", "send-few"},
