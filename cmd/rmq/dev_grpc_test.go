@@ -7,10 +7,13 @@ import (
 	"net"
 	"syscall"
 	"testing"
+	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/consumer"
 	"github.com/rocketmqgo/rocketmq-go/producer"
 	"github.com/rocketmqgo/rocketmq-go/rmqgrpc"
 )
@@ -32,6 +35,30 @@ func TestDevServesGRPC(t *testing.T) {
 		sendOverGRPC(t, p.printed["gRPC"], "hello")
 		require.Equal(t, map[string]int{"hello": 1}, newApplication(t, p.printed["NameServer"]).stored())
 		require.Zero(t, p.end(syscall.SIGTERM))
+	}
+}
+
+func TestAGRPCConsumerAppearsInTheToolsAndTheConsole(t *testing.T) {
+	t.Parallel()
+	dev := spawn(t, devArgs()...).ready()
+	sendOverGRPC(t, dev.printed["gRPC"], "hello")
+	client, err := rmqgrpc.NewClient(dev.printed["gRPC"], rocketmq.WithClientID("web-7"))
+	require.NoError(t, err)
+	defer client.Close(context.Background())
+	pop, err := consumer.NewPop(client, "billing")
+	require.NoError(t, err)
+	_, err = pop.Receive(t.Context(), "orders", rocketmq.All(), 1)
+	require.NoError(t, err)
+	require.EventuallyWithT(t, func(c *assert.CollectT) {
+		assert.Contains(c, dev.visit("/api/group?group=billing", "", ""), "web-7")
+	}, processPatience, 20*time.Millisecond)
+	for command, want := range map[string]string{"describe": "web-7", "client": "CONSUME_POP"} {
+		tool, output := spawn(t, "group", command, "billing", "-n", dev.printed["NameServer"]), ""
+		for tool.stdout.Scan() {
+			output += tool.stdout.Text()
+		}
+		require.Zero(t, tool.status(), tool.stderr())
+		require.Contains(t, output, want)
 	}
 }
 
