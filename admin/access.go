@@ -28,7 +28,7 @@ type User struct {
 
 // Users lists the accounts of all brokers, by name. One that differs between brokers appears once for each form.
 func (a *Admin) Users(ctx context.Context, options ...Option) ([]User, error) {
-	brokers, err := a.registered(ctx, options)
+	brokers, err := a.cluster(ctx, options)
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +95,7 @@ type Rule struct {
 
 // Rules lists the access rules of all brokers, by user and resource.
 func (a *Admin) Rules(ctx context.Context, options ...Option) ([]Rule, error) {
-	brokers, err := a.registered(ctx, options)
+	brokers, err := a.cluster(ctx, options)
 	if err != nil {
 		return nil, err
 	}

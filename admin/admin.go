@@ -1,8 +1,9 @@
 // Package admin manages and inspects a RocketMQ cluster: topics, groups, offsets, messages, dead letters and access.
 // It needs only a NameServer's address, and works with Apache RocketMQ 4.9 and 5.x and with the bundled broker.
 //
-// A call that spans servers asks them all at once, each within the client's request timeout. If some fail, it returns
-// what the others gave together with a [*PartialError], so look at the result even when the error is not nil.
+// A call that spans servers asks them all at once, each within the client's request timeout. If some fail, or a broker
+// has stopped and left the routes, it returns what the others gave together with a [*PartialError].
+// So look at the result even when the error is not nil.
 //
 // With a namespace on the client, names are given and returned without it, and listings hold only that namespace.
 package admin

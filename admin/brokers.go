@@ -25,12 +25,21 @@ type Broker struct {
 	ID int `json:"id"`
 	// Address is the host:port that the broker advertises.
 	Address string `json:"address"`
+
+	missing *protocol.KnownBroker
 }
 
-// Brokers lists masters and replicas, by name and id. It asks only a NameServer.
+// Brokers lists the registered masters and replicas, by name and id. It asks only a NameServer.
+// Brokers that are missing are named in a [*PartialError].
 func (a *Admin) Brokers(ctx context.Context, options ...Option) ([]Broker, error) {
-	groups, err := a.registered(ctx, options)
-	return groups.members(), err
+	groups, err := a.allBrokers(ctx)
+	if err == nil {
+		groups, err = narrow(groups, options)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return gather(groups.members(), func(b Broker) ([]Broker, error) { return one(b, nil) })
 }
 
 // BrokerStats is a broker's own account of its work.
@@ -65,7 +74,7 @@ type Replication struct {
 
 // BrokerStats returns the figures of masters and replicas.
 func (a *Admin) BrokerStats(ctx context.Context, options ...Option) ([]BrokerStats, error) {
-	groups, err := a.registered(ctx, options)
+	groups, err := a.cluster(ctx, options)
 	if err != nil {
 		return nil, err
 	}
@@ -122,7 +131,7 @@ type BrokerConfig struct {
 
 // BrokerConfigs returns the configuration of masters and replicas.
 func (a *Admin) BrokerConfigs(ctx context.Context, options ...Option) ([]BrokerConfig, error) {
-	groups, err := a.registered(ctx, options)
+	groups, err := a.cluster(ctx, options)
 	if err != nil {
 		return nil, err
 	}
@@ -178,7 +187,7 @@ func (a *Admin) RestoreWritePermission(ctx context.Context, broker string) error
 }
 
 func (a *Admin) changeWritePermission(ctx context.Context, code int32, broker string) error {
-	if _, err := a.cluster(ctx, []Option{OnBrokers(broker)}); err != nil {
+	if _, err := a.holder(ctx, broker, replicaGroups.readers); err != nil {
 		return err
 	}
 	return a.eachNameServer(ctx, func(addr string) error {

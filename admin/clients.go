@@ -66,7 +66,7 @@ type Members struct {
 
 // Members returns who is connected in a consumer group.
 func (a *Admin) Members(ctx context.Context, group string, options ...Option) (Members, error) {
-	brokers, err := a.registered(ctx, options)
+	brokers, err := a.cluster(ctx, options)
 	if err != nil {
 		return Members{}, err
 	}
@@ -121,7 +121,7 @@ func (a *Admin) subscriptionsOf(wire []protocol.Subscription) []Subscription {
 
 // Producers returns the producers that are connected, by group and client id.
 func (a *Admin) Producers(ctx context.Context, options ...Option) ([]Connection, error) {
-	brokers, err := a.registered(ctx, options)
+	brokers, err := a.cluster(ctx, options)
 	if err != nil {
 		return nil, err
 	}

@@ -119,11 +119,11 @@ func (a *Admin) unpinDeleted(ctx context.Context, wireTopic string, holders repl
 	for _, g := range holders {
 		names = append(names, g.BrokerName)
 	}
-	routed, _, err := a.route(ctx, wireTopic, nil)
+	routed, _, err := a.currentRoute(ctx, wireTopic)
 	if err != nil && !errors.Is(err, rocketmq.ErrTopicNotFound) {
 		return err
 	}
-	if slices.ContainsFunc(routed, func(g protocol.BrokerData) bool { return !slices.Contains(names, g.BrokerName) }) {
+	if slices.ContainsFunc(routed, func(g replicaGroup) bool { return !slices.Contains(names, g.BrokerName) }) {
 		return a.updatePinned(ctx, wireTopic, withoutQueues(names))
 	}
 	return a.unpin(ctx, wireTopic)
@@ -141,8 +141,8 @@ func (a *Admin) holdersToDelete(ctx context.Context, wireTopic string, options [
 		return nil, err
 	}
 	for _, g := range all {
-		if slices.ContainsFunc(selected, func(h protocol.BrokerData) bool { return h.Cluster == g.Cluster }) &&
-			!slices.ContainsFunc(selected, func(h protocol.BrokerData) bool { return h.BrokerName == g.BrokerName }) {
+		if slices.ContainsFunc(selected, func(h replicaGroup) bool { return h.Cluster == g.Cluster }) &&
+			!slices.ContainsFunc(selected, func(h replicaGroup) bool { return h.BrokerName == g.BrokerName }) {
 			return nil, fmt.Errorf("rocketmq: a topic can be deleted only from a whole cluster, and broker %s holds %q too", g.BrokerName, a.ns.Unwrap(wireTopic))
 		}
 	}

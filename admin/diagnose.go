@@ -21,6 +21,7 @@ type FindingKind string
 
 // The problems that [Admin.Diagnose] looks for.
 const (
+	BrokerMissing            FindingKind = "broker-missing"
 	BrokerUnreachable        FindingKind = "broker-unreachable"
 	BrokerWithoutMaster      FindingKind = "broker-without-master"
 	DiskNearlyFull           FindingKind = "disk-nearly-full"
@@ -106,6 +107,11 @@ func unreachableBrokers(err error) (findings []Finding, rest error) {
 		return nil, err
 	}
 	for _, f := range partial.Failures {
+		if errors.Is(f.Err, ErrBrokerMissing) {
+			findings = append(findings, Finding{Kind: BrokerMissing, Serious: true, Broker: f.Broker, Detail: fmt.Sprintf(
+				"nothing on broker %s, last at %s, can be read or counted: it is %v", f.Broker, f.Address, f.Err)})
+			continue
+		}
 		if refusal := (*remoting.ResponseError)(nil); errors.As(f.Err, &refusal) || errors.Is(f.Err, context.Canceled) {
 			rest = merge(rest, &PartialError{Failures: []Failure{f}})
 			continue
@@ -119,7 +125,7 @@ func unreachableBrokers(err error) (findings []Finding, rest error) {
 
 func diagnoseBrokers(brokers replicaGroups, stats []BrokerStats) (findings []Finding) {
 	for _, b := range brokers.masters() {
-		if b.Address == "" {
+		if b.Address == "" && b.missing == nil {
 			findings = append(findings, Finding{Kind: BrokerWithoutMaster, Serious: true, Broker: b.Name, Detail: fmt.Sprintf(
 				"broker %s has only replicas, so it takes no sends, retries or queue locks; start its master", b.Name)})
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 func TestBlockedHandlersAreFoundByWorkerOrByRest(t *testing.T) {
@@ -34,7 +35,10 @@ func TestBlockedHandlersAreFoundByWorkerOrByRest(t *testing.T) {
 
 func TestFullDisksAndMissingMastersAreFound(t *testing.T) {
 	findings := diagnoseBrokers(
-		replicaGroups{{BrokerName: "a", Addrs: map[int64]string{0: "a:1"}}, {BrokerName: "b", Addrs: map[int64]string{1: "b:1"}}},
+		replicaGroups{
+			{BrokerData: protocol.BrokerData{BrokerName: "a", Addrs: map[int64]string{0: "a:1"}}},
+			{BrokerData: protocol.BrokerData{BrokerName: "b", Addrs: map[int64]string{1: "b:1"}}},
+		},
 		[]BrokerStats{{Broker: Broker{Name: "a"}, DiskUsed: 0.87}, {Broker: Broker{Name: "b"}, DiskUsed: 0.5}})
 	require.Len(t, findings, 2)
 	assert.Equal(t, []FindingKind{BrokerWithoutMaster, DiskNearlyFull}, []FindingKind{findings[0].Kind, findings[1].Kind})

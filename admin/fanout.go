@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
@@ -14,7 +15,8 @@ import (
 // maxParallel bounds the calls that one step makes at once.
 const maxParallel = 64
 
-// PartialError lists the servers that failed in a call that spans several. [errors.Is] and [errors.As] see each cause.
+// PartialError says that a result is not whole, and lists the servers whose part it lacks: those that failed, and the
+// brokers that are missing (see [ErrBrokerMissing]). [errors.Is] and [errors.As] see each cause.
 type PartialError struct {
 	// Failures has at least one entry, and at most one per server.
 	Failures []Failure
@@ -28,6 +30,8 @@ type Failure struct {
 	Address string
 	// Err is the cause.
 	Err error
+	// MissingSince is set with [ErrBrokerMissing]. The bundled NameServer knows the time; with Apache's it is when a call first noticed.
+	MissingSince time.Time
 }
 
 // Error names each server with its cause.
@@ -75,8 +79,8 @@ func merge(errs ...error) error {
 // gather asks every server at once and joins what they gave, in order. A server that fails may still have given some.
 func gather[T any](servers []Broker, ask func(Broker) ([]T, error)) ([]T, error) {
 	results, errs := syncx.Map(maxParallel, servers, func(b Broker) ([]T, error) {
-		if b.Address == "" {
-			return nil, errNoMaster
+		if err := b.unavailable(); err != nil {
+			return nil, err
 		}
 		return ask(b)
 	})
@@ -104,7 +108,11 @@ func (b Broker) failed(err error) error {
 	if err == nil {
 		return nil
 	}
-	return &PartialError{Failures: []Failure{{Broker: b.Name, Address: b.Address, Err: err}}}
+	f := Failure{Broker: b.Name, Address: b.Address, Err: err}
+	if b.missing != nil {
+		f.Address, f.MissingSince = b.missing.Address, b.missing.MissingSince
+	}
+	return &PartialError{Failures: []Failure{f}}
 }
 
 // eachNameServer is for changes, because NameServers share nothing.

@@ -47,7 +47,7 @@ type Group struct {
 
 // Groups lists the consumer groups by name, with one request per broker.
 func (a *Admin) Groups(ctx context.Context, options ...Option) ([]Group, error) {
-	brokers, err := a.registered(ctx, options)
+	brokers, err := a.cluster(ctx, options)
 	if err != nil {
 		return nil, err
 	}
@@ -89,7 +89,7 @@ func (a *Admin) DescribeGroup(ctx context.Context, group string, options ...Opti
 func noSuchGroup(group string) error { return fmt.Errorf("%w: group %q", ErrNotFound, group) }
 
 // CreateGroup creates a consumer group on each master that lacks it.
-// It changes no existing group, and fails with [ErrExists] if every master had it.
+// It changes no existing group, and fails with [ErrExists] if every registered master had it.
 func (a *Admin) CreateGroup(ctx context.Context, group string, config GroupConfig, options ...Option) error {
 	wireGroup := a.ns.Wrap(group)
 	if err := protocol.CheckConsumerGroup(wireGroup); err != nil {
@@ -106,8 +106,8 @@ func (a *Admin) CreateGroup(ctx context.Context, group string, config GroupConfi
 		}
 		return one(b, a.putGroup(ctx, b, protocol.NewGroupConfig(wireGroup), config))
 	})
-	if err == nil && len(created) == 0 {
-		return fmt.Errorf("%w: group %q", ErrExists, group)
+	if len(created) == 0 {
+		return existsError("group", group, brokers.masters(), err)
 	}
 	return err
 }

@@ -44,7 +44,7 @@ type QueueLag struct {
 // Lag returns a group's position in every queue of its topics, on every broker, the retry topics included.
 // A group that has committed nothing has no queues.
 func (a *Admin) Lag(ctx context.Context, group string, options ...Option) (Lag, error) {
-	brokers, err := a.registered(ctx, options)
+	brokers, err := a.cluster(ctx, options)
 	if err != nil {
 		return Lag{}, err
 	}
@@ -87,7 +87,7 @@ func (a *Admin) routesRead(ctx context.Context, wireGroup string, reported proto
 	}
 	topics := slices.Collect(maps.Keys(routes))
 	found, errs := syncx.Map(maxParallel, topics, func(topic string) ([]protocol.QueueData, error) {
-		_, queues, err := a.route(ctx, topic, nil)
+		_, queues, err := a.currentRoute(ctx, topic)
 		if errors.Is(err, rocketmq.ErrTopicNotFound) {
 			err = nil
 		}

@@ -99,7 +99,7 @@ func (a *Admin) updatePinned(ctx context.Context, wireTopic string, changes []wr
 			return nil
 		}
 		// Producers have used the route's queues by broker name until now.
-		groups, queues, err := a.route(ctx, wireTopic, nil)
+		groups, queues, err := a.currentRoute(ctx, wireTopic)
 		if err != nil {
 			return err
 		}

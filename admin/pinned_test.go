@@ -39,10 +39,11 @@ func TestThePinnedListFollowsBrokersAndKeepsItsOrder(t *testing.T) {
 		routes, _ := adm.Routes(ctx, "orders")
 		return len(routes) == 2
 	}, 30*time.Second, 10*time.Millisecond)
-	require.NoError(t, resize(3))
+	require.ErrorIs(t, resize(3), admin.ErrBrokerMissing)
 	requirePinned("broker-b:3;broker-c:2;broker-a:3")
 	require.NoError(t, resize(0, "broker-c"))
 	requirePinned("broker-b:3;broker-a:3")
+	require.NoError(t, adm.ForgetBroker(ctx, "broker-c"))
 	require.ErrorIs(t, resize(0, "broker-c"), admin.ErrNotFound)
 	require.ErrorContains(t, resize(0), "no write queue left")
 	require.NoError(t, resize(0, "broker-b"))

@@ -102,14 +102,13 @@ func (a *Admin) locate(ctx context.Context, b Broker, r QueueRange, to Position)
 }
 
 // ResetOffsets moves a group to a position in every queue of a topic, forwards or backwards, whether it is running or not.
-// It returns the changes that it made.
+// It returns the changes that it made. While a broker fails or is missing it changes nothing; use [OnBrokers] to reset the others.
 func (a *Admin) ResetOffsets(ctx context.Context, group, topic string, to Position, options ...Option) ([]OffsetChange, error) {
-	plan, planErr := a.PlanReset(ctx, group, topic, to, options...)
-	if len(plan) == 0 {
-		return nil, planErr
+	plan, err := a.PlanReset(ctx, group, topic, to, options...)
+	if err != nil {
+		return nil, err
 	}
-	done, err := a.SetOffsets(ctx, group, plan)
-	return done, merge(planErr, err)
+	return a.SetOffsets(ctx, group, plan)
 }
 
 // SetOffsets moves a group to the To of each change, and returns those that it made. The group must exist.

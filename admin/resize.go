@@ -37,7 +37,7 @@ func (a *Admin) ResizeTopic(ctx context.Context, topic string, queues int, optio
 		return nil, err
 	}
 	r := resize{Admin: a, topic: wireTopic, queues: queues, dropRead: scopeOf(options).dropRead}
-	changed, err := a.updateTopic(ctx, wireTopic, replicaGroups(groups).masters(), route, func(c *TopicConfig) error {
+	changed, err := a.updateTopic(ctx, wireTopic, groups.masters(), route, func(c *TopicConfig) error {
 		c.WriteQueues, c.ReadQueues = queues, max(c.ReadQueues, c.WriteQueues, queues)
 		return nil
 	})

@@ -81,7 +81,7 @@ func (a *Admin) RunningSummary(ctx context.Context, group, clientID string, opti
 }
 
 func (a *Admin) askMember(ctx context.Context, header *protocol.RunningInfoRequest, options []Option) (RunningInfo, error) {
-	brokers, err := a.registered(ctx, options)
+	brokers, err := a.cluster(ctx, options)
 	if err != nil {
 		return RunningInfo{}, err
 	}

@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -45,32 +46,35 @@ func scopeOf(options []Option) (s scope) {
 }
 
 // narrow returns the replica groups that the options select.
-func narrow(groups []protocol.BrokerData, options []Option) ([]protocol.BrokerData, error) {
+func narrow(groups replicaGroups, options []Option) (replicaGroups, error) {
 	s := scopeOf(options)
-	groups = slices.DeleteFunc(groups, func(g protocol.BrokerData) bool {
+	groups = slices.DeleteFunc(groups, func(g replicaGroup) bool {
 		return s.cluster != "" && g.Cluster != s.cluster || s.brokers != nil && !slices.Contains(s.brokers, g.BrokerName)
 	})
 	for _, name := range s.brokers {
-		if !slices.ContainsFunc(groups, func(g protocol.BrokerData) bool { return g.BrokerName == name }) {
+		if !slices.ContainsFunc(groups, func(g replicaGroup) bool { return g.BrokerName == name }) {
 			return nil, fmt.Errorf("%w: broker %q", ErrNotFound, name)
 		}
 	}
 	if len(groups) == 0 && s.cluster != "" {
 		return nil, fmt.Errorf("%w: cluster %q", ErrNotFound, s.cluster)
 	}
-	slices.SortFunc(groups, func(a, b protocol.BrokerData) int { return cmp.Compare(a.BrokerName, b.BrokerName) })
+	slices.SortFunc(groups, func(a, b replicaGroup) int { return cmp.Compare(a.BrokerName, b.BrokerName) })
 	return groups, nil
 }
 
 // replicaGroups is a cluster's brokers, or a topic's, sorted by name.
-type replicaGroups []protocol.BrokerData
+type replicaGroups []replicaGroup
 
-// members returns every broker, masters and replicas.
+// members returns every broker, masters and replicas. A missing group counts as one, which gather reports.
 func (groups replicaGroups) members() []Broker {
 	var brokers []Broker
 	for _, g := range groups {
+		if g.missing != nil {
+			brokers = append(brokers, g.broker(protocol.MasterID))
+		}
 		for _, id := range slices.Sorted(maps.Keys(g.Addrs)) {
-			brokers = append(brokers, Broker{Cluster: g.Cluster, Name: g.BrokerName, ID: int(id), Address: g.Addrs[id]})
+			brokers = append(brokers, g.broker(id))
 		}
 	}
 	return brokers
@@ -80,7 +84,7 @@ func (groups replicaGroups) members() []Broker {
 func (groups replicaGroups) masters() []Broker {
 	brokers := make([]Broker, len(groups))
 	for i, g := range groups {
-		brokers[i] = Broker{Cluster: g.Cluster, Name: g.BrokerName, Address: g.Addrs[protocol.MasterID]}
+		brokers[i] = g.broker(protocol.MasterID)
 	}
 	return brokers
 }
@@ -90,32 +94,55 @@ func (groups replicaGroups) readers() []Broker {
 	return slices.CompactFunc(groups.members(), func(a, b Broker) bool { return a.Name == b.Name })
 }
 
-func (a *Admin) registered(ctx context.Context, options []Option) (replicaGroups, error) {
-	info, err := queryNameServer[protocol.ClusterInfo](ctx, a, protocol.ReqClusterInfo, nil)
+// cluster returns the brokers that the options select, the missing ones included. It fails if there is none,
+// since an empty answer or a change made nowhere would look like a success.
+func (a *Admin) cluster(ctx context.Context, options []Option) (replicaGroups, error) {
+	groups, err := a.allBrokers(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return narrow(slices.Collect(maps.Values(info.Brokers)), options)
-}
-
-// cluster is registered for calls that would report a false success if there were no broker to do them.
-func (a *Admin) cluster(ctx context.Context, options []Option) (replicaGroups, error) {
-	groups, err := a.registered(ctx, options)
-	if err == nil && len(groups) == 0 {
+	if groups, err = narrow(groups, options); err == nil && len(groups) == 0 {
 		err = fmt.Errorf("%w: no broker is registered with the NameServer", rocketmq.ErrQueueUnavailable)
 	}
 	return groups, err
 }
 
-// route asks the NameServer each time. The client's cache would keep every topic that was ever looked at fresh.
+// route returns a topic's brokers, and the missing ones of their clusters, since those may hold it too.
+// So a topic is not found only while no broker is missing.
 func (a *Admin) route(ctx context.Context, wireTopic string, options []Option) (replicaGroups, []protocol.QueueData, error) {
+	groups, queues, routeErr := a.currentRoute(ctx, wireTopic)
+	if routeErr != nil && !errors.Is(routeErr, rocketmq.ErrTopicNotFound) {
+		return nil, nil, routeErr
+	}
+	all, err := a.allBrokers(ctx)
+	if err != nil && !errors.Is(err, rocketmq.ErrUnsupported) { // a proxy serves only routes
+		return nil, nil, err
+	}
+	for _, g := range all {
+		inCluster := slices.ContainsFunc(groups, func(h replicaGroup) bool { return h.Cluster == g.Cluster })
+		routed := slices.ContainsFunc(groups, func(h replicaGroup) bool { return h.BrokerName == g.BrokerName })
+		if g.missing != nil && !routed && (inCluster || routeErr != nil) {
+			groups = append(groups, g)
+		}
+	}
+	if groups, err = narrow(groups, options); len(groups) == 0 {
+		err = cmp.Or(routeErr, err)
+	}
+	return groups, queues, err
+}
+
+// currentRoute asks the NameServer each time. The client's cache would keep every topic that was ever looked at fresh.
+func (a *Admin) currentRoute(ctx context.Context, wireTopic string) (groups replicaGroups, _ []protocol.QueueData, _ error) {
 	route, err := queryNameServer[protocol.Route](ctx, a, protocol.ReqRoute, &protocol.RouteRequest{Topic: wireTopic})
 	if hasCode(err, protocol.TopicNotExist) {
 		return nil, nil, fmt.Errorf("%w: %q", rocketmq.ErrTopicNotFound, a.ns.Unwrap(wireTopic))
 	} else if err != nil {
 		return nil, nil, err
 	}
-	groups, err := narrow(route.Brokers, options)
+	for _, data := range route.Brokers {
+		groups = append(groups, replicaGroup{BrokerData: data})
+	}
+	groups, err = narrow(groups, nil)
 	return groups, route.Queues, err
 }
 
@@ -134,10 +161,11 @@ func (a *Admin) holder(ctx context.Context, name string, pick func(replicaGroups
 	if err != nil {
 		return Broker{}, err
 	}
-	if picked := pick(groups); len(picked) > 0 && picked[0].Address != "" {
-		return picked[0], nil
+	b := pick(groups)[0]
+	if err := b.unavailable(); err != nil {
+		return Broker{}, fmt.Errorf("broker %s: %w", name, err)
 	}
-	return Broker{}, errNoMaster
+	return b, nil
 }
 
 // queuesOn returns a broker's part of a route, or zero.

@@ -20,7 +20,7 @@ const (
 )
 
 // CreateTopic creates a topic on each master that lacks it, and returns once it is in the routes.
-// It changes no existing topic, and fails with [ErrExists] if every master had it.
+// It changes no existing topic, and fails with [ErrExists] if every registered master had it.
 func (a *Admin) CreateTopic(ctx context.Context, topic string, config TopicConfig, options ...Option) error {
 	wireTopic := a.ns.Wrap(topic)
 	if err := protocol.CheckTopic(wireTopic); err != nil {
@@ -45,8 +45,8 @@ func (a *Admin) CreateTopic(ctx context.Context, topic string, config TopicConfi
 		}
 		return one(config.on(b), a.putTopic(ctx, b, request))
 	})
-	if err == nil && len(created) == 0 {
-		return fmt.Errorf("%w: topic %q", ErrExists, topic)
+	if len(created) == 0 {
+		return existsError("topic", topic, groups.masters(), err)
 	}
 	return merge(err, a.updatePinned(ctx, wireTopic, created))
 }
@@ -124,7 +124,7 @@ func (a *Admin) putTopic(ctx context.Context, b Broker, request *protocol.Create
 	ctx, cancel := context.WithTimeout(ctx, routeWait)
 	defer cancel()
 	for {
-		_, queues, _ := a.route(ctx, request.Topic, nil) // any failure shows as a route that never comes
+		_, queues, _ := a.currentRoute(ctx, request.Topic) // any failure shows as a route that never comes
 		if slices.ContainsFunc(queues, func(q protocol.QueueData) bool {
 			return q.BrokerName == b.Name && q.ReadQueues == request.ReadQueues && q.WriteQueues == request.WriteQueues &&
 				q.Perm&^request.Perm == 0

@@ -22,7 +22,7 @@ type TopicUsage struct {
 // TopicUsage lists, by name, the topics that have had a message. Only the bundled broker measures them:
 // Apache's fail with [rocketmq.ErrUnsupported].
 func (a *Admin) TopicUsage(ctx context.Context, options ...Option) ([]TopicUsage, error) {
-	groups, err := a.registered(ctx, options)
+	groups, err := a.cluster(ctx, options)
 	if err != nil {
 		return nil, err
 	}

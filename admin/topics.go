@@ -25,7 +25,7 @@ type Topic struct {
 
 // Topics lists the topics by name, with one request per broker.
 func (a *Admin) Topics(ctx context.Context, options ...Option) ([]Topic, error) {
-	groups, err := a.registered(ctx, options)
+	groups, err := a.cluster(ctx, options)
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +80,7 @@ func (a *Admin) Routes(ctx context.Context, topic string, options ...Option) ([]
 			routes = append(routes, Route{Broker: g.BrokerName, Members: groups[i : i+1].members(), Config: topicConfigOf(config)})
 		}
 	}
-	return routes, err
+	return routes, cmp.Or(err, groups.missingError())
 }
 
 // TopicDetail is a topic with the state of its queues.

@@ -14,7 +14,9 @@ import (
 
 // brokerAdminCommands go under "rmq broker", which by itself runs one.
 func brokerAdminCommands() []*cobra.Command {
-	return []*cobra.Command{newBrokerStatusCommand(), newBrokerConfigCommand(), newBrokerSetCommand(), newWipeWriteCommand(), newRestoreWriteCommand()}
+	return []*cobra.Command{
+		newBrokerStatusCommand(), newBrokerConfigCommand(), newBrokerSetCommand(), newWipeWriteCommand(), newRestoreWriteCommand(), newForgetCommand(),
+	}
 }
 
 func newBrokerStatusCommand() *cobra.Command {
@@ -85,5 +87,12 @@ func newRestoreWriteCommand() *cobra.Command {
 	c := newClientCommand("restore-write BROKER", "Put a broker back in the producers' routes", "rmq broker restore-write broker-a")
 	return c.runs(func(ctx context.Context, args []string) error {
 		return c.done(c.admin.RestoreWritePermission(ctx, args[0]), "Restored the write permission of %s.", args[0])
+	})
+}
+
+func newForgetCommand() *cobra.Command {
+	c := newClientCommand("forget BROKER", "Stop reporting a broker that is gone for good", "rmq broker forget broker-b")
+	return c.runs(func(ctx context.Context, args []string) error {
+		return c.done(c.admin.ForgetBroker(ctx, args[0]), "Forgot %s.", args[0])
 	})
 }

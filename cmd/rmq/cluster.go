@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -26,6 +27,13 @@ func newClusterCommand() *cobra.Command {
 			}
 			table.Add(s.Broker.Cluster, s.Broker.Name, s.Broker.ID, role, lag, s.Broker.Address, s.Version, s.SendRate, s.ConsumeRate,
 				fmt.Sprintf("%.0f%%", 100*s.DiskUsed))
+		}
+		for _, f := range failuresOf(err) {
+			role := "no answer"
+			if errors.Is(f.Err, admin.ErrBrokerMissing) {
+				role = "missing"
+			}
+			table.Add("", f.Broker, "", role, "", f.Address)
 		}
 		return show(c, stats, err, table)
 	})

@@ -14,6 +14,7 @@ import (
 
 	"github.com/rocketmqgo/rocketmq-go/admin"
 	"github.com/rocketmqgo/rocketmq-go/cmd/rmq/internal/terminal"
+	"github.com/rocketmqgo/rocketmq-go/internal/console/resetplan"
 	"github.com/rocketmqgo/rocketmq-go/internal/console/timespec"
 )
 
@@ -96,19 +97,40 @@ func newGroupResetCommand() *cobra.Command {
 		if err := c.requireGroup(ctx, args[0]); err != nil {
 			return err
 		}
-		plan, err := c.admin.PlanReset(ctx, args[0], args[1], position, c.scope()...)
+		plan, err := c.agreeOnReset(args[0], func() ([]admin.OffsetChange, error) {
+			plan, err := c.admin.PlanReset(ctx, args[0], args[1], position, c.scope()...)
+			if isPartial(err) {
+				return nil, fmt.Errorf("%w\nNothing was changed. To reset only the other brokers' queues, name them with --broker", err)
+			} else if err != nil {
+				return nil, err
+			}
+			return keepQueues(plan, args[1], *queues)
+		})
 		if err != nil {
 			return err
 		}
-		if plan, err = keepQueues(plan, args[1], *queues); err != nil {
-			return err
-		}
-		if err := c.confirm(changesTable(plan), "This moves %s as shown.", args[0]); err != nil {
-			return err
-		}
 		done, err := c.admin.SetOffsets(ctx, args[0], plan)
-		return show(c, done, err, sentence(fmt.Sprintf("Moved %s in %s.", args[0], count(len(done), "queue"))))
+		outcome := []*terminal.Table{sentence(fmt.Sprintf("Moved %s in %s.", args[0], count(len(done), "queue")))}
+		if left := slices.DeleteFunc(plan, func(o admin.OffsetChange) bool { return slices.Contains(done, o) }); len(left) > 0 {
+			outcome = append(outcome, sentence("Not moved:"), changesTable(left))
+		}
+		return show(c, done, err, outcome...)
 	})
+}
+
+// agreeOnReset plans again after each answer, since the group and the topic move on while the question waits.
+func (c *clientCommand) agreeOnReset(group string, makePlan func() ([]admin.OffsetChange, error)) ([]admin.OffsetChange, error) {
+	plan, err := makePlan()
+	for question := "This moves %s as shown."; err == nil; question = "Meanwhile it has become more. This moves %s as shown." {
+		if err := c.confirm(changesTable(plan), question, group); err != nil || c.yes {
+			return plan, err
+		}
+		agreed := resetplan.EffectOf(plan)
+		if plan, err = makePlan(); !resetplan.EffectOf(plan).Exceeds(agreed) {
+			break
+		}
+	}
+	return plan, err
 }
 
 // keepQueues narrows a plan to the queues with the ids, if there are any. Each must exist.

@@ -1,23 +1,29 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/rocketmqgo/rocketmq-go/admin"
 	"github.com/rocketmqgo/rocketmq-go/cmd/rmq/internal/terminal"
 )
 
-// show prints a result as JSON or as tables, and returns err. After a partial failure it prints what there is.
+// show prints a result as JSON or as tables, and returns err. After a partial failure it prints what there is,
+// under a line that says so, since the error may go elsewhere.
 func show[T any](c *clientCommand, result T, err error, tables ...*terminal.Table) error {
 	if err != nil && !isPartial(err) {
 		return err
 	}
 	if c.json {
 		return errors.Join(err, terminal.WriteJSON(c.OutOrStdout(), result, true))
+	}
+	if without := lacking(err); without != "" {
+		tables = slices.Insert(tables, 0, sentence("PARTIAL: without "+without))
 	}
 	return errors.Join(err, writeTables(c.OutOrStdout(), tables...))
 }
@@ -36,9 +42,27 @@ func writeTables(out io.Writer, tables ...*terminal.Table) error {
 
 func isPartial(err error) bool { return errors.As(err, new(*admin.PartialError)) }
 
+func failuresOf(err error) []admin.Failure {
+	if partial := (*admin.PartialError)(nil); errors.As(err, &partial) {
+		return partial.Failures
+	}
+	return nil
+}
+
+// lacking names the servers whose part a result lacks.
+func lacking(err error) string {
+	var names []string
+	for _, f := range failuresOf(err) {
+		names = append(names, cmp.Or(f.Broker, f.Address))
+	}
+	return strings.Join(slices.Compact(names), ", ")
+}
+
 // done reports a change that has no result, if it succeeded.
 func (c *clientCommand) done(err error, format string, args ...any) error {
-	if err != nil {
+	if isPartial(err) && !errors.Is(err, admin.ErrExists) {
+		return fmt.Errorf("%w\nThe change is not made on %s, and may be made elsewhere", err, lacking(err))
+	} else if err != nil {
 		return err
 	}
 	outcome := struct {

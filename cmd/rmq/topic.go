@@ -132,7 +132,7 @@ func newTopicResizeCommand() *cobra.Command {
 			return fmt.Errorf("%q is not a number of queues", args[1])
 		}
 		routes, err := c.admin.Routes(ctx, args[0], c.scope()...)
-		if retiresAbsent := queues == 0 && errors.Is(err, admin.ErrNotFound); err != nil && !retiresAbsent {
+		if retiresAbsent := queues == 0 && (errors.Is(err, admin.ErrNotFound) || errors.Is(err, admin.ErrBrokerMissing)); err != nil && !retiresAbsent {
 			return err
 		}
 		plan := terminal.NewTable("BROKER", "FROM", "TO")

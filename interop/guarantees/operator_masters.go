@@ -33,10 +33,11 @@ func (in *injection) replaceMaster(ctx context.Context) error {
 	if err == nil {
 		err = in.settle(ctx)
 	}
-	if err == nil {
-		in.cluster.Remove(retired)
+	if err != nil {
+		return err
 	}
-	return err
+	in.cluster.Remove(retired)
+	return await(ctx, "the master to leave the routes", func() error { return in.admin.ForgetBroker(ctx, retired) })
 }
 
 // wipeMaster makes a master read-only, first under the running producers and then under one that starts meanwhile.

@@ -30,6 +30,8 @@ type routeTable struct {
 	groups  map[string]*group  // by broker name
 	members map[string]*member // by address
 	entries int
+	// departed has, by broker name, an encoded protocol.KnownBroker for each group that has left.
+	departed map[string]string
 }
 
 // group is the brokers of one name. Its topics stay for as long as any of them does.
@@ -56,7 +58,7 @@ type topicEntry struct {
 }
 
 func newRouteTable(log logrus.FieldLogger) *routeTable {
-	return &routeTable{log: log, groups: make(map[string]*group), members: make(map[string]*member)}
+	return &routeTable{log: log, groups: make(map[string]*group), members: make(map[string]*member), departed: make(map[string]string)}
 }
 
 // register adds or refreshes m and the topics that it lists, which may be only those that changed.
@@ -81,6 +83,7 @@ func (t *routeTable) register(m *member, h *protocol.RegisterBrokerRequest, topi
 	displaced := []*member{previous, t.members[m.Addr]}
 	g.cluster, g.actingMaster = m.Cluster, h.ActingMaster
 	t.groups[g.name], g.members[m.BrokerID], t.members[m.Addr] = g, m, m
+	delete(t.departed, g.name)
 	for _, old := range displaced {
 		if old != nil {
 			t.remove(old)
@@ -152,6 +155,7 @@ func (t *routeTable) remove(m *member) {
 	if len(g.members) == 0 {
 		t.entries -= len(g.topics)
 		delete(t.groups, g.name)
+		t.noteDeparture(m)
 	}
 }
 

@@ -124,6 +124,9 @@ func (s *session) setWritable(req *command, h *protocol.BrokerNameRequest) *comm
 
 func (s *session) readKV(req *command, h *protocol.KVRequest) *command {
 	entries := s.kv.namespace(h.Namespace)
+	if h.Namespace == protocol.KnownBrokersKVNamespace {
+		entries = s.routes.withDeparted(entries)
+	}
 	if req.Code == protocol.ReqListKV && len(entries) > 0 {
 		return withBody(protocol.KVTable{Table: entries})
 	}
@@ -137,6 +140,9 @@ func (s *session) changeKV(req *command, h *protocol.KVRequest) *command {
 	switch {
 	case req.Code == protocol.ReqDeleteKV:
 		h.Value = ""
+		if h.Namespace == protocol.KnownBrokersKVNamespace {
+			s.routes.forgetDeparture(h.Key)
+		}
 	case h.Key == "" || h.Value == "":
 		return outcome(errors.New("an entry needs a key and a value"))
 	}
