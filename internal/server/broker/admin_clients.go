@@ -100,12 +100,12 @@ func (a *clientAdmin) consumeDirectly(ctx context.Context, h *protocol.ConsumeDi
 	if err != nil {
 		return nil, invalid(err)
 	}
-	_, record, err := lookup(a.store, logOffset)
+	m, err := lookup(a.store, logOffset)
 	if err != nil {
 		return nil, err
 	}
 	h.BrokerName = a.catalog.config().BrokerName
-	return a.relay(ctx, h.Group, h.ClientID, protocol.NewRequest(protocol.ReqConsumeDirectly, h, record))
+	return a.relay(ctx, h.Group, h.ClientID, protocol.NewRequest(protocol.ReqConsumeDirectly, h, m.encoded))
 }
 
 // clientOffsets asks every member, or the one named, for the offsets in its memory. It fails if any does not answer,

@@ -32,6 +32,7 @@ type writer struct {
 	tokens       *idempotent.Tokens
 	keyGenerator *protocol.KeyGenerator
 	storeHost    netip.AddrPort // the advertised address, as records and message ids hold it
+	hasAccounts  bool
 	batches      sync.Pool
 	nextQueue    atomic.Uint32
 }

@@ -5,6 +5,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/acl"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
@@ -49,6 +50,14 @@ func offLoop(answer answerer) handler {
 	return func(_ *session, req *listener.Request) error {
 		req.Go(answer.reply)
 		return nil
+	}
+}
+
+// lookUp is offLoop for an answerer that returns stored messages, and so must know who asks.
+func lookUp[H any, P protocol.HeaderOf[H]](limit func(answerer) answerer, answer func(context.Context, acl.Caller, P) (*remoting.Command, error)) handler {
+	return func(s *session, req *listener.Request) error {
+		caller := s.caller
+		return offLoop(limit(withHeader(func(ctx context.Context, h P) (*remoting.Command, error) { return answer(ctx, caller, h) })))(s, req)
 	}
 }
 

@@ -23,10 +23,6 @@ func TestChecksGoOnlyToThoseWhoMaySendToTheTopic(t *testing.T) {
 		acl.Account{AccessKey: "other", SecretKey: "secret", Topics: map[string]acl.Right{"news": acl.Pub}})
 	require.NoError(t, err)
 	r := newRig(t, "aclEnable=true transactionTimeOut=1", func(r *rig) { r.env.ACL = policy })
-	as := func(account string, request *remoting.Command) *remoting.Command {
-		protocol.Sign(request, account, "secret", "")
-		return request
-	}
 	join := func(account string) *peer {
 		p := r.dial()
 		p.expect(protocol.Success, as(account, bodyRequest(protocol.ReqHeartbeat, protocol.Heartbeat{

@@ -19,7 +19,6 @@ type groupService struct {
 	role    *role
 	clients *clientRegistry
 	locks   *locks.Table
-	signed  bool            // requests carry access keys that have been checked
 	running context.Context // ends when the broker begins to stop
 }
 
@@ -58,10 +57,7 @@ func (g *groupService) heartbeat(s *session, req *listener.Request) error {
 		}
 	}
 	producers := slices.DeleteFunc(body.Producers, func(p protocol.ProducerData) bool { return len(p.Group) > protocol.MaxGroupLength })
-	sender := member{Conn: s.conn, ClientID: body.ClientID, Language: req.Language, Version: req.Version, LastSeen: w.opened}
-	if g.signed {
-		sender.AccessKey = req.Fields.Get(protocol.FieldAccessKey)
-	}
+	sender := member{Conn: s.conn, ClientID: body.ClientID, Language: req.Language, Version: req.Version, LastSeen: w.opened, AccessKey: s.caller.AccessKey()}
 	changed, err := g.clients.Heartbeat(sender, producers, consumers)
 	if err != nil {
 		return invalid(err)

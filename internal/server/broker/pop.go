@@ -72,6 +72,10 @@ func (ps *popService) pop(s *session, req *listener.Request) error {
 	h.QueueID = max(h.QueueID, protocol.AllQueues)
 	p.request.Queues, p.request.MaxBytes = topic.ReadQueues, ps.catalog.config().MaxPullBytes
 	p.request.TagHashes, p.request.Match = filter.tagHashes, filter.match
+	p.request.AllowRetry = ps.catalog.copyGuard(s.caller)
+	if holdsCopies(topic.Name) {
+		p.request.Allow = p.request.AllowRetry
+	}
 	p.request.ByPriority = !h.Ordered && h.QueueID == protocol.AllQueues && popsByPriority(topic, group)
 
 	now := time.Now()

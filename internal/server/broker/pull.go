@@ -92,9 +92,13 @@ func (ps *pullService) newPull(s *session, req *listener.Request, h *protocol.Pu
 			Queue: store.QueueID{Topic: topic.Name, ID: h.QueueID}, Offset: h.Offset,
 			// rocketmq-client-go's pull consumer asks for 0 by default, and Apache gives it 1.
 			MaxMessages: min(max(int(h.MaxMessages), 1), cfg.MaxPullMessages), MaxBytes: cfg.MaxPullBytes,
-			TagHashes: f.tagHashes, Match: machine.OwnRetries(group.Name, topic.Name, f.match),
+			TagHashes: f.tagHashes, Match: f.match,
 		},
 	}
+	if holdsCopies(topic.Name) {
+		p.read.Allow = ps.catalog.copyGuard(s.caller)
+	}
+	p.read = machine.OwnRetries(group.Name, p.read)
 	if h.MaxBytes > 0 {
 		p.read.MaxBytes = min(int(h.MaxBytes), cfg.MaxPullBytes)
 	}

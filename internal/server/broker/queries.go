@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -8,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/acl"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
@@ -15,13 +17,14 @@ import (
 
 // queryService finds messages and offsets in the store.
 type queryService struct {
-	store *store.Store
+	catalog *catalog
+	store   *store.Store
 }
 
 // maxQueryResults bounds the messages that one search by key returns. The store bounds their bytes.
 const maxQueryResults = 1024
 
-func (qs *queryService) queryByKey(ctx context.Context, h *protocol.QueryByKeyRequest) (*remoting.Command, error) {
+func (qs *queryService) queryByKey(ctx context.Context, caller acl.Caller, h *protocol.QueryByKeyRequest) (*remoting.Command, error) {
 	if !slices.Contains([]string{"", "K", "U", "T"}, h.IndexType) {
 		return nil, refuse(protocol.NotSupported, "a search by index type %.10q is not supported: search by key, unique key or tag", h.IndexType)
 	}
@@ -39,6 +42,9 @@ func (qs *queryService) queryByKey(ctx context.Context, h *protocol.QueryByKeyRe
 	records, err := search(ctx, query)
 	if err != nil {
 		return nil, err
+	}
+	if allow := qs.catalog.copyGuard(caller); holdsCopies(h.Topic) && allow != nil {
+		records = slices.DeleteFunc(records, func(record []byte) bool { return allow(record) != nil })
 	}
 	figures := qs.store.Stats()
 	header := &protocol.QueryByKeyResponse{IndexTime: figures.NewestTime, IndexLogOffset: figures.Committed}
@@ -77,9 +83,34 @@ func (qs *queryService) queryByTag(ctx context.Context, q store.KeyQuery) (found
 	return found, nil
 }
 
-func (qs *queryService) viewMessage(_ context.Context, h *protocol.ViewMessageRequest) (*remoting.Command, error) {
-	_, record, err := lookup(qs.store, h.LogOffset)
-	return protocol.NewResponse(protocol.Success, nil, record), err
+func (qs *queryService) viewMessage(ctx context.Context, caller acl.Caller, h *protocol.ViewMessageRequest) (*remoting.Command, error) {
+	m, err := lookup(qs.store, h.LogOffset)
+	if err == nil {
+		err = qs.catalog.checkRead(caller, &m.Record)
+	}
+	if err == nil && m.parked && !caller.Unrestricted() {
+		err = qs.checkDelivered(ctx, &m.Record)
+	}
+	return protocol.NewResponse(protocol.Success, nil, m.encoded), err
+}
+
+// checkDelivered looks for the copy of a parked message that a commit or a timer has put in its queue.
+func (qs *queryService) checkDelivered(ctx context.Context, parked *protocol.Record) error {
+	candidates, err := qs.store.Query(ctx, store.KeyQuery{
+		Topic: string(parked.Topic), Key: string(protocol.Property(parked.Properties, protocol.PropUniqueKey)), Unique: true, Begin: parked.StoreTime,
+	})
+	for _, encoded := range candidates {
+		var queued protocol.Record
+		if _, err := queued.Decode(encoded); err == nil && bytes.Equal(queued.Body, parked.Body) &&
+			(queued.PreparedOffset == parked.LogOffset || bytes.Equal(queued.Properties, parked.Properties)) {
+			return nil
+		}
+	}
+	return cmp.Or(err, undelivered(parked.LogOffset))
+}
+
+func undelivered(logOffset int64) error {
+	return refuse(protocol.NoPermission, "the message at commit log offset %d has not been delivered: it is uncommitted, recalled or not yet due", logOffset)
 }
 
 func offsetResponse(offset int64) *remoting.Command {
@@ -120,24 +151,22 @@ func storeTime(messages *store.Store, q store.QueueID, offset, absent int64) (in
 	return stored, err
 }
 
-// lookup reads the message that a client names by its commit log offset, decoded and as stored.
-func lookup(messages *store.Store, logOffset int64) (record protocol.Record, encoded []byte, err error) {
-	encoded, err = messages.Lookup(nil, logOffset)
-	if errors.Is(err, store.ErrNotFound) {
-		return record, nil, refuse(protocol.SystemError, "no message is at commit log offset %d: it has expired, or is another broker's", logOffset)
-	}
-	if err == nil {
-		_, err = record.Decode(encoded)
-	}
-	return record, encoded, err
+// foundMessage is a message, decoded and as stored.
+type foundMessage struct {
+	protocol.Record
+	encoded []byte
+	// parked is set for a half or delayed message as it was sent, whatever became of it.
+	parked bool
 }
 
-// topicAt tells access control whose message a request names by its offset. It is the one read made on the loop, of a
-// message that the client was given shortly before.
-func (qs *queryService) topicAt(logOffset int64) string {
-	record, _, err := lookup(qs.store, logOffset)
-	if err != nil {
-		return ""
+// lookup reads the message that a client names by its commit log offset.
+func lookup(messages *store.Store, logOffset int64) (m foundMessage, err error) {
+	m.encoded, m.parked, err = messages.Find(logOffset)
+	if errors.Is(err, store.ErrNotFound) {
+		return m, refuse(protocol.SystemError, "no message is at commit log offset %d: it has expired, or is another broker's", logOffset)
 	}
-	return string(record.Topic)
+	if err == nil {
+		_, err = m.Decode(m.encoded)
+	}
+	return m, err
 }

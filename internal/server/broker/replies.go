@@ -18,6 +18,14 @@ func refuse(code int32, format string, args ...any) error {
 // invalid blames err on the request.
 func invalid(err error) error { return refuse(protocol.InvalidParameter, "%v", err) }
 
+// denied refuses a request for want of a right. It passes nil on.
+func denied(err error) error {
+	if err == nil {
+		return nil
+	}
+	return refuse(protocol.NoPermission, "%v", err)
+}
+
 // fail answers with err. Clients take "busy" and "not available" to mean that nothing was stored, so an outcome
 // that is not known must stay a general error.
 func fail(to listener.Responder, err error) {

@@ -5,31 +5,39 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/acl"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/stats"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 // sendBack copies a message that a consumer failed to its group's retry or dead-letter topic.
-func (ss *sendService) sendBack(_ *session, req *listener.Request, h *protocol.SendBackRequest) error {
-	to := req.Responder
+func (ss *sendService) sendBack(s *session, req *listener.Request, h *protocol.SendBackRequest) error {
+	to, caller := req.Responder, s.caller
 	return ss.readers.admit(queuedRead{to: to, task: func() {
 		w := ss.writer.newBatch()
-		if err := w.sendBack(to, h); err != nil {
+		if err := w.sendBack(to, caller, h); err != nil {
 			fail(to, err)
 		}
 		w.commit()
 	}})
 }
 
-func (w *batch) sendBack(to listener.Responder, h *protocol.SendBackRequest) error {
+func (w *batch) sendBack(to listener.Responder, caller acl.Caller, h *protocol.SendBackRequest) error {
 	group, err := w.ensureGroup(h.Group)
 	if err != nil {
 		return err
 	}
-	record, _, err := lookup(w.store, h.LogOffset)
+	m, err := lookup(w.store, h.LogOffset)
 	if err != nil {
 		return err
+	}
+	record := m.Record
+	if err := w.catalog.checkRead(caller, &record); err != nil {
+		return err
+	}
+	if m.parked {
+		return undelivered(h.LogOffset)
 	}
 	// Apache discards the message of a group that has no retry queue. A dead letter can still be recovered.
 	dead := record.ReconsumeTimes >= retryLimit(group, h.MaxReconsumeTimes) || h.DelayLevel < 0 || group.RetryQueues == 0
@@ -78,6 +86,9 @@ func retryLimit(group *protocol.GroupConfig, requested int32) int32 {
 // originalTopic returns the topic that a message was first sent to.
 func originalTopic(record *protocol.Record) string {
 	topic := string(record.Topic)
+	if popped := poppedFrom(topic, record.Properties); popped != "" && !protocol.IsRetryTopic(popped) {
+		return popped
+	}
 	if first := protocol.Property(record.Properties, protocol.PropRetryTopic); len(first) > 0 &&
 		(protocol.IsRetryTopic(topic) || protocol.IsDeadLetterTopic(topic)) {
 		return string(first)

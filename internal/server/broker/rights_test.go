@@ -13,7 +13,7 @@ import (
 )
 
 // checkAccess signs a request for an account, if one is named, and checks it against the right that its route states.
-func checkAccess(t *testing.T, accessKey string, req *remoting.Command, storedTopic string) error {
+func checkAccess(t *testing.T, accessKey string, req *remoting.Command) error {
 	policy, err := acl.New(acl.Account{AccessKey: "root", SecretKey: "secret", Admin: true}, acl.Account{
 		AccessKey: "app", SecretKey: "secret",
 		Topics: map[string]acl.Right{"open": acl.Pub | acl.Sub, "in": acl.Sub, "out": acl.Pub},
@@ -24,7 +24,8 @@ func checkAccess(t *testing.T, accessKey string, req *remoting.Command, storedTo
 	if accessKey != "" {
 		protocol.Sign(req, accessKey, "secret", "")
 	}
-	return policy.Check(req, new(services).routes()[req.Code].need, netip.MustParseAddr("127.0.0.1"), func(int64) string { return storedTopic })
+	_, err = policy.Check(req, new(services).routes()[req.Code].need, netip.MustParseAddr("127.0.0.1"))
+	return err
 }
 
 func sendTo(code int32, topic string) *remoting.Command {
@@ -54,9 +55,10 @@ func TestEveryRequestCodeNeedsItsRights(t *testing.T) {
 	t.Parallel()
 	needs := make(map[int32]string)
 	for rights, codes := range map[string][]int32{
-		"pub":    {10, 310, 320, 324, 325, 370, 37},
-		"sub":    {12, 33, 300},
-		"either": {29, 30, 31, 32, 202, 351},
+		"pub":        {10, 310, 320, 324, 325, 370},
+		"by message": {33, 37}, // which, like 36, TestRequestsThatNameAMessageNeedTheRightOnItsTopic covers
+		"sub":        {12, 300},
+		"either":     {29, 30, 31, 32, 202, 351},
 		"admin": {
 			protocol.ReqCreateTopic, protocol.ReqDeleteTopic, protocol.ReqAllTopicConfigs, protocol.ReqBrokerSystemTopics, protocol.ReqTopicUsage,
 			protocol.ReqCreateGroup, protocol.ReqDeleteGroup, protocol.ReqAllGroupConfigs, protocol.ReqResetOffsets, protocol.ReqSetRequestMode,
@@ -64,8 +66,8 @@ func TestEveryRequestCodeNeedsItsRights(t *testing.T) {
 			protocol.ReqBrokerRuntime, protocol.ReqStatistics, protocol.ReqBrokerConfig, protocol.ReqUpdateBrokerConfig,
 			18, 225, 306, 316, 317, 321, 329, 907,
 		},
-		"group":     {35, 38, 203, 208, 343, 352},
-		"sub group": {11, 361, 14, 15, 34, 36, 41, 42, 46, 223, 303, 400, 200050, 200051, 200053, 200151},
+		"group":     {35, 36, 38, 203, 208, 343, 352},
+		"sub group": {11, 361, 14, 15, 34, 41, 42, 46, 223, 303, 400, 200050, 200051, 200053, 200151},
 	} {
 		for _, code := range codes {
 			needs[code] = rights
@@ -77,16 +79,16 @@ func TestEveryRequestCodeNeedsItsRights(t *testing.T) {
 		for _, topic := range []string{"in", "out", "closed"} {
 			for _, group := range []string{"mine", "theirs"} {
 				want := map[string]bool{
-					"pub": topic == "out", "sub": topic == "in", "either": topic != "closed",
+					"pub": topic == "out", "sub": topic == "in", "either": topic != "closed", "by message": true,
 					"group": group == "mine", "sub group": topic == "in" && group == "mine",
 				}[needs[code]]
-				err := checkAccess(t, "app", naming(code, topic, group), topic)
+				err := checkAccess(t, "app", naming(code, topic, group))
 				require.Equal(t, want, err == nil, "request %d on %s as %s: %v", code, topic, group, err)
 			}
 		}
 		req := naming(code, "closed", "theirs")
-		require.Error(t, checkAccess(t, "", req, ""))
-		require.NoError(t, checkAccess(t, "root", req, "closed"))
+		require.Error(t, checkAccess(t, "", req))
+		require.NoError(t, checkAccess(t, "root", req))
 	}
 }
 
@@ -107,7 +109,7 @@ func TestDerivedTopics(t *testing.T) {
 		naming(protocol.ReqPull, "%DLQ%theirs", "mine"):       false,
 		bothSpellings: false,
 	} {
-		err := checkAccess(t, "app", req, "")
+		err := checkAccess(t, "app", req)
 		require.Equal(t, want, err == nil, "request %d on %s: %v", req.Code, req.Fields.Get("topic")+req.Fields.Get("b"), err)
 	}
 }

@@ -34,7 +34,7 @@ func (s *services) routes() map[int32]route {
 		protocol.ReqSendReplyV2:    {s.send.sendReply, acl.Reply, leader},
 		protocol.ReqSendBack:       {decoded(s.send.sendBack), acl.SendBack, leader},
 		protocol.ReqRecall:         {offLoop(withHeader(s.timers.recall)), acl.Recall, leader},
-		protocol.ReqEndTransaction: {decoded(s.transactions.endTransaction), acl.EndTransaction, leader},
+		protocol.ReqEndTransaction: {decoded(s.transactions.endTransaction), acl.ByMessage, leader},
 
 		protocol.ReqHeartbeat:        {s.groups.heartbeat, acl.Join, anyMember},
 		protocol.ReqUnregisterClient: {decoded(s.groups.unregisterClient), acl.Leave, anyMember},
@@ -59,8 +59,8 @@ func (s *services) routes() map[int32]route {
 		protocol.ReqMaxOffset:         {onLoop(withHeader(s.queries.maxOffset)), acl.UseTopic, anyMember},
 		protocol.ReqOffsetAtTime:      {offLoop(withHeader(s.queries.offsetAtTime)), acl.UseTopic, anyMember},
 		protocol.ReqEarliestStoreTime: {offLoop(withHeader(s.queries.earliestStoreTime)), acl.UseTopic, anyMember},
-		protocol.ReqQueryByKey:        {offLoop(large(withHeader(s.queries.queryByKey))), acl.SubTopic, anyMember},
-		protocol.ReqViewMessage:       {offLoop(large(withHeader(s.queries.viewMessage))), acl.ViewMessage, anyMember},
+		protocol.ReqQueryByKey:        {lookUp(large, s.queries.queryByKey), acl.SubTopic, anyMember},
+		protocol.ReqViewMessage:       {lookUp(large, s.queries.viewMessage), acl.ByMessage, anyMember},
 
 		protocol.ReqGroupProgress: {offLoop(withHeader(s.progress.groupProgress)), acl.SubGroup[protocol.GroupProgressRequest], anyMember},
 		protocol.ReqAllProgress:   {offLoop(large(withHeader(s.progress.allProgress))), acl.Admin, anyMember},

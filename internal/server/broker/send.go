@@ -20,7 +20,6 @@ type sendService struct {
 	writer  *writer
 	clients *clientRegistry
 	readers *readers
-	acl     *acl.Policy
 }
 
 // pendingSend is a send that waits for its batch to commit.
@@ -44,7 +43,7 @@ func (*sendService) send(s *session, req *listener.Request) error {
 	if err != nil {
 		err = invalid(err)
 	} else {
-		err = w.addSend(req, &h)
+		err = w.addSend(s.caller, req, &h)
 	}
 	if err != nil {
 		w.stats.FailedSends.Add(1)
@@ -52,7 +51,7 @@ func (*sendService) send(s *session, req *listener.Request) error {
 	return err
 }
 
-func (w *batch) addSend(req *listener.Request, h *protocol.SendRequest) error {
+func (w *batch) addSend(sender acl.Caller, req *listener.Request, h *protocol.SendRequest) error {
 	if limit := w.settings.MaxMessageSize; len(req.Body) > limit {
 		return refuse(protocol.MessageIllegal, "the body takes %d bytes; maxMessageSize is %d", len(req.Body), limit)
 	}
@@ -73,6 +72,9 @@ func (w *batch) addSend(req *listener.Request, h *protocol.SendRequest) error {
 	}
 	if topic.FilterType == multiTag {
 		record.SysFlag |= protocol.SysFlagMultiTags
+	}
+	if w.hasAccounts {
+		h.Properties = addressReplies(h.Properties, sender)
 	}
 	if h.Batch {
 		err = w.addItems(&send, h, &record)

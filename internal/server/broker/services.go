@@ -35,23 +35,23 @@ func (b *Broker) newDispatcher(policy *acl.Policy) *dispatcher {
 	catalog, role, clients, parked, stats := &b.catalog, &b.role, &b.clients, &b.parked, &b.stats
 	writer := &writer{
 		catalog: catalog, role: role, store: b.store, registrar: b.registrar, stats: stats, timers: b.timers,
-		transactions: b.transactions, tokens: b.tokens, keyGenerator: protocol.NewKeyGenerator(), storeHost: b.storeHost,
+		transactions: b.transactions, tokens: b.tokens, keyGenerator: protocol.NewKeyGenerator(), storeHost: b.storeHost, hasAccounts: policy != nil,
 	}
 	s.filters.catalog = catalog
 	s.pop = popService{
 		catalog: catalog, store: b.store, registrar: b.registrar, pops: b.pops, clients: clients, filters: &s.filters,
 		parked: parked, stats: stats, log: b.log, replicated: role.replica != nil,
 	}
-	s.transactions = transactionService{catalog: catalog, transactions: b.transactions, clients: clients, readers: &b.readers, acl: policy}
-	s.send = sendService{catalog: catalog, writer: writer, clients: clients, readers: &b.readers, acl: policy}
+	s.transactions = transactionService{catalog: catalog, store: b.store, transactions: b.transactions, clients: clients, readers: &b.readers, acl: policy}
+	s.send = sendService{catalog: catalog, writer: writer, clients: clients, readers: &b.readers}
 	s.pull = pullService{
 		catalog: catalog, role: role, store: b.store, offsets: b.offsets, clients: clients, filters: &s.filters,
 		parked: parked, readers: &b.readers, stats: stats,
 	}
 	s.timers = timerService{catalog: catalog, timers: b.timers}
-	s.groups = groupService{catalog: catalog, role: role, clients: clients, locks: &b.locks, signed: policy != nil, running: b.ctx}
+	s.groups = groupService{catalog: catalog, role: role, clients: clients, locks: &b.locks, running: b.ctx}
 	s.offsets = offsetService{catalog: catalog, role: role, store: b.store, offsets: b.offsets, writer: offsets.NewWriter(b.offsets, b.store)}
-	s.queries = queryService{store: b.store}
+	s.queries = queryService{catalog: catalog, store: b.store}
 	s.progress = progressService{
 		catalog: catalog, store: b.store, offsets: b.offsets, clients: clients, stats: stats, timers: b.timers, pops: b.pops, addr: b.addr,
 	}
@@ -68,7 +68,7 @@ func (b *Broker) newDispatcher(policy *acl.Policy) *dispatcher {
 		readers: &b.readers, timers: b.timers, transactions: b.transactions, pops: b.pops, started: time.Now(),
 	}
 	return &dispatcher{
-		routes: s.routes(), acl: policy, topicAt: s.queries.topicAt, catalog: catalog, role: role, store: b.store,
+		routes: s.routes(), acl: policy, catalog: catalog, role: role, store: b.store,
 		writer: writer, offsets: &s.offsets, groups: &s.groups, parked: parked,
 	}
 }

@@ -11,7 +11,6 @@ import (
 type dispatcher struct {
 	routes  map[int32]route
 	acl     *acl.Policy
-	topicAt func(logOffset int64) string
 	catalog *catalog
 	role    *role
 	store   *store.Store
@@ -30,10 +29,9 @@ func (d *dispatcher) dispatch(s *session, req *listener.Request) error {
 	if !known {
 		return refuse(protocol.NotSupported, "request type %d not supported", req.Code)
 	}
-	if d.acl != nil {
-		if err := d.acl.Check(&req.Command, r.need, s.conn.RemoteAddr().Addr(), d.topicAt); err != nil {
-			return refuse(protocol.NoPermission, "%v", err)
-		}
+	var err error
+	if s.caller, err = d.acl.Check(&req.Command, r.need, s.conn.RemoteAddr().Addr()); err != nil {
+		return denied(err)
 	}
 	switch {
 	case r.servedBy != anyState && d.role.replica != nil && (!d.role.member.Load() || !d.store.Whole()):
@@ -48,6 +46,8 @@ func (d *dispatcher) dispatch(s *session, req *listener.Request) error {
 type session struct {
 	dispatcher *dispatcher
 	conn       *listener.Conn
+	// caller sent the request that is being handled.
+	caller acl.Caller
 	// writes and commits belong to the current read, and go to the store together when it ends.
 	writes  *batch
 	commits []listener.Responder

@@ -4,6 +4,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/acl"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/transaction"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
@@ -11,17 +12,34 @@ import (
 // transactionService ends transactions, and finds the producers that package transaction asks about open ones.
 type transactionService struct {
 	catalog      *catalog
+	store        *store.Store
 	transactions *transaction.Coordinator
 	clients      *clientRegistry
 	readers      *readers
 	acl          *acl.Policy
 }
 
-func (t *transactionService) endTransaction(_ *session, req *listener.Request, h *protocol.EndTransactionRequest) error {
-	to := req.Responder
+func (t *transactionService) endTransaction(s *session, req *listener.Request, h *protocol.EndTransactionRequest) error {
+	to, caller := req.Responder, s.caller
 	return t.readers.admit(queuedRead{to: to, task: func() {
+		if err := t.checkSender(caller, h.LogOffset); err != nil {
+			fail(to, err)
+			return
+		}
 		t.transactions.End(h, func(err error) { acknowledge(to, err) })
 	}})
+}
+
+// checkSender demands PUB on the topic of a half message.
+func (t *transactionService) checkSender(caller acl.Caller, logOffset int64) error {
+	if caller.Unrestricted() {
+		return nil
+	}
+	half, err := lookup(t.store, logOffset)
+	if err != nil {
+		return err
+	}
+	return denied(caller.Needs(acl.Pub, string(half.Topic)))
 }
 
 // TransactionRules implements transaction.Broker.

@@ -17,6 +17,15 @@ func (s *Store) Lookup(dst []byte, handle int64) ([]byte, error) {
 	return append(dst, e.record()...), nil
 }
 
+// Find is Lookup that also reports whether the record was parked.
+func (s *Store) Find(handle int64) (record []byte, parked bool, err error) {
+	e, err := s.entryOf(nil, handle)
+	if err != nil {
+		return nil, false, err
+	}
+	return e.record(), !e.queued(), nil
+}
+
 // entryOf reads the entry that holds a handle's message, into buf if it fits.
 func (s *Store) entryOf(buf []byte, handle int64) (rawEntry, error) {
 	for {

@@ -35,6 +35,8 @@ type ReadRequest struct {
 	TagHashes []int32
 	// Match, if set, selects among those. The record is valid during the call.
 	Match func(record []byte) bool
+	// Allow, if set, is asked before Match. The read ends at a record that it refuses, as it does at damage.
+	Allow func(record []byte) error
 	// Visit, if set, is told of each record returned, before Read returns.
 	Visit func(queueOffset, handle int64, record []byte)
 }
@@ -69,10 +71,10 @@ func (s *Store) Read(dst []byte, request ReadRequest) (ReadResult, error) {
 		if r.result.Next != request.Offset {
 			return nil
 		}
-		r.bytes, r.loaded = 0, 0
+		r.bytes, r.loaded, r.refused = 0, 0, false
 		return r.readQueue(q)
 	})
-	if isDamage(err) && r.result.Next > request.Offset {
+	if (isDamage(err) || r.refused) && r.result.Next > request.Offset {
 		err = nil
 	}
 	if err != nil {
@@ -93,8 +95,9 @@ type reader struct {
 	log     *commitLog
 	request ReadRequest
 	result  ReadResult
-	bytes   int // of records returned
-	loaded  int // of entries examined
+	bytes   int  // of records returned
+	loaded  int  // of entries examined
+	refused bool // by Allow
 
 	slots slotReader
 	span  []byte
@@ -162,6 +165,12 @@ func (r *reader) take(slots []slot) (bool, error) {
 	e := rawEntry(r.span[s.offset-r.spanAt:][:s.size])
 	if !e.intact(s.offset, r.segment.salt) {
 		return false, r.segment.damage(s.offset, reasonBroken)
+	}
+	if r.request.Allow != nil {
+		if err := r.request.Allow(e.record()); err != nil {
+			r.refused = true
+			return false, err
+		}
 	}
 	r.loaded += len(e)
 	if r.request.Match != nil && !r.request.Match(e.record()) {

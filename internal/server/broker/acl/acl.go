@@ -77,26 +77,24 @@ func (p *Policy) TrustsAddresses() bool {
 	return len(p.trusted) > 0
 }
 
-// Check returns nil if the request comes from an admin or meets need, and otherwise a reason that is safe to send to
+// Check returns who sent a request, if that is an admin or meets need, and otherwise a reason that is safe to send to
 // the client. A nil policy allows everything.
-//
-// Some requests name a message only by its place in the log. For those, topicAt is asked
-// for the topic of that message (a half message's real topic), or "" if there is none.
-func (p *Policy) Check(request *remoting.Command, need Need, from netip.Addr, topicAt func(logOffset int64) string) error {
+func (p *Policy) Check(request *remoting.Command, need Need, from netip.Addr) (Caller, error) {
+	if p == nil {
+		return Caller{unrestricted: true}, nil
+	}
 	if request.Fields.Get(protocol.FieldSecurityToken) == RelayToken {
 		from = netip.Addr{} // which no list holds
 	}
-	if p == nil || p.trusted.contains(from) {
-		return nil
-	}
 	a, err := p.authenticate(request, from)
-	if err != nil || a.Admin {
-		return err
+	if p.trusted.contains(from) || err == nil && a.Admin {
+		return Caller{account: a, unrestricted: true}, nil
 	}
-	if err := need(Request{request, a, topicAt}); err != nil {
-		return fmt.Errorf("access denied to %q: %w", a.AccessKey, err)
+	if err != nil {
+		return Caller{}, err
 	}
-	return nil
+	caller := Caller{account: a}
+	return caller, caller.denial(need(Request{request, a}))
 }
 
 // MaySend reports whether a client whose request has passed Check has the right to send to a topic.

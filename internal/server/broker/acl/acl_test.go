@@ -53,7 +53,8 @@ func send(code int32, topic string) *remoting.Command {
 }
 
 func check(policy *acl.Policy, req *remoting.Command, from string) error {
-	return policy.Check(req, acl.Send, netip.MustParseAddr(from), nil)
+	_, err := policy.Check(req, acl.Send, netip.MustParseAddr(from))
+	return err
 }
 
 func TestSignatures(t *testing.T) {

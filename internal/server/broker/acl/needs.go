@@ -2,7 +2,6 @@ package acl
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -18,7 +17,6 @@ type Need func(Request) error
 type Request struct {
 	command *remoting.Command
 	account *account
-	topicAt func(logOffset int64) string
 }
 
 // Admin is met by no right on a topic or a group.
@@ -98,21 +96,12 @@ func ConsumeByBody[B any, P interface {
 	return body(r, func(b *B) error { return r.account.consumes(P(b).Names()) })
 }
 
-// EndTransaction needs PUB on the topic of the half message.
-func EndTransaction(r Request) error {
-	return header(r, func(h *protocol.EndTransactionRequest) error { return r.onMessage(h.LogOffset, Pub) })
-}
+// ByMessage is met by every account. The request names a stored message, and its handler asks the Caller about that.
+func ByMessage(Request) error { return nil }
 
-// ViewMessage needs SUB on the topic of the message.
-func ViewMessage(r Request) error {
-	return header(r, func(h *protocol.ViewMessageRequest) error { return r.onMessage(h.LogOffset, Sub) })
-}
-
-// SendBack needs SUB on the group and on the topic of the message.
+// SendBack needs SUB on the group, and is otherwise like ByMessage.
 func SendBack(r Request) error {
-	return header(r, func(h *protocol.SendBackRequest) error {
-		return cmp.Or(r.account.onGroup(h.Group), r.onMessage(h.LogOffset, Sub))
-	})
+	return header(r, func(h *protocol.SendBackRequest) error { return r.account.onGroup(h.Group) })
 }
 
 // Join needs SUB on each consumer group of a heartbeat, and on each topic that it subscribes to.
@@ -157,15 +146,6 @@ func AckAll(r Request) error {
 		}
 		return err
 	})
-}
-
-// onMessage refuses an offset that holds nothing, because it might by the time the handler looks.
-func (r Request) onMessage(logOffset int64, right Right) error {
-	topic := r.topicAt(logOffset)
-	if topic == "" {
-		return errors.New("no message is at that offset: it has expired, or is another broker's")
-	}
-	return r.account.onTopic(topic, right)
 }
 
 func header[H any, P protocol.HeaderOf[H]](r Request, check func(P) error) error {

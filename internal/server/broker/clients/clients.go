@@ -247,8 +247,8 @@ func (r *Registry[Conn]) groupNames(consumes bool) []string {
 	return names
 }
 
-// Producer returns the latest connection on which a client is in any producer group, or nil.
-func (r *Registry[Conn]) Producer(clientID string) (latest *Member[Conn]) {
+// Producer returns the latest connection on which a client is in any producer group under an accepted account, or nil.
+func (r *Registry[Conn]) Producer(clientID string, accepts func(accessKey string) bool) (latest *Member[Conn]) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	for key, members := range r.groups {
@@ -256,7 +256,7 @@ func (r *Registry[Conn]) Producer(clientID string) (latest *Member[Conn]) {
 			continue
 		}
 		for _, m := range members {
-			if m.ClientID == clientID && (latest == nil || m.LastSeen.After(latest.LastSeen)) {
+			if m.ClientID == clientID && accepts(m.AccessKey) && (latest == nil || m.LastSeen.After(latest.LastSeen)) {
 				latest = m
 			}
 		}

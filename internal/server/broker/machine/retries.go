@@ -3,23 +3,34 @@ package machine
 import (
 	"strings"
 
+	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
-// OwnRetries narrows match, which may be nil, to a group's own records if topic is one of its retry topics.
+// OwnRetries narrows a read to a group's own records if its topic is one of the group's retry topics.
 // Groups can share one: %RETRY%a_b_c serves the group a_b_c, the group a on the topic b_c, and a_b on c.
-func OwnRetries(group, topic string, match func(record []byte) bool) func(record []byte) bool {
+func OwnRetries(group string, read store.ReadRequest) store.ReadRequest {
+	topic, match, allow := read.Queue.Topic, read.Match, read.Allow
 	if !servesGroup(topic, group) || !strings.Contains(topic, "_") {
-		return match
+		return read
 	}
-	return func(data []byte) bool {
+	foreign := func(data []byte) bool {
 		var record protocol.Record
 		_, _ = record.Decode(data) // a record that does not decode is passed on, for the consumer to report
 		// A name that cannot belong to this topic is left from an earlier life of the message.
 		origin := string(protocol.Property(record.Properties, protocol.PropOriginGroup))
-		foreign := origin != "" && origin != group && servesGroup(topic, origin)
-		return !foreign && (match == nil || match(data))
+		return origin != "" && origin != group && servesGroup(topic, origin)
 	}
+	read.Match = func(data []byte) bool { return !foreign(data) && (match == nil || match(data)) }
+	if allow != nil {
+		read.Allow = func(data []byte) error {
+			if foreign(data) {
+				return nil
+			}
+			return allow(data)
+		}
+	}
+	return read
 }
 
 func servesGroup(topic, group string) bool {

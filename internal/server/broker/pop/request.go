@@ -22,6 +22,8 @@ type Request struct {
 	// TagHashes and Match are the filter, as in store.ReadRequest.
 	TagHashes []int32
 	Match     func(record []byte) bool
+	// Allow is that of store.ReadRequest for the topic, and AllowRetry for its retry topics.
+	Allow, AllowRetry func(record []byte) error
 }
 
 // Reply is the outcome of one look at the queues.

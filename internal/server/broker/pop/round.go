@@ -2,6 +2,7 @@ package pop
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 
 	"github.com/sirupsen/logrus"
@@ -126,7 +127,9 @@ func (r *round) read(p *reading, src source, g *grant, limit int, oldest int64) 
 		records, messages, next, err = r.readQueue(p, src, max(from, oldest), limit)
 	}
 	if err != nil {
-		r.env.Logger.WithError(err).WithField("topic", src.key.Topic).WithField("queue", src.key.Queue).Error("a pop cannot read")
+		if !errors.As(err, new(*machine.Refusal)) {
+			r.env.Logger.WithError(err).WithField("topic", src.key.Topic).WithField("queue", src.key.Queue).Error("a pop cannot read")
+		}
 		return err
 	}
 	if start > 0 && len(records) > p.MaxBytes {
@@ -162,14 +165,17 @@ func (r *round) read(p *reading, src source, g *grant, limit int, oldest int64) 
 }
 
 func (r *round) readQueue(p *reading, src source, from int64, limit int) (records []byte, messages []granted, next int64, err error) {
-	match := machine.OwnRetries(p.Group, src.key.Topic, p.Match)
-	result, err := r.env.Store.Read(p.reply.Records, store.ReadRequest{
+	allow := p.Allow
+	if src.kind != protocol.PopOriginal {
+		allow = p.AllowRetry
+	}
+	result, err := r.env.Store.Read(p.reply.Records, machine.OwnRetries(p.Group, store.ReadRequest{
 		Queue: queueID(src.key), Offset: from, MaxMessages: limit, MaxBytes: p.MaxBytes - len(p.reply.Records),
-		TagHashes: p.TagHashes, Match: match,
+		TagHashes: p.TagHashes, Match: p.Match, Allow: allow,
 		Visit: func(offset, handle int64, _ []byte) {
 			messages = append(slices.Grow(messages, limit-len(messages)), granted{offset: offset, handle: handle})
 		},
-	})
+	}))
 	return result.Records, messages, result.Next, err
 }
 
@@ -192,6 +198,9 @@ func (r *round) readExpired(p *reading, src source, from int64, limit int, oldes
 	records = p.reply.Records
 	for _, m := range expired {
 		longer, err := r.env.Store.Lookup(records, m.handle)
+		if err == nil && p.Allow != nil {
+			err = p.Allow(longer[len(records):])
+		}
 		switch {
 		case machine.Lost(err): // reported as expired
 		case err != nil:
