@@ -7,7 +7,9 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -19,6 +21,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/admin"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
 	"github.com/rocketmqgo/rocketmq-go/devserver"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/rmqpb"
 	"github.com/rocketmqgo/rocketmq-go/producer"
 	"github.com/rocketmqgo/rocketmq-go/rmqgrpc"
@@ -149,4 +152,25 @@ func TestAConsumerIsAMemberOfItsGroupUntilItStops(t *testing.T) {
 	_, code := wait()
 	require.Equal(t, rmqpb.Code_MESSAGE_NOT_FOUND, code)
 	await(0)
+}
+
+// A receipt handle ends in a log offset, which a caller can replace.
+func TestAForgedHandleDeadLettersNoMessageThatIsNotYetDue(t *testing.T) {
+	t.Parallel()
+	cluster := rmqtest.Start(t, rmqtest.WithTopic("orders", 1))
+	p, err := producer.New(cluster.Client())
+	require.NoError(t, err)
+	waiting, err := p.Send(t.Context(), &rocketmq.Message{Topic: "orders", Body: []byte("later"), Delay: time.Hour})
+	require.NoError(t, err)
+	_, logOffset, err := protocol.ParseOffsetID(waiting.OffsetID)
+	require.NoError(t, err)
+
+	c := newCaller(t, cluster)
+	c.send(message("now"))
+	handle := c.receiveOne(receiveRequest(patience)).SystemProperties.GetReceiptHandle()
+	response, err := c.ForwardMessageToDeadLetterQueue(c.ctx, &rmqpb.ForwardMessageToDeadLetterQueueRequest{
+		Group: billing, Topic: orders, ReceiptHandle: handle[:strings.LastIndexByte(handle, ' ')+1] + strconv.FormatInt(logOffset, 10),
+	})
+	require.NoError(t, err)
+	require.Contains(t, response.Status.Message, "has not been delivered")
 }
