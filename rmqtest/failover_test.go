@@ -215,5 +215,5 @@ func TestACutOffLeaderConfirmsAndKeepsNothing(t *testing.T) {
 	offset, _, err := consumer.NewBrokerOffsetStore(cluster.Client()).Load(t.Context(), "billing", queue)
 	require.NoError(t, err)
 	assert.EqualValues(t, 2, offset)
-	assert.True(t, locks(t, cluster, old, "second"))
+	assert.False(t, locks(t, cluster, old, "second"), "the lock was confirmed, so every leader keeps it")
 }

@@ -19,7 +19,6 @@ type groupAdmin struct {
 	catalog *catalog
 	store   *store.Store
 	offsets *offsets.Table
-	commits *offsetService
 	topics  *topicAdmin
 	clients *clientRegistry
 	parked  *parkingLot

@@ -7,7 +7,6 @@ import (
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/offsets"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/parking"
-	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/pop"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
@@ -28,7 +27,7 @@ func (a *groupAdmin) resetOffsets(ctx context.Context, h *protocol.ResetOffsetsR
 	if broadcasts || !a.catalog.config().ServerSideReset {
 		err = resetMembers(members, h, targets)
 	} else {
-		err = a.resetHere(ctx, group.Name, targets)
+		err = a.resetHere(ctx, group.Name, h.Topic, targets)
 	}
 	return bodyResponse(protocol.OffsetTable{Offsets: targets}), err
 }
@@ -74,24 +73,15 @@ func (a *groupAdmin) resetTarget(h *protocol.ResetOffsetsRequest, q store.QueueI
 	return target, err
 }
 
-// resetHere stores the offsets. Each queue's reader learns of its own from its present or next pull.
-func (a *groupAdmin) resetHere(ctx context.Context, group string, targets protocol.QueueMap[int64]) error {
-	var (
-		changes []store.Change
-		topic   string
-	)
+// resetHere stores the offsets. Each queue's reader learns of its own from its present or next pull or pop.
+func (a *groupAdmin) resetHere(ctx context.Context, group, topic string, targets protocol.QueueMap[int64]) error {
+	moves := make(map[offsets.Key]int64)
 	for q, target := range targets {
-		key := offsets.Key{Group: group, Topic: q.Topic, Queue: q.ID}
-		a.offsets.Reset(key, target)
-		changes, topic = append(changes, pop.Unblock(key)), q.Topic
+		moves[offsets.Key{Group: group, Topic: q.Topic, Queue: q.ID}] = target
 	}
 	defer a.parked.Wake(topic, parking.AnyQueue)
-	if len(changes) > 0 {
-		if _, err := a.store.Commit(ctx, store.Entry{Changes: changes}); err != nil {
-			return err
-		}
-	}
-	return a.commits.flush(ctx)
+	_, err := a.store.Commit(ctx, store.Entry{Changes: []store.Change{a.offsets.Reset(moves)}})
+	return err
 }
 
 // resetMembers has the consumers move themselves, as 4.9 does. With none, the administrator's tool commits the offsets.

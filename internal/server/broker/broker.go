@@ -15,7 +15,6 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/acl"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/clients"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/idempotent"
-	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/locks"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/machine"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/metadata"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/offsets"
@@ -83,7 +82,6 @@ type Broker struct {
 
 	// State in memory alone.
 	clients clientRegistry
-	locks   locks.Table
 	parked  parkingLot
 	readers readers
 	stats   stats.Stats
@@ -265,6 +263,7 @@ func await(ctx context.Context, start func(done func(error))) error {
 
 // startMachines begins the background work, which only a leader may do. It may follow stopMachines.
 func (b *Broker) startMachines() {
+	b.offsets.Locks.TakeOver(time.Now(), b.catalog.config().LockLifetime)
 	b.timers.Start()
 	b.transactions.Start()
 	b.pops.Start()
@@ -289,7 +288,7 @@ func (b *Broker) maintain() {
 			return
 		case now := <-sweep.C:
 			b.services.groups.notifyMembers(b.clients.Expire(now.Add(-b.catalog.config().ClientTimeout)))
-			b.locks.Expire(now)
+			b.offsets.Locks.Expire(now)
 			b.services.filters.expire(now)
 			b.stats.Sample(now)
 		case <-flush.C:

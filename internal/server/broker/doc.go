@@ -4,5 +4,5 @@
 // services.go, each of which holds only what it uses. Broker owns the shared state, and starts and stops it.
 //
 // Durable state changes only by appending entries to the store's log, and a request that changes it is answered from
-// the commit callback. Membership, queue locks, parked requests and statistics live in memory alone.
+// the commit callback. Membership, parked requests and statistics live in memory alone.
 package broker

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,7 +9,9 @@ import (
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/locks"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/offsets"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
@@ -106,29 +109,67 @@ func (g *groupService) groupMembers(_ context.Context, h *protocol.GroupRequest)
 	return bodyResponse(protocol.GroupMembers{ClientIDs: ids}), nil
 }
 
-func (g *groupService) lockQueues(_ context.Context, body *protocol.LockQueues) (*remoting.Command, error) {
-	if err := protocol.CheckGroup(body.Group); err != nil {
-		return nil, invalid(err)
+// lockQueues is answered once a restart or a failover would keep the locks.
+func (g *groupService) lockQueues(s *session, req *listener.Request) error {
+	var body protocol.LockQueues
+	if err := cmp.Or(protocol.DecodeBody(req.Body, &body), protocol.CheckGroup(body.Group)); err != nil {
+		return invalid(err)
 	}
 	if err := checkClientID(body.ClientID); err != nil {
-		return nil, err
+		return err
 	}
-	var granted protocol.LockedQueues
+	var (
+		locked     protocol.LockedQueues
+		unrecorded []locks.Grant
+		records    []locks.Record
+	)
 	now, cfg := time.Now(), g.catalog.config()
 	for _, q := range body.Queues {
 		// Made-up queues must not fill the table. One that a resize has removed stays its reader's until it lets go.
 		topic := g.catalog.topic(q.Topic)
-		plausible := topic != nil && q.ID >= 0 && int(q.ID) < max(cfg.MaxQueuesPerTopic, int(queueCount(topic)))
-		if plausible && g.locks.Lock(body.Group, body.ClientID, locks.Queue{Topic: q.Topic, ID: q.ID}, now, cfg.LockLifetime) {
-			granted.Queues = append(granted.Queues, q)
+		if topic == nil || q.ID < 0 || int(q.ID) >= max(cfg.MaxQueuesPerTopic, int(queueCount(topic))) {
+			continue
+		}
+		grant, granted := g.locks.Lock(locks.Key{Group: body.Group, Topic: topic.Name, Queue: q.ID}, body.ClientID, now, cfg.LockLifetime)
+		if granted {
+			locked.Queues = append(locked.Queues, q)
+		}
+		if grant.Record != nil {
+			unrecorded, records = append(unrecorded, grant), append(records, *grant.Record)
 		}
 	}
-	return bodyResponse(granted), nil
+	to := req.Responder
+	recordLocks(s, records, func(err error) {
+		if err != nil {
+			fail(to, err)
+			return
+		}
+		g.locks.Recorded(unrecorded)
+		to.Reply(bodyResponse(locked))
+	})
+	return nil
 }
 
-func (g *groupService) unlockQueues(_ context.Context, body *protocol.LockQueues) (*remoting.Command, error) {
-	for _, q := range body.Queues {
-		g.locks.Unlock(body.Group, body.ClientID, locks.Queue{Topic: q.Topic, ID: q.ID})
+func (g *groupService) unlockQueues(s *session, req *listener.Request) error {
+	var body protocol.LockQueues
+	if err := protocol.DecodeBody(req.Body, &body); err != nil {
+		return invalid(err)
 	}
-	return success(), nil
+	var records []locks.Record
+	for _, q := range body.Queues {
+		if record, held := g.locks.Unlock(locks.Key{Group: body.Group, Topic: q.Topic, Queue: q.ID}, body.ClientID); held {
+			records = append(records, record)
+		}
+	}
+	to := req.Responder
+	recordLocks(s, records, func(err error) { acknowledge(to, err) })
+	return nil
+}
+
+func recordLocks(s *session, records []locks.Record, done func(error)) {
+	if len(records) == 0 {
+		done(nil)
+		return
+	}
+	s.append(store.Entry{Changes: []store.Change{offsets.RecordLocks(records)}}, func(result store.Result) { done(result.Err) })
 }

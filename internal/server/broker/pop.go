@@ -70,6 +70,7 @@ func (ps *popService) pop(s *session, req *listener.Request) error {
 	// A parked pop must not keep its whole header alive through a part of it.
 	h.ExpressionType, h.Expression, h.AttemptID = "", "", strings.Clone(h.AttemptID)
 	h.QueueID = max(h.QueueID, protocol.AllQueues)
+	p.request.Client = s.conn.RemoteAddr()
 	p.request.Queues, p.request.MaxBytes = topic.ReadQueues, ps.catalog.config().MaxPullBytes
 	p.request.TagHashes, p.request.Match = filter.tagHashes, filter.match
 	p.request.AllowRetry = ps.catalog.copyGuard(s.caller)

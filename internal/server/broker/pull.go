@@ -55,7 +55,7 @@ func (ps *pullService) pull(s *session, req *listener.Request, h *protocol.PullR
 		return err
 	}
 	commits := h.SysFlag&protocol.PullFlagCommit != 0
-	if target, reset := ps.offsets.TakeReset(p.key); reset {
+	if target, reset := p.takeReset(); reset {
 		// A consumer that started from the new offset need not be interrupted.
 		if h.Offset != target || (commits && h.CommitOffset != target) || (!commits && target != 0) {
 			p.answer(protocol.PullOffsetMoved, "OFFSET_RESET", target, ps.store.Bounds(p.read.Queue))
@@ -132,6 +132,14 @@ func (ps *pullService) pullFilter(conn *listener.Conn, h *protocol.PullRequest, 
 	return filter{}, refuse(protocol.SubscriptionNotLatest, "the pull's subscription is newer than the last heartbeat's")
 }
 
+// takeReset leaves that to the master, which alone knows whether the consumer has heard already.
+func (p *pull) takeReset() (target int64, reset bool) {
+	if !p.role.isLeader() {
+		return 0, false
+	}
+	return p.offsets.TakeReset(p.key)
+}
+
 // hasMessages reports whether there is something to read. If not, it has answered or parked the pull.
 func (p *pull) hasMessages() bool {
 	bounds, offset := p.store.Bounds(p.read.Queue), p.read.Offset
@@ -160,7 +168,7 @@ func (p *pull) hold() {
 	// With a ticket, p may belong to another goroutine from here on.
 	if ticket == nil {
 		fail(p.to, refuse(protocol.SystemBusy, "the broker holds its limit of %d long polls: try again, or raise maxParkedRequests", limit))
-	} else if p.hasNews(queue, offset) || p.offsets.IsReset(key) {
+	} else if p.hasNews(queue, offset) || p.role.isLeader() && p.offsets.IsReset(key) {
 		p.parked.Resume(ticket)
 	}
 }
@@ -186,7 +194,7 @@ func (p *pull) asRead(task func()) queuedRead {
 func (p *pull) lookAgain() {
 	if _, err := p.catalog.readableQueue(p.key.Topic, p.key.Queue); err != nil {
 		fail(p.to, err)
-	} else if target, reset := p.offsets.TakeReset(p.key); reset {
+	} else if target, reset := p.takeReset(); reset {
 		p.answer(protocol.PullOffsetMoved, "OFFSET_RESET", target, p.store.Bounds(p.read.Queue))
 	} else if p.hasMessages() {
 		p.readMessages()

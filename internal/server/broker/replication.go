@@ -128,7 +128,6 @@ func (b *Broker) changeRole(next replica.Role) {
 	}
 	// This is cleared on becoming master too, since a request in flight may have added to it after the last step down.
 	b.offsets.ForgetNotes()
-	b.locks.Clear()
 	id := int64(b.role.replica.ID())
 	switch {
 	case leads:

@@ -39,8 +39,8 @@ func (s *services) routes() map[int32]route {
 		protocol.ReqHeartbeat:        {s.groups.heartbeat, acl.Join, anyMember},
 		protocol.ReqUnregisterClient: {decoded(s.groups.unregisterClient), acl.Leave, anyMember},
 		protocol.ReqGroupMembers:     {onLoop(withHeader(s.groups.groupMembers)), acl.SubGroup[protocol.GroupRequest], anyMember},
-		protocol.ReqLockQueues:       {onLoop(withBody(s.groups.lockQueues)), acl.Lock, leader},
-		protocol.ReqUnlockQueues:     {onLoop(withBody(s.groups.unlockQueues)), acl.Lock, leader},
+		protocol.ReqLockQueues:       {s.groups.lockQueues, acl.Lock, leader},
+		protocol.ReqUnlockQueues:     {s.groups.unlockQueues, acl.Lock, leader},
 		protocol.ReqCheckFilter:      {onLoop(withBody(s.filters.check)), acl.ConsumeByBody[protocol.CheckFilter], anyMember},
 
 		protocol.ReqPull:         {decoded(s.pull.pull), acl.Fetch[protocol.PullRequest], anyMember},

@@ -49,7 +49,7 @@ func (b *Broker) newDispatcher(policy *acl.Policy) *dispatcher {
 		parked: parked, readers: &b.readers, stats: stats,
 	}
 	s.timers = timerService{catalog: catalog, timers: b.timers}
-	s.groups = groupService{catalog: catalog, role: role, clients: clients, locks: &b.locks, running: b.ctx}
+	s.groups = groupService{catalog: catalog, role: role, clients: clients, locks: &b.offsets.Locks, running: b.ctx}
 	s.offsets = offsetService{catalog: catalog, role: role, store: b.store, offsets: b.offsets, writer: offsets.NewWriter(b.offsets, b.store)}
 	s.queries = queryService{catalog: catalog, store: b.store}
 	s.progress = progressService{
@@ -57,7 +57,7 @@ func (b *Broker) newDispatcher(policy *acl.Policy) *dispatcher {
 	}
 	s.topicAdmin = topicAdmin{catalog: catalog, store: b.store, registrar: b.registrar, parked: parked, stats: stats, running: b.ctx}
 	s.groupAdmin = groupAdmin{
-		catalog: catalog, store: b.store, offsets: b.offsets, commits: &s.offsets, topics: &s.topicAdmin, clients: clients,
+		catalog: catalog, store: b.store, offsets: b.offsets, topics: &s.topicAdmin, clients: clients,
 		parked: parked, stats: stats,
 	}
 	s.clientAdmin = clientAdmin{catalog: catalog, store: b.store, clients: clients}

@@ -68,10 +68,12 @@ func History(h *history.History) *Report {
 	c.checkMessages()
 	c.checkReplays()
 	c.checkKeys()
-	for _, period := range c.periods() {
+	for _, period := range c.periods(history.FaultKind.BreaksOffsets) {
 		period.checkOffsets()
-		period.checkOwners()
 		period.checkRewinds()
+	}
+	for _, period := range c.periods(c.mixesOwners) {
+		period.checkOwners()
 	}
 	c.checkDuplicates()
 	c.checkResumes()

@@ -160,6 +160,11 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 			h.secondOwner(ordered)
 			h.fault(history.FreezeMember, 5*s, 4*s)
 		}},
+		{"a broker that should keep its locks forgets them", check.TwoOwners, func(h *sample) {
+			h.Rules.KeepsOwners = true
+			h.secondOwner(ordered)
+			h.fault(history.KillBroker, 9*s, s)
+		}},
 		{"one member makes two calls at once", check.TwoOwners, func(h *sample) {
 			h.fault(history.KillBroker, 9*s, s)
 			h.again(ordered, 10, 10*s+150*ms).Member = 1

@@ -109,6 +109,12 @@ func TestAnOperatorsActionsExcuseOnlyWhatTheyAskFor(t *testing.T) {
 		{"a change of settings takes a group back", check.Rewind, func(h *sample) { h.goBack(history.ChangeGroup) }},
 		{"a group goes back long after a reset", check.Rewind, func(h *sample) { h.fault(history.Reset, 5*s, s); h.goBack(history.Grow) }},
 
+		{"a reset opens a held queue", allowed, func(h *sample) { h.secondOwner(history.OrderedPop); h.fault(history.Reset, 10*s, s) }},
+		{"it does so on a broker that keeps owners", check.TwoOwners, func(h *sample) {
+			h.Rules.KeepsOwners = true
+			h.secondOwner(history.OrderedPop)
+			h.fault(history.Reset, 10*s, s)
+		}},
 		{"two kinds of consumer share a queue", allowed, func(h *sample) { h.secondOwner(history.Ordered); h.fault(history.Redeploy, 10*s, s) }},
 		{"two members share it after a redeployment", check.TwoOwners, func(h *sample) { h.secondOwner(history.Ordered); h.fault(history.Redeploy, 8*s, s) }},
 		{"an unordered kind of consumer overtakes", allowed, func(h *sample) { h.overtake(history.Redeploy, 3*s) }},

@@ -42,9 +42,14 @@ func (c *checker) checkOwners() {
 	}
 }
 
+// mixesOwners reports whether owners cannot be compared during an action, or across it.
+func (c *checker) mixesOwners(action history.FaultKind) bool {
+	return action.BreaksOffsets() && (action != history.Reset || !c.Rules.KeepsOwners)
+}
+
 // forgot reports whether, at t, a member may still trust a lock that the broker no longer knows.
 func (c *checker) forgot(broker byte, t history.Time) bool {
-	return slices.ContainsFunc(c.Faults, func(f history.Fault) bool {
+	return !c.Rules.KeepsOwners && slices.ContainsFunc(c.Faults, func(f history.Fault) bool {
 		return f.Kind.Forgets() && f.Broker == broker && f.Began <= t && t <= f.Ended+c.Rules.Lease
 	})
 }

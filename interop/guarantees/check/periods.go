@@ -6,11 +6,11 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/interop/guarantees/history"
 )
 
-// periods returns a checker for each stretch between the actions that break offsets.
-func (c *checker) periods() (periods []*checker) {
+// periods returns a checker for each stretch between the actions that breaks picks.
+func (c *checker) periods(breaks func(history.FaultKind) bool) (periods []*checker) {
 	var began history.Time
 	for _, f := range c.Faults {
-		if f.Kind.BreaksOffsets() {
+		if breaks(f.Kind) {
 			periods = append(periods, c.within(history.Span{Began: began, Ended: f.Began}))
 			began = f.Ended
 		}

@@ -44,7 +44,7 @@ func StartBundled(ctx context.Context, config Bundled) (Cluster, error) {
 func (c *bundledCluster) Nodes() []Node { return c.nodes }
 
 func (c *bundledCluster) Traits() Traits {
-	return Traits{Rules: history.Rules{Lease: lease, OffsetLag: 3 * time.Second, ProxyPicksQueues: c.GRPC}, Version5: true}
+	return Traits{Rules: history.Rules{Lease: lease, OffsetLag: 3 * time.Second, KeepsOwners: true, ProxyPicksQueues: c.GRPC}, Version5: true}
 }
 
 func (c *bundledCluster) Replicated(ctx context.Context, topic string) error {

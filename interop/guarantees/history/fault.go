@@ -63,7 +63,7 @@ func (k FaultKind) ChangesRoutes() bool {
 	return k == KillBroker || k == FreezeBroker || k == KillNameServer || k == FreezeNameServer
 }
 
-// BreaksOffsets reports whether offsets and owners from before it cannot be compared with later ones.
+// BreaksOffsets reports whether offsets from before it cannot be compared with later ones.
 func (k FaultKind) BreaksOffsets() bool { return k == Recreate || k == Reset || k == Redeploy }
 
 // FailsOver reports whether another replica becomes the master.
@@ -74,7 +74,7 @@ func (k FaultKind) FailsOver() bool {
 // DrainsSlave reports whether consumers have to read from a slave.
 func (k FaultKind) DrainsSlave() bool { return k == DrainSlave || k == DrainSlaveAfterStart }
 
-// Forgets reports whether the broker loses its locks and its newest offsets.
+// Forgets reports whether the broker loses its newest offsets and, without Rules.KeepsOwners, its locks.
 func (k FaultKind) Forgets() bool { return k == KillBroker || k.FailsOver() || k.DrainsSlave() }
 
 // Fault lasts from just before its injection until it has been undone.

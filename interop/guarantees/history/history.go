@@ -157,6 +157,8 @@ type Rules struct {
 	AttemptTimeout time.Duration
 	// MaxRetries is the highest limit that a group is ever given.
 	MaxRetries int
+	// KeepsOwners is set for brokers that give an ordered queue no second owner after a restart, a failover or a reset.
+	KeepsOwners bool
 	// RepeatsCommits is set for brokers that deliver a transaction once for each commit that they get.
 	RepeatsCommits bool
 	// ProxyPicksQueues is set where a sender does not learn its message's queue, and keys go by the brokers that are up.

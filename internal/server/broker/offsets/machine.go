@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/locks"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
 )
 
@@ -15,6 +16,10 @@ type change struct {
 	// Deletions is the table's count when Commits were gathered. If it has moved on, they are void.
 	Deletions uint64   `json:"deletions,omitempty"`
 	Commits   []commit `json:"commits,omitempty"`
+	// Reset marks Commits as an administrator's, which no deletion voids.
+	Reset bool `json:"reset,omitempty"`
+	// Locks are those of ordered consumers.
+	Locks []locks.Record `json:"locks,omitempty"`
 	// DeleteGroup and DeleteTopic delete offsets; the latter those of the queues from FromQueue up.
 	DeleteGroup string `json:"deleteGroup,omitempty"`
 	DeleteTopic string `json:"deleteTopic,omitempty"`
@@ -26,6 +31,8 @@ type commit struct {
 	Topic  string `json:"t"`
 	Queue  int32  `json:"q"`
 	Offset int64  `json:"o"`
+	// Reset is the one that the consumer had heard of or, in a snapshot, the one that is pending.
+	Reset ResetID `json:"r,omitempty"`
 }
 
 func (c change) encode() store.Change {
@@ -51,6 +58,27 @@ func DeleteQueues(topic string, fromQueue int32) store.Change {
 	return change{DeleteTopic: topic, FromQueue: fromQueue}.encode()
 }
 
+// Reset returns the change that moves a group's offsets. Each then ignores commits until a consumer has heard of it.
+func (t *Table) Reset(targets map[Key]int64) store.Change {
+	t.mu.Lock()
+	c := change{Reset: true, Deletions: t.deletions}
+	t.mu.Unlock()
+	for k, offset := range targets {
+		c.Commits = append(c.Commits, commit{Group: k.Group, Topic: k.Topic, Queue: k.Queue, Offset: offset})
+	}
+	return c.encode()
+}
+
+// Heard returns the change that ends a pending reset, because a pop starts from its offset.
+func (t *Table) Heard(k Key, at Position) store.Change {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return change{Deletions: t.deletions, Commits: []commit{{k.Group, k.Topic, k.Queue, at.Offset, at.Reset}}}.encode()
+}
+
+// RecordLocks returns the change that stores grants and releases of queue locks.
+func RecordLocks(records []locks.Record) store.Change { return change{Locks: records}.encode() }
+
 func (t *Table) Apply(a store.Applied) error {
 	c, err := decode(a.Data)
 	if err != nil {
@@ -59,6 +87,14 @@ func (t *Table) Apply(a store.Applied) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	switch {
+	case len(c.Locks) > 0:
+		t.Locks.Apply(c.Locks)
+	case c.Reset:
+		for _, target := range c.Commits {
+			s := t.ensure(target.key())
+			*s = slot{key: s.key, stored: target.Offset, reset: ResetID(a.Offset + 1), noted: none, pulled: none}
+			delete(t.dirty, s)
+		}
 	case c.DeleteGroup != "":
 		t.deletions++
 		for topic := range t.groups[c.DeleteGroup] {
@@ -75,10 +111,16 @@ func (t *Table) Apply(a store.Applied) error {
 	return nil
 }
 
+func (c commit) key() Key { return Key{c.Group, c.Topic, c.Queue} }
+
 func (t *Table) store(commits []commit) {
 	for _, c := range commits {
-		s := t.ensure(Key{c.Group, c.Topic, c.Queue})
-		if s.stored = c.Offset; s.noted == c.Offset {
+		s := t.ensure(c.key())
+		if s.reset != 0 && s.reset != c.Reset {
+			continue
+		}
+		s.stored, s.reset, s.told = c.Offset, 0, false
+		if s.noted == c.Offset {
 			s.noted = none
 			delete(t.dirty, s)
 		}
@@ -103,10 +145,10 @@ func (t *Table) deleteQueues(group, topic string, fromQueue int32) {
 
 func (t *Table) Snapshot() []byte {
 	t.mu.Lock()
-	c := change{Deletions: t.deletions}
+	c := change{Deletions: t.deletions, Locks: t.Locks.Records()}
 	t.eachSlot(func(s *slot) {
 		if s.stored != none {
-			c.Commits = append(c.Commits, commit{s.key.Group, s.key.Topic, s.key.Queue, s.stored})
+			c.Commits = append(c.Commits, commit{s.key.Group, s.key.Topic, s.key.Queue, s.stored, s.reset})
 		}
 	})
 	t.mu.Unlock()
@@ -123,7 +165,11 @@ func (t *Table) Restore(snapshot []byte) error {
 	clear(t.groups)
 	clear(t.dirty)
 	t.deletions = c.Deletions
-	t.store(c.Commits)
+	for _, saved := range c.Commits {
+		s := t.ensure(saved.key())
+		s.stored, s.reset = saved.Offset, saved.Reset
+	}
+	t.Locks.Restore(c.Locks)
 	return nil
 }
 
@@ -133,7 +179,7 @@ func (t *Table) gather() change {
 	defer t.mu.Unlock()
 	c := change{Deletions: t.deletions}
 	for s := range t.dirty {
-		c.Commits = append(c.Commits, commit{s.key.Group, s.key.Topic, s.key.Queue, s.noted})
+		c.Commits = append(c.Commits, commit{s.key.Group, s.key.Topic, s.key.Queue, s.noted, s.reset})
 	}
 	return c
 }

@@ -72,3 +72,22 @@ func TestFormats(t *testing.T) {
 	require.Equal(t, []string{"h"}, table.Groups("kept"))
 	require.ErrorIs(t, table.Apply(store.Applied{Data: []byte(`{"v":2,"commits":{}}`)}), store.ErrNewerFormat)
 }
+
+func TestFormatsOfResetsAndLocks(t *testing.T) {
+	t.Parallel()
+	table := NewTable()
+	apply := func(data string) { require.NoError(t, table.Apply(store.Applied{Data: []byte(data), Offset: 99})) }
+	apply(`{"v":1,"reset":true,"commits":[{"g":"g","t":"t","q":1,"o":5}]}`)
+	apply(`{"v":1,"commits":[{"g":"g","t":"t","q":1,"o":8}]}`)
+	apply(`{"v":1,"commits":[{"g":"g","t":"t","q":1,"o":8,"r":50}]}`)
+	apply(`{"v":1,"locks":[{"g":"g","t":"t","q":1,"c":"a","u":9},{"g":"g","t":"t","q":1,"c":"b"}]}`)
+	const snapshot = `{"v":1,"commits":[{"g":"g","t":"t","q":1,"o":5,"r":100}],"locks":[{"g":"g","t":"t","q":1,"c":"a","u":9}]}`
+	require.JSONEq(t, snapshot, string(table.Snapshot()), "only a consumer that has heard of this reset ends it")
+
+	table = NewTable()
+	require.NoError(t, table.Restore([]byte(snapshot)))
+	require.JSONEq(t, snapshot, string(table.Snapshot()))
+	apply(`{"v":1,"commits":[{"g":"g","t":"t","q":1,"o":6,"r":100}]}`)
+	apply(`{"v":1,"locks":[{"g":"g","t":"t","q":1,"c":"a"}]}`)
+	require.JSONEq(t, `{"v":1,"commits":[{"g":"g","t":"t","q":1,"o":6}]}`, string(table.Snapshot()))
+}

@@ -1,4 +1,4 @@
-// Package offsets keeps how far each consumer group has read.
+// Package offsets keeps how far each consumer group has read, and stores who holds its ordered queues.
 //
 // Consumers commit with every pull, far more often than is worth logging. So a commit is first noted in memory, where
 // readers see it at once, and a Writer logs the latest value of each queue. A crash loses only noted commits that
@@ -9,6 +9,8 @@ import (
 	"maps"
 	"slices"
 	"sync"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/locks"
 )
 
 // Key names one group's place in one queue.
@@ -19,15 +21,23 @@ type Key struct {
 
 const none = -1
 
+// ResetID tells one reset from another. It is the log offset of its entry plus one, and 0 for none.
+type ResetID int64
+
 type slot struct {
-	key Key
-	// stored is the machine's state. The rest belongs to this process alone.
+	key    Key
 	stored int64
+	// reset is pending from an administrator's reset until the first commit of a consumer that has heard of it.
+	// Meanwhile stored is its target.
+	reset ResetID
+
+	// The rest belongs to this process alone.
 	noted  int64
 	pulled int64
-	// reset is set from an administrator's reset until a consumer is told of it. Meanwhile commits are ignored.
-	reset bool
+	told   bool // of the pending reset
 }
+
+func (s *slot) untold() bool { return s.reset != 0 && !s.told }
 
 func (s *slot) offset() int64 {
 	if s.noted != none {
@@ -38,6 +48,8 @@ func (s *slot) offset() int64 {
 
 // Table is the store's machine for offsets, with the commits that are not yet logged laid over it.
 type Table struct {
+	Locks locks.Table
+
 	mu     sync.Mutex
 	groups map[string]map[string]map[int32]*slot
 	dirty  map[*slot]struct{}
@@ -76,37 +88,40 @@ func (t *Table) Get(k Key) (offset int64, found bool) {
 	return 0, false
 }
 
+// Position is a group's offset in a queue, and the reset that put it there if that is still pending.
+type Position struct {
+	Offset int64
+	Reset  ResetID
+}
+
+// Position is Get with the pending reset.
+func (t *Table) Position(k Key) (_ Position, found bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if s := t.find(k); s != nil && s.offset() != none {
+		return Position{s.offset(), s.reset}, true
+	}
+	return Position{}, false
+}
+
 // Note takes a consumer's commit, unless the queue was reset and the consumer has not been told. The table keeps k's
 // strings.
 func (t *Table) Note(k Key, offset int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if s := t.ensure(k); !s.reset && offset >= 0 && offset != s.offset() {
-		t.note(s, offset)
+	if s := t.ensure(k); !s.untold() && offset >= 0 && (offset != s.offset() || s.reset != 0) {
+		s.noted = offset
+		t.dirty[s] = struct{}{}
 	}
 }
 
-func (t *Table) note(s *slot, offset int64) {
-	s.noted = offset
-	t.dirty[s] = struct{}{}
-}
-
-// Reset notes an administrator's offset, and ignores commits until TakeReset hands it to a consumer.
-func (t *Table) Reset(k Key, offset int64) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	s := t.ensure(k)
-	t.note(s, offset)
-	s.reset, s.pulled = true, none
-}
-
 // SetApplied stores an offset on behalf of another machine, which must call it from its Apply alone.
+// It leaves a pending reset as it is.
 func (t *Table) SetApplied(k Key, offset int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	s := t.ensure(k)
-	if s.stored = offset; !s.reset {
-		s.noted = none
+	if s := t.ensure(k); s.reset == 0 {
+		s.stored, s.noted = offset, none
 		delete(t.dirty, s)
 	}
 }
@@ -116,7 +131,7 @@ func (t *Table) ForgetNotes() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	clear(t.dirty)
-	t.eachSlot(func(s *slot) { s.noted, s.pulled, s.reset = none, none, false })
+	t.eachSlot(func(s *slot) { s.noted, s.pulled, s.told = none, none, false })
 }
 
 // IsReset reports whether TakeReset has an offset to give.
@@ -124,7 +139,7 @@ func (t *Table) IsReset(k Key) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	s := t.find(k)
-	return s != nil && s.reset
+	return s != nil && s.untold()
 }
 
 // TakeReset returns the offset of a reset that no consumer has been told of.
@@ -132,10 +147,10 @@ func (t *Table) TakeReset(k Key) (offset int64, found bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	s := t.find(k)
-	if s == nil || !s.reset {
+	if s == nil || !s.untold() {
 		return 0, false
 	}
-	s.reset = false
+	s.told = true
 	return s.offset(), true
 }
 

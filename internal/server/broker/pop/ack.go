@@ -121,24 +121,26 @@ func (s *Service) ChangeInvisible(request *protocol.ChangeInvisibleRequest, writ
 		r.popTime = t.popTime
 		response.PopTime, response.InvisibleMillis = t.popTime, r.due-t.popTime
 	}
-	entry := store.Entry{Changes: []store.Change{renewChange(r)}, Guard: s.whileLeased(t, machine.Never)}
+	// The holder of an ordered queue that was reset may shorten its lease, but not prolong it.
+	renewable := func(l *lease) bool { return !l.ordered || r.due <= l.due || !s.isReset(t.key) }
+	entry := store.Entry{Changes: []store.Change{renewChange(r)}, Guard: s.whileLeased(t, renewable)}
 	write(entry, func(result store.Result) {
 		err := result.Err
 		if errors.Is(err, machine.ErrObsolete) {
-			err = machine.Refuse(protocol.NoMessage, "the receipt is no longer valid: the message was acknowledged, has a newer receipt, or was returned for another delivery")
+			err = machine.Refuse(protocol.NoMessage, "the receipt is no longer valid: the message was acknowledged, has a newer receipt or was returned for another delivery, or its queue was reset")
 		}
 		done(response, err)
 	})
 }
 
-// whileLeased guards an entry that needs t's lease to exist and to end by dueBy.
-func (s *Service) whileLeased(t deliveryID, dueBy int64) store.Guard {
+// whileLeased guards an entry that needs t's lease to exist and to meet a condition.
+func (s *Service) whileLeased(t deliveryID, holds func(*lease) bool) store.Guard {
 	return store.Guard{
 		Key: "pop/" + t.key.Group + " " + t.key.Topic + " " + strconv.Itoa(int(t.key.Queue)) + " " + strconv.FormatInt(t.offset, 10),
 		Check: func() error {
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			if l := s.find(t); l == nil || l.due > dueBy {
+			if l := s.find(t); l == nil || !holds(l) {
 				return machine.ErrObsolete
 			}
 			return nil

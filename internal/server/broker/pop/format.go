@@ -98,8 +98,8 @@ func renewChange(r renewal) store.Change {
 		Int(r.popTime).Int(r.due).Flag(r.suspended).For(store.MachinePops)
 }
 
-// Unblock returns the change that forgets a queue's ordered pop, because the group's offset in it is being reset.
-func Unblock(queue offsets.Key) store.Change {
+// unblockChange forgets a queue's ordered pop, because the next starts from a reset.
+func unblockChange(queue offsets.Key) store.Change {
 	return encodeKey(begin(opUnblock), queue).For(store.MachinePops)
 }
 

@@ -3,6 +3,7 @@ package pop
 import (
 	"iter"
 	"math/rand/v2"
+	"net/netip"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/machine"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/offsets"
@@ -13,6 +14,8 @@ import (
 // Request is a pop's header with what the broker knows of its topic and group. BrokerName must be the broker's own.
 type Request struct {
 	protocol.PopRequest
+	// Client is the address of the connection that asks.
+	Client netip.AddrPort
 	// Queues is the number of readable queues.
 	Queues int32
 	// ByPriority reads from the highest queue down, and retries last.
@@ -118,15 +121,21 @@ func (s *Service) Ready(request *Request) bool {
 }
 
 // room returns how many more messages a queue may lend, and whether it is at its limit rather than blocked.
+// After a reset, the client that holds an ordered queue need not wait for itself.
 func (s *Service) room(key offsets.Key, request *Request, now int64) (room int, full bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch q := s.queues[key]; {
-	case request.Ordered && q.blocks(request.AttemptID, now):
+	case request.Ordered && q.blocks(request.AttemptID, now) && (q.holder != request.Client || !s.isReset(key)):
 		return 0, false
 	case q == nil || request.Ordered:
 		return MaxLeasesPerQueue, false
 	default:
 		return max(MaxLeasesPerQueue-len(q.leases), 0), len(q.leases) >= MaxLeasesPerQueue
 	}
+}
+
+func (s *Service) isReset(key offsets.Key) bool {
+	at, _ := s.offsets.Position(key)
+	return at.Reset != 0
 }

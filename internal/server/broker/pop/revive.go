@@ -86,7 +86,8 @@ func (s *Service) postpone(leases []lease, until int64) {
 // revival returns the entry that ends a lease and queues its message for retry.
 func (s *Service) revival(l *lease, now int64) (entry store.Entry, retryTopic string, err error) {
 	key := l.queue.key
-	entry = store.Entry{Changes: []store.Change{releaseChange(l.deliveryID())}, Guard: s.whileLeased(l.deliveryID(), now)}
+	ended := func(l *lease) bool { return l.due <= now }
+	entry = store.Entry{Changes: []store.Change{releaseChange(l.deliveryID())}, Guard: s.whileLeased(l.deliveryID(), ended)}
 	record, err := s.env.Load(l.handle)
 	if err != nil {
 		if !machine.Lost(err) {

@@ -70,19 +70,34 @@ func (r *round) add(g grant) {
 	r.grants = append(r.grants, g)
 }
 
+// changes ends the resets that the round starts from, and then makes its grants.
+func (r *round) changes(deletions int64, sub subscription) (changes []store.Change) {
+	for _, g := range r.grants {
+		if g.from.Reset != 0 {
+			changes = append(changes, r.offsets.Heard(g.key, g.from), unblockChange(g.key))
+		}
+	}
+	return append(changes, grantChange(deletions, sub, r.grants))
+}
+
+// noteHolders follows the round's commit, and needs mu.
+func (r *round) noteHolders() {
+	for _, g := range r.grants {
+		if q := r.queues[g.key]; q != nil && g.ordered {
+			q.holder = g.client
+		}
+	}
+}
+
 // visit takes what it can from one queue.
 func (r *round) visit(p *reading, src source) error {
 	// Room comes first: the acknowledgement that unblocks an ordered queue also moves its offset.
 	room, full := r.room(src.key, p.Request, r.now)
-	from, known, taken := r.position(src)
+	at, known, taken := r.position(src)
+	from := at.Offset
 	bounds := r.env.Store.Bounds(queueID(src.key)) // after the offset, which a commit could otherwise take past it
 	if !known && src.kind != protocol.PopOriginal && bounds.Max == 0 {
 		return nil
-	}
-	if room > 0 && !taken { // take a reset only once the queue is free, or the earlier pop's acks would overwrite it
-		if offset, isReset := r.offsets.TakeReset(src.key); isReset {
-			from, known = offset, true
-		}
 	}
 	if !known || from > bounds.Max {
 		from, known = bounds.Min, false
@@ -90,7 +105,10 @@ func (r *round) visit(p *reading, src source) error {
 	if taken || known && from == bounds.Max {
 		return nil
 	}
-	g := grant{key: src.key, next: from, popTime: r.now, due: r.env.After(p.InvisibleMillis), ordered: p.Ordered, attempt: p.AttemptID}
+	g := grant{
+		key: src.key, next: from, popTime: r.now, due: r.env.After(p.InvisibleMillis), ordered: p.Ordered, attempt: p.AttemptID,
+		from: at, client: p.Client,
+	}
 	var err error
 	if room = min(room, p.wanted); room > 0 && from != bounds.Max {
 		err = r.read(p, src, &g, room, bounds.Min)
@@ -107,13 +125,13 @@ func (r *round) visit(p *reading, src source) error {
 
 // position returns where the group reads next and whether that is recorded. Taken means that an ordered pop of this
 // round has the queue.
-func (r *round) position(src source) (offset int64, known, taken bool) {
+func (r *round) position(src source) (at offsets.Position, known, taken bool) {
 	if i, found := r.latest[src.key]; found {
 		g := &r.grants[i]
-		return g.next, true, g.ordered && len(g.messages) > 0
+		return offsets.Position{Offset: g.next}, true, g.ordered && len(g.messages) > 0
 	}
-	offset, known = r.offsets.Get(src.key)
-	return offset, known, false
+	at, known = r.offsets.Position(src.key)
+	return at, known, false
 }
 
 // read fills g from g.next on, and adds its messages to the reply.
@@ -222,7 +240,7 @@ func (r *round) countRepeats(g *grant) []int32 {
 	q := r.queues[g.key]
 	repeats := make([]int32, len(g.messages))
 	for i := range g.messages {
-		if l := q.inBatch(g.messages[i].offset); l != nil {
+		if l := q.inBatch(g.messages[i].offset); l != nil && g.from.Reset == 0 {
 			repeats[i] = l.repeats
 			if g.attempt == "" || g.attempt != q.attempt {
 				repeats[i]++

@@ -187,10 +187,13 @@ func (s *Service) serve(ctx context.Context, sub subscription, l *waitingPops, c
 	}
 	var err error
 	if len(r.grants) > 0 {
-		_, err = s.env.Store.Commit(ctx, store.Entry{Changes: []store.Change{grantChange(deletions, sub, r.grants)}})
+		_, err = s.env.Store.Commit(ctx, store.Entry{Changes: r.changes(deletions, sub)})
 	}
 	s.mu.Lock()
 	voided := l.voided
+	if err == nil && !voided {
+		r.noteHolders()
+	}
 	s.mu.Unlock()
 	for _, c := range calls {
 		if err != nil || voided {

@@ -1,6 +1,7 @@
 package pop
 
 import (
+	"net/netip"
 	"slices"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/offsets"
@@ -42,6 +43,8 @@ type queue struct {
 	batch   []*lease
 	next    int64 // where that pop stopped reading
 	attempt string
+	// holder is the client that made that pop. It is not stored.
+	holder netip.AddrPort
 }
 
 // blocks reports whether an ordered pop must wait for the last one.
@@ -96,6 +99,10 @@ type grant struct {
 	ordered      bool
 	attempt      string
 	messages     []granted
+
+	// These are not stored.
+	from   offsets.Position
+	client netip.AddrPort
 }
 
 type granted struct {
@@ -196,7 +203,7 @@ func (s *Service) dropBatch(q *queue) {
 	for _, l := range q.batch {
 		s.byWake.Delete(l)
 	}
-	q.batch, q.next, q.attempt = nil, 0, ""
+	q.batch, q.next, q.attempt, q.holder = nil, 0, "", netip.AddrPort{}
 }
 
 func (s *Service) dropIfIdle(q *queue) {

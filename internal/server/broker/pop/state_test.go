@@ -142,7 +142,7 @@ func TestAnOrderedPopBlocksOtherAttemptsUntilItEnds(t *testing.T) {
 	require.False(t, q.blocks("a", 109), "its reply may have been lost")
 	require.False(t, q.blocks("b", 110))
 
-	s.apply(Unblock(orders))
+	s.apply(unblockChange(orders))
 	require.False(t, s.queues[orders].blocks("b", 0))
 	s.ack(1, 10)
 	s.requireState(1)
