@@ -13,6 +13,7 @@ import (
 
 // DeadLetters yields the messages that a group gave up on, as [Admin.FindByTime] does. Topic is the topic that each
 // was sent to, and Queue where it lies now. Dead letters stay until the broker's retention removes them, redriven or not.
+// [Admin.Letters] also says which are open, and why each failed.
 func (a *Admin) DeadLetters(ctx context.Context, group string, from, to time.Time, options ...Option) iter.Seq2[*rocketmq.Delivery, error] {
 	return func(yield func(*rocketmq.Delivery, error) bool) {
 		for letter, err := range a.FindByTime(ctx, protocol.DeadLetterTopic(a.ns.Wrap(group)), from, to, options...) {

@@ -195,10 +195,13 @@ func (a *Admin) DeleteGroup(ctx context.Context, group string, options ...Option
 	if err != nil {
 		return err
 	}
-	popTopics := names.popRetryTopicsOfGroup(wireGroup)
+	owned := names.popRetryTopicsOfGroup(wireGroup)
+	if marks := protocol.MarksTopic(wireGroup); names.hasTopic(marks) {
+		owned = append(owned, marks)
+	}
 	err = a.eachMasterOf(ctx, group, options, func(b Broker, _ protocol.GroupConfig) error {
-		// These are not left to DeleteTopic: a new one is not in the routes, and the bundled broker drops them with the group.
-		if err := a.deleteHeldTopics(ctx, b, popTopics, names); err != nil {
+		// These are not left to DeleteTopic: a new one is not in the routes, and the bundled broker drops retry topics with the group.
+		if err := a.deleteHeldTopics(ctx, b, owned, names); err != nil {
 			return err
 		}
 		return a.command(ctx, b.Address, protocol.ReqDeleteGroup, &protocol.DeleteGroupRequest{Group: wireGroup, DeleteOffsets: true}, nil)
@@ -210,7 +213,7 @@ func (a *Admin) DeleteGroup(ctx context.Context, group string, options ...Option
 	if topic := protocol.RetryTopic(wireGroup); !names.isShared(topic, wireGroup) {
 		errs = append(errs, a.DeleteTopic(ctx, topic, options...))
 	}
-	for _, topic := range popTopics {
+	for _, topic := range owned {
 		holders, err := a.holdersToDelete(ctx, topic, options)
 		if err == nil {
 			err = a.deleteRoute(ctx, topic, holders)

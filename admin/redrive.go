@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"math"
@@ -14,25 +15,71 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
-// Redrive delivers dead letters, as [Admin.DeadLetters] yielded them, to their group again and to no other.
-// It returns how many it sent before the first failure. Ids, keys and properties stay as they were.
+// maxRemembered bounds the messages that one redrive knows it has sent.
+const maxRemembered = 100_000
+
+// RedriveLetters delivers the dead letters that a filter selects to their group again, and to no other, and marks them as
+// redriven. The zero filter selects the open ones, so a second call sends nothing. Ids, keys and properties stay as they were.
+// It returns how many letters it dealt with. A message that died twice is sent once, and both of its letters are marked.
+//
+// It goes oldest first, stops at the first letter that it cannot send, and passes over brokers that do not answer, which
+// the error names. The next call goes on from there. After a crash that repeats at most 64 letters, and skips none.
+// It takes [AtRate] and [WithProgress].
 //
 // Each letter goes to one of the group's retry topics and gets at least one more attempt. The group need not be running.
-// Redrive fails, with the cause, where the group would not read that topic: its members broadcast, pull by hand or have
+// It fails, with the cause, where the group would not read that topic: its members broadcast, pull by hand or have
 // left the letter's topic, or the broker gives it no retry queue.
-func (a *Admin) Redrive(ctx context.Context, group string, letters ...*rocketmq.Delivery) (int, error) {
-	members, err := a.Members(ctx, group)
-	if partial := (*PartialError)(nil); err != nil && !errors.As(err, &partial) {
+func (a *Admin) RedriveLetters(ctx context.Context, group string, filter LetterFilter, options ...Option) (int, error) {
+	r, err := a.newRedrive(ctx, group)
+	if err != nil {
 		return 0, err
 	}
-	r := redrive{Admin: a, group: a.ns.Wrap(group), members: members, targets: map[letterSource]redriveTarget{}}
 	defer r.deletePlaceholders(context.WithoutCancel(ctx))
-	for i, letter := range letters {
-		if err := r.send(ctx, letter); err != nil {
-			return i, fmt.Errorf("redrive %s: %w", letter.ID, err)
+	sent := make(map[[sha256.Size]byte]bool)
+	return a.workThrough(ctx, group, filter, LetterRedriven, options, func(letter *Letter) error {
+		if letter.Damage != nil {
+			return fmt.Errorf("redrive %s: %w; discard it to go on", letter.ID, letter.Damage)
+		}
+		// An id alone is not enough: Java keeps it when a message is changed and sent again.
+		message := sha256.Sum256(fmt.Appendf(nil, "%q%q%q%s", letter.Topic, letter.ID, letter.Tag, letter.Body))
+		if sent[message] {
+			return nil
+		}
+		if len(sent) == maxRemembered {
+			clear(sent)
+		}
+		sent[message] = true
+		return r.send(ctx, letter.Delivery)
+	})
+}
+
+// Redrive is [Admin.RedriveLetters] for letters in hand, as [Admin.DeadLetters] yields them. It sends each whatever its
+// state, and returns how many it sent before the first failure.
+func (a *Admin) Redrive(ctx context.Context, group string, letters ...*rocketmq.Delivery) (_ int, err error) {
+	r, err := a.newRedrive(ctx, group)
+	if err != nil {
+		return 0, err
+	}
+	defer r.deletePlaceholders(context.WithoutCancel(ctx))
+	m := a.newMarker(r.group, LetterRedriven)
+	defer func() { err = errors.Join(err, m.flush(ctx)) }()
+	for _, letter := range letters {
+		if origin.Of(letter).Topic != protocol.DeadLetterTopic(r.group) {
+			return m.done, fmt.Errorf("redrive %s: it is not a dead letter of group %q", letter.ID, group)
+		}
+		if err := m.do(ctx, letter, func() error { return r.send(ctx, letter) }); err != nil {
+			return m.done, err
 		}
 	}
-	return len(letters), nil
+	return m.done, nil
+}
+
+func (a *Admin) newRedrive(ctx context.Context, group string) (*redrive, error) {
+	members, err := a.Members(ctx, group)
+	if partial := (*PartialError)(nil); err != nil && !errors.As(err, &partial) {
+		return nil, err
+	}
+	return &redrive{Admin: a, group: a.ns.Wrap(group), members: members, targets: map[letterSource]redriveTarget{}}, nil
 }
 
 type redrive struct {
@@ -54,11 +101,15 @@ type redriveTarget struct {
 }
 
 func (r *redrive) send(ctx context.Context, letter *rocketmq.Delivery) error {
+	if err := r.trySend(ctx, letter); err != nil {
+		return fmt.Errorf("redrive %s: %w", letter.ID, err)
+	}
+	return nil
+}
+
+func (r *redrive) trySend(ctx context.Context, letter *rocketmq.Delivery) error {
 	stored := origin.Of(letter)
 	source := letterSource{letter.Queue.Broker, r.ns.Wrap(letter.SystemProperty(protocol.PropRetryTopic))}
-	if stored.Topic != protocol.DeadLetterTopic(r.group) {
-		return fmt.Errorf("it is not a dead letter of group %q", r.ns.Unwrap(r.group))
-	}
 	if source.topic == "" {
 		return errors.New("it does not say which topic it came from")
 	}

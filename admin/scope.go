@@ -26,6 +26,8 @@ type scope struct {
 	brokers    []string
 	traceTopic string
 	dropRead   bool
+	rate       float64
+	progress   func(done int)
 }
 
 // InCluster keeps a call to the brokers of one cluster. The default, and the empty name, is any.

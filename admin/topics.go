@@ -43,7 +43,7 @@ func (a *Admin) Topics(ctx context.Context, options ...Option) ([]Topic, error) 
 
 func (a *Admin) topicOn(b Broker, wireTopic string, config protocol.TopicConfig) Topic {
 	system := protocol.IsSystemTopic(wireTopic) || protocol.IsRetryTopic(wireTopic) || protocol.IsDeadLetterTopic(wireTopic) ||
-		wireTopic == b.Name || strings.TrimSuffix(wireTopic, protocol.ReplyTopicSuffix) == b.Cluster
+		protocol.IsMarksTopic(wireTopic) || wireTopic == b.Name || strings.TrimSuffix(wireTopic, protocol.ReplyTopicSuffix) == b.Cluster
 	return Topic{Name: a.ns.Unwrap(wireTopic), System: system, Brokers: map[string]TopicConfig{b.Name: topicConfigOf(config)}}
 }
 

@@ -23,7 +23,7 @@ func TestWithReplicasAFailedMessageGoesBackAsASend(t *testing.T) {
 		t.Run(fmt.Sprint("may view: ", mayView), func(t *testing.T) {
 			t.Parallel()
 			cluster := rmqtest.Start(t, rmqtest.WithReplicas(3), rmqtest.WithTopic("orders", 1))
-			sendBacks, wantSendBacks := cluster.On(rmqtest.SendBack).Count(), 0
+			sendBacks, wantSendBacks := cluster.On(rmqtest.SendBack).Count(), 1 // A dead letter counts as one in either form.
 			if !mayView {
 				cluster.On(rmqtest.Request(protocol.ReqViewMessage)).Refuse(protocol.NoPermission)
 				wantSendBacks = 3

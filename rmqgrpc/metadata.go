@@ -42,6 +42,15 @@ func (t *grpcTransport) signed(ctx context.Context, clientID string) (context.Co
 			pairs = append(pairs, "x-mq-session-token", keys.SecurityToken)
 		}
 	}
+	extra, _ := ctx.Value(extraMetadata{}).([]string)
+	pairs = append(pairs, extra...)
 	// A caller's own gRPC metadata, which may hold its credentials for another service, must not reach the proxy.
 	return metadata.AppendToOutgoingContext(metadata.NewOutgoingContext(ctx, nil), pairs...), nil
+}
+
+type extraMetadata struct{}
+
+// withMetadata has calls under the context carry these keys and values too.
+func withMetadata(ctx context.Context, pairs ...string) context.Context {
+	return context.WithValue(ctx, extraMetadata{}, pairs)
 }

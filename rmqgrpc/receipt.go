@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strconv"
 	"sync"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/origin"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/retry"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/transport"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/rmqpb"
 )
 
@@ -104,6 +106,7 @@ func (g *consumerGroup) Redeliver(ctx context.Context, d *rocketmq.Delivery, v r
 		Group: s.group, Topic: r.from.topic(), ReceiptHandle: r.handle, MessageId: r.messageID,
 		DeliveryAttempt: int32(d.Attempt), MaxDeliveryAttempts: int32(d.Attempt),
 	}
+	ctx = withMetadata(ctx, protocol.MetadataFailureCause, protocol.CutCause(v.Reason()), protocol.MetadataFailureAttempts, strconv.Itoa(d.Attempt))
 	_, err := s.call(ctx, rmqpb.MessagingService_ForwardMessageToDeadLetterQueue_FullMethodName, request, new(rmqpb.ForwardMessageToDeadLetterQueueResponse))
 	if err != nil {
 		return fmt.Errorf("send the message at %v offset %d to the dead-letter queue: %w", d.Queue, d.Offset, err)

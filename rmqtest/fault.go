@@ -21,7 +21,7 @@ const (
 	Send           Request = Request(protocol.ReqSend) // single, batched and reply messages
 	EndTransaction Request = Request(protocol.ReqEndTransaction)
 	Pull           Request = Request(protocol.ReqPull)
-	SendBack       Request = Request(protocol.ReqSendBack) // hands a failed message back for a retry
+	SendBack       Request = Request(protocol.ReqSendBack) // hands a failed message back for a retry or as a dead letter
 	FetchOffset    Request = Request(protocol.ReqQueryOffset)
 	CommitOffset   Request = Request(protocol.ReqCommitOffset) // a Pull may carry an offset too
 	Lock           Request = Request(protocol.ReqLockQueues)

@@ -43,9 +43,13 @@ func (t *faultTable) interceptor(n *node) listener.Interceptor {
 		if who != nil && who.immune {
 			return effect
 		}
+		code := req.Code
+		if len(t.faults) > 0 && deadLetterOrigin(req) != "" {
+			code = protocol.ReqSendBack
+		}
 		for _, f := range t.faults {
 			r := &f.rule
-			if effect != (listener.Fault{}) && !f.onlyCounts() || !r.covers(n, req.Code) ||
+			if effect != (listener.Fault{}) && !f.onlyCounts() || !r.covers(n, code) ||
 				r.caller != nil && r.caller != who || r.topic != "" && !slices.Contains(topicsOf(req), r.topic) {
 				continue
 			}
@@ -85,9 +89,21 @@ func kindOf(code int32) Request {
 	return Request(code)
 }
 
+// deadLetterOrigin returns the first topic of a dead letter that a consumer hands back as a send, or else "".
+func deadLetterOrigin(req *listener.Request) string {
+	var send protocol.SendRequest
+	if req.Code != protocol.ReqSendV2 || send.Decode(&req.Fields) != nil ||
+		!protocol.IsRetryTopic(string(send.Topic)) || send.ReconsumeTimes <= send.MaxReconsumeTimes {
+		return ""
+	}
+	return string(protocol.Property(send.Properties, protocol.PropRetryTopic))
+}
+
 // topicsOf returns the topics that a request is about. A malformed one is about none, and its handler says why.
 func topicsOf(req *listener.Request) (topics []string) {
-	switch {
+	switch origin := deadLetterOrigin(req); {
+	case origin != "":
+		return []string{origin}
 	case kindOf(req.Code) == Send:
 		var send protocol.SendRequest
 		_ = send.Decode(&req.Fields)

@@ -35,6 +35,8 @@ type Message struct {
 	StoredAt  time.Time      `json:"storedAt,omitzero"`
 	BornHost  netip.AddrPort `json:"bornHost,omitzero"`
 	StoreHost netip.AddrPort `json:"storeHost,omitzero"`
+
+	DeadLetter *DeadLetter `json:"deadLetter,omitempty"`
 }
 
 // Body is text. Any other JSON value is read as its own text, so that {"body": {"id": 1}} needs no quoting.

@@ -129,11 +129,12 @@ func (h *Handle) Deadline() time.Time { return time.UnixMilli(h.wire.PopTime + h
 func (h *Handle) Receipt() transport.Receipt { return &h.popReceipt }
 
 // DeadLetter has the broker copy the message to the group's dead-letter topic, and then ends the lease.
-func (h *Handle) DeadLetter(ctx context.Context, messageID string) error {
+// attempts is 0, and cause nil, where they are not known.
+func (h *Handle) DeadLetter(ctx context.Context, messageID string, attempts int, cause error) error {
 	g, topic := h.from.group, h.from.Topic.Name
-	d := &rocketmq.Delivery{ID: messageID, Queue: rocketmq.Queue{Topic: topic, Broker: h.Broker(), ID: int(h.wire.QueueID)}, Offset: h.wire.Offset}
+	d := &rocketmq.Delivery{ID: messageID, Attempt: attempts, Queue: rocketmq.Queue{Topic: topic, Broker: h.Broker(), ID: int(h.wire.QueueID)}, Offset: h.wire.Offset}
 	d.Topic, origin.Of(d).Topic, origin.Of(d).CommitLogOffset = topic, h.storedTopic(), h.logOffset
-	if err := g.Redeliver(ctx, d, retry.Verdict{Action: retry.DeadLetter}); err != nil {
+	if err := g.Redeliver(ctx, d, retry.Verdict{Action: retry.DeadLetter, Cause: cause}); err != nil {
 		return err
 	}
 	return g.Ack(ctx, []transport.Receipt{h.Receipt()})

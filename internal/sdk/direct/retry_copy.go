@@ -9,6 +9,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/instance"
@@ -22,15 +23,22 @@ const (
 	levelDeadLetter = -1
 )
 
+// handBack is a send-back request, and for a dead letter what that request cannot say.
+type handBack struct {
+	protocol.SendBackRequest
+	failure protocol.Failure
+}
+
 func (g *consumerGroup) Redeliver(ctx context.Context, d *rocketmq.Delivery, v retry.Verdict) error {
 	from, first := origin.Of(d), d.SystemProperty(protocol.PropRetryTopic)
-	back := &protocol.SendBackRequest{
+	back := &handBack{SendBackRequest: protocol.SendBackRequest{
 		Group: g.name, LogOffset: from.CommitLogOffset, DelayLevel: levelByBroker, OriginTopic: g.ns.Wrap(d.Topic), OriginMessageID: d.ID,
 		MaxReconsumeTimes: math.MaxInt32, // The verdict has applied the limit.
-	}
+	}}
 	switch {
 	case v.Action == retry.DeadLetter:
 		back.DelayLevel = levelDeadLetter
+		back.failure = protocol.Failure{Cause: v.Reason(), Attempts: int32(d.Attempt), Time: time.Now().UnixMilli()}
 	case first != "" && first != from.Topic && !namesRetryTopic(from.Topic, g.name):
 		// Brokers keep the topic that a message first failed in, so a retry of a dead letter would miss its handler.
 		return retry.ErrInPlace
@@ -52,8 +60,9 @@ func (g *consumerGroup) routedQueue(d *rocketmq.Delivery) protocol.Queue {
 	return q
 }
 
-// handToMaster stores the copy by an ordinary send where a send-back request would lose or mislabel it.
-func (g *consumerGroup) handToMaster(ctx context.Context, d *rocketmq.Delivery, back *protocol.SendBackRequest) error {
+// handToMaster stores the copy by an ordinary send where a send-back request would lose or mislabel it,
+// and where it can for a dead letter, since only a send can add the failure.
+func (g *consumerGroup) handToMaster(ctx context.Context, d *rocketmq.Delivery, back *handBack) error {
 	q, from := g.routedQueue(d), origin.Of(d)
 	q, hasRecord := g.storingQueue(q, d)
 	addr, err := g.in.Master(ctx, q)
@@ -89,14 +98,15 @@ func (g *consumerGroup) handToMaster(ctx context.Context, d *rocketmq.Delivery, 
 	// Apache confirms a send-back before a replica has the copy, and names a pop's retry topic as the origin.
 	b := g.routedBroker(q)
 	mayBePopRetry := from.Lease != nil && from.Topic != "" || protocol.IsRetryTopic(from.Topic) && d.SystemProperty(protocol.PropRetryTopic) == ""
-	if mayBePopRetry || b != nil && len(b.Addrs) > 1 {
+	if needsCopy := mayBePopRetry || b != nil && len(b.Addrs) > 1; needsCopy || back.DelayLevel == levelDeadLetter {
 		// A copy that is refused, for its size or the user's rights, can still go by send-back.
 		err := g.sendCopy(ctx, addr, q.Topic, d, back)
-		if !errors.As(err, new(*rocketmq.ResponseError)) && !errors.Is(err, protocol.ErrMalformedRecord) {
+		refused := errors.As(err, new(*rocketmq.ResponseError)) || errors.Is(err, protocol.ErrMalformedRecord)
+		if err == nil || needsCopy && !refused {
 			return err
 		}
 	}
-	_, err = g.in.Do(ctx, addr, protocol.NewRequest(protocol.ReqSendBack, back, nil))
+	_, err = g.in.Do(ctx, addr, protocol.NewRequest(protocol.ReqSendBack, &back.SendBackRequest, nil))
 	return err
 }
 
@@ -125,8 +135,8 @@ func (g *consumerGroup) routedBroker(q protocol.Queue) *instance.Broker {
 }
 
 // sendCopy sends the stored record to the group's retry topic, with the effect that back would have.
-func (g *consumerGroup) sendCopy(ctx context.Context, addr, wireTopic string, d *rocketmq.Delivery, back *protocol.SendBackRequest) error {
-	stored, err := g.readStored(ctx, addr, wireTopic, back.LogOffset)
+func (g *consumerGroup) sendCopy(ctx context.Context, addr, wireTopic string, d *rocketmq.Delivery, back *handBack) error {
+	stored, err := g.readStored(ctx, addr, wireTopic, d, back)
 	if from := origin.Of(d); from.Lease != nil {
 		if from.Topic != "" && errors.As(err, new(*rocketmq.ResponseError)) {
 			// The user may lack the right to read it, or retention has taken it.
@@ -144,15 +154,28 @@ func (g *consumerGroup) sendCopy(ctx context.Context, addr, wireTopic string, d 
 func asDelivered(d *rocketmq.Delivery) protocol.Record {
 	from := origin.Of(d)
 	return protocol.Record{
-		Flag: from.Flag, BornTime: d.BornAt.UnixMilli(), Properties: []byte(from.Properties), Body: d.Body, ReconsumeTimes: int32(d.Attempt - 1),
+		Flag: from.Flag, BornTime: d.BornAt.UnixMilli(), BornHost: d.BornHost,
+		Properties: []byte(from.Properties), Body: d.Body, ReconsumeTimes: int32(d.Attempt - 1),
 	}
 }
 
-func (g *consumerGroup) resend(ctx context.Context, addr string, stored protocol.Record, back *protocol.SendBackRequest) error {
-	header := stored.ResendHeader(protocol.RetryTopic(g.name), back.OriginTopic, back.OriginMessageID)
+func (g *consumerGroup) resend(ctx context.Context, addr string, stored protocol.Record, back *handBack) error {
+	topic, id := back.OriginTopic, back.OriginMessageID
+	if id == "" { // The delivery stands in for a record whose body cannot be decoded.
+		id = cmp.Or(string(protocol.Property(stored.Properties, protocol.PropOriginMessageID)), stored.OffsetID())
+		topic = cmp.Or(string(protocol.Property(stored.Properties, protocol.PropRetryTopic)), topic)
+	}
+	header := stored.ResendHeader(protocol.RetryTopic(g.name), topic, id)
 	header.BrokerName, header.ReconsumeTimes = []byte(back.BrokerName), stored.ReconsumeTimes+1
 	if back.DelayLevel == levelDeadLetter {
-		header.MaxReconsumeTimes = stored.ReconsumeTimes // With its retries used up, the broker stores a dead letter.
+		failure := back.failure
+		failure.Attempts = max(failure.Attempts, header.ReconsumeTimes) // The record does not count retries in place.
+		// With its retries used up, the broker stores a dead letter.
+		header.ReconsumeTimes, header.MaxReconsumeTimes = failure.Attempts, failure.Attempts-1
+		if stored.BornHost.IsValid() && len(protocol.Property(header.Properties, protocol.PropBornHost)) == 0 {
+			header.Properties = protocol.AppendProperty(header.Properties, protocol.PropBornHost, stored.BornHost.String())
+		}
+		header.Properties = failure.AppendTo(header.Properties)
 	} else {
 		level := cmp.Or(back.DelayLevel, protocol.FirstRetryLevel+stored.ReconsumeTimes)
 		header.Properties = protocol.AppendProperty(header.Properties, protocol.PropDelayLevel, strconv.Itoa(int(level)))
@@ -161,14 +184,23 @@ func (g *consumerGroup) resend(ctx context.Context, addr string, stored protocol
 }
 
 // readStored reads a record again, because a handler may have changed its delivery.
-func (g *consumerGroup) readStored(ctx context.Context, addr, wireTopic string, logOffset int64) (stored protocol.Record, _ error) {
-	view := &protocol.ViewMessageRequest{Topic: wireTopic, LogOffset: logOffset}
-	response, err := g.in.Do(ctx, addr, protocol.NewRequest(protocol.ReqViewMessage, view, nil))
+func (g *consumerGroup) readStored(ctx context.Context, addr, wireTopic string, d *rocketmq.Delivery, back *handBack) (stored protocol.Record, _ error) {
+	request := protocol.NewRequest(protocol.ReqViewMessage, &protocol.ViewMessageRequest{Topic: wireTopic, LogOffset: back.LogOffset}, nil)
+	if g.in.IsProxy(addr) { // It passes on only pulls. One in the group's own name could swallow a reset.
+		request = protocol.NewRequest(protocol.ReqPull, &protocol.PullRequest{
+			Group: protocol.ToolsConsumerGroup, Topic: wireTopic, QueueID: int32(d.Queue.ID), BrokerName: back.BrokerName, Offset: d.Offset,
+			MaxMessages: 1, SysFlag: protocol.PullFlagExpression, Expression: protocol.AllTags, ExpressionType: protocol.ExpressionTag,
+		}, nil)
+	}
+	response, err := g.in.Do(ctx, addr, request)
 	if err != nil {
 		return stored, err
 	}
 	if _, err := stored.Decode(response.Body); err != nil {
 		return stored, err
+	}
+	if stored.LogOffset != back.LogOffset {
+		return stored, fmt.Errorf("%w: another message has taken its place", protocol.ErrMalformedRecord)
 	}
 	if stored.SysFlag&protocol.SysFlagNeedUnwrap != 0 {
 		return stored, fmt.Errorf("%w: an inner batch cannot be sent as it is stored", protocol.ErrMalformedRecord)

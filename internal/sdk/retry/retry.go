@@ -55,6 +55,17 @@ func (v *Verdict) Error() string {
 
 func (v *Verdict) Unwrap() error { return v.Cause }
 
+// Reason is the text of the error behind the verdict, or empty. An Error method that panics does not get through.
+func (v *Verdict) Reason() string {
+	if asked, is := v.Cause.(*Verdict); is { //nolint:errorlint // The words of a wrapper belong to the reason.
+		return asked.Reason()
+	}
+	if v.Cause == nil {
+		return ""
+	}
+	return fmt.Sprintf("%s", v.Cause)
+}
+
 // IsDeadLetter reports whether a handler's result asks for one.
 func IsDeadLetter(err error) bool {
 	var v *Verdict

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"testing"
 	"time"
 
@@ -33,4 +34,11 @@ func TestADelayRoundsUpToALevel(t *testing.T) {
 	for delay, level := range map[time.Duration]int{0: 1, time.Second: 1, time.Second + 1: 2, time.Minute: 5, 2 * time.Hour: 18, 99 * time.Hour: 18} {
 		require.Equal(t, level, Level(delay), delay)
 	}
+}
+
+func TestReasonIsTheHandlersOwnText(t *testing.T) {
+	asked := &Verdict{Action: DeadLetter, Cause: errors.New("no stock")}
+	require.Equal(t, "no stock", (&Verdict{Cause: asked}).Reason())
+	require.Empty(t, (&Verdict{Cause: &Verdict{}}).Reason())
+	require.Equal(t, "<nil>", (&Verdict{Cause: (*os.PathError)(nil)}).Reason(), "its Error method panics")
 }

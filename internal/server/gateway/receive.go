@@ -191,10 +191,10 @@ func (r *reception) sift(ctx context.Context, popped []transport.PoppedMessage) 
 			continue
 		case m.Fate == transport.BadBytes:
 			r.client.log.WithError(m.Err).WithField("group", r.name).WithField("queue", m.Delivery.Queue).Warn("a message cannot be decoded, and goes to the dead-letter queue")
-			failures = errors.Join(failures, handle.DeadLetter(ctx, m.Delivery.ID))
+			failures = errors.Join(failures, handle.DeadLetter(ctx, m.Delivery.ID, m.Delivery.Attempt, m.Err))
 			continue
 		case r.usedUp(popped, i):
-			err := handle.DeadLetter(ctx, m.Delivery.ID)
+			err := handle.DeadLetter(ctx, m.Delivery.ID, m.Delivery.Attempt, nil)
 			if failures = errors.Join(failures, err); err == nil {
 				continue
 			}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/direct"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/transport"
@@ -141,7 +142,9 @@ func (s service) ForwardMessageToDeadLetterQueue(ctx context.Context, request *r
 			if s.expired(h) {
 				return errExpired
 			}
-			return h.DeadLetter(ctx, request.MessageId)
+			// Only this SDK sends these. The request's own count is wrong from Apache's Python client.
+			attempts, _ := strconv.ParseUint(header(ctx, protocol.MetadataFailureAttempts), 10, 30)
+			return h.DeadLetter(ctx, request.MessageId, int(attempts), errors.New(header(ctx, protocol.MetadataFailureCause)))
 		})
 	})}, nil
 }

@@ -21,6 +21,8 @@ const (
 const (
 	RetryPrefix      = "%RETRY%"
 	DeadLetterPrefix = "%DLQ%"
+	// MarksPrefix begins the topic in which admin notes what was done about a group's dead letters.
+	MarksPrefix = "%MARK%"
 
 	TemplateTopic         = "TBW102"
 	ScheduleTopic         = "SCHEDULE_TOPIC_XXXX"
@@ -52,6 +54,8 @@ func RetryTopic(group string) string      { return RetryPrefix + group }
 func DeadLetterTopic(group string) string { return DeadLetterPrefix + group }
 func IsRetryTopic(topic string) bool      { return strings.HasPrefix(topic, RetryPrefix) }
 func IsDeadLetterTopic(topic string) bool { return strings.HasPrefix(topic, DeadLetterPrefix) }
+func MarksTopic(group string) string      { return MarksPrefix + group }
+func IsMarksTopic(topic string) bool      { return strings.HasPrefix(topic, MarksPrefix) }
 
 // RetryTopicIsShared reports whether a group's retry topic may be another group's too: %RETRY%a_b_c serves
 // the group a_b_c, the pop group a on the topic b_c, and a_b on c.
@@ -131,7 +135,7 @@ func inName(r rune) bool {
 // Namespace is a prefix that clients put on topics and groups. The empty one changes nothing.
 type Namespace string
 
-// Wrap returns the name on the wire: "ns%name", behind any retry or dead-letter prefix.
+// Wrap returns the name on the wire: "ns%name", behind any prefix of a group's own topics.
 // System names and names already in the namespace stay as they are.
 func (ns Namespace) Wrap(name string) string {
 	if ns == "" || name == "" || IsSystemTopic(name) || strings.HasPrefix(name, SystemGroupPrefix) || ns.Holds(name) {
@@ -158,7 +162,7 @@ func (ns Namespace) Holds(name string) bool {
 }
 
 func cutDerivedPrefix(name string) (prefix, bare string) {
-	for _, prefix := range [...]string{RetryPrefix, DeadLetterPrefix} {
+	for _, prefix := range [...]string{RetryPrefix, DeadLetterPrefix, MarksPrefix} {
 		if bare, ok := strings.CutPrefix(name, prefix); ok {
 			return prefix, bare
 		}

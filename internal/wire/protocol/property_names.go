@@ -30,6 +30,9 @@ const (
 	PropReconsumeTimes    = "RECONSUME_TIME"
 	PropMaxReconsumeTimes = "MAX_RECONSUME_TIMES"
 
+	// PropBornHost names the producer where another host has sent the message for it.
+	PropBornHost = "__BORNHOST"
+
 	PropCluster = "CLUSTER"
 	PropRegion  = "MSG_REGION"
 	PropTraceOn = "TRACE_ON"
@@ -59,6 +62,7 @@ func IsSystemProperty(name string) bool {
 		PropDelayLevel, PropTimerDelaySec, PropTimerDelayMs, PropTimerDeliverMs, PropTimerOutMs, PropRealTopic, PropRealQueueID,
 		PropHalfMessage, PropProducerGroup, PropCheckImmunitySec, PropCheckTimes, PropTransactionID, PropCheckGroup,
 		PropRetryTopic, PropOriginMessageID, PropReconsumeTimes, PropMaxReconsumeTimes,
+		PropFailureCause, PropFailureAttempts, PropFailureTime,
 		PropCluster, PropRegion, PropTraceOn,
 		PropCorrelationID, PropReplyToClient, PropTTL, PropMessageType, PropPushReplyTime,
 		PropPopReceipt, PropFirstPopTime, PropOriginGroup,
@@ -66,7 +70,7 @@ func IsSystemProperty(name string) bool {
 		"TIMER_ENQUEUE_MS", "TIMER_DEQUEUE_MS", "TIMER_ROLL_TIMES", "TIMER_DEL_UNIQKEY", "TIMER_DELAY_LEVEL", "TIMER_ROLL_LABEL",
 		"TRAN_PREPARED_QUEUE_OFFSET", "TRANS_OFFSET", "MIN_OFFSET", "MAX_OFFSET", "CONSUME_START_TIME", "ARRIVE_TIME",
 		"__LITE_TOPIC", "INNER_NUM", "INNER_BASE", "INNER_MULTI_DISPATCH", "INNER_MULTI_QUEUE_OFFSET",
-		"__BORNHOST", "BORN_TIMESTAMP", "TRACE_CONTEXT", "__CRC32#", "DUP_INFO",
+		PropBornHost, "BORN_TIMESTAMP", "TRACE_CONTEXT", "__CRC32#", "DUP_INFO",
 		"BUYER_ID", "TRANSFER_FLAG", "CORRECTION_FLAG", "MQ2_FLAG", "EXTEND_UNIQ_INFO", "POP_CK_OFFSET",
 		"PROPERTY_FORWARD_QUEUE_ID", "REDIRECT", "DLQ_ORIGIN_TOPIC", "DLQ_ORIGIN_MESSAGE_ID":
 		return true

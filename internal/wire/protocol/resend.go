@@ -9,7 +9,8 @@ func (r *Record) ResendHeader(retryTopic, firstTopic, id string) SendRequest {
 		// The broker would act on these again. A priority would pick the queue, and WAIT could skip the replicas.
 		PropDelayLevel, PropTimerDelaySec, PropTimerDelayMs, PropTimerDeliverMs, PropHalfMessage, PropPriority, PropWait,
 		// These describe an earlier delivery.
-		PropPopReceipt, PropReconsumeTimes, PropMaxReconsumeTimes, PropRetryTopic, PropOriginMessageID)
+		PropPopReceipt, PropReconsumeTimes, PropMaxReconsumeTimes, PropRetryTopic, PropOriginMessageID,
+		PropFailureCause, PropFailureAttempts, PropFailureTime)
 	properties = AppendProperty(properties, PropRetryTopic, firstTopic)
 	properties = AppendProperty(properties, PropOriginMessageID, id)
 	return SendRequest{

@@ -55,6 +55,13 @@ func (p Progress) Add(n int) {
 	}
 }
 
+// Set says how many items are finished in all.
+func (p Progress) Set(n int) {
+	if p.bar != nil {
+		_ = p.bar.Set(n)
+	}
+}
+
 // Done removes the bar.
 func (p Progress) Done() {
 	if p.bar != nil {
