@@ -21,6 +21,7 @@ type consumerGroup struct {
 	name     string // with the namespace
 	reader   *queueReader
 	settings groupSettings
+	relayed  bool // it acts for other clients
 
 	member        atomic.Pointer[transport.Member] // nil until Join
 	hasRetryTopic sync.Map                         // by the names of brokers behind a proxy

@@ -77,6 +77,7 @@ type RelayedGroup struct{ *consumerGroup }
 // RelayedGroup checks the name, and does no I/O.
 func (t Transport) RelayedGroup(name string) (RelayedGroup, error) {
 	g, _ := t.Group(name) // The check below is stricter.
+	g.(*consumerGroup).relayed = true
 	return RelayedGroup{g.(*consumerGroup)}, protocol.CheckConsumerGroup(t.in.Namespace().Wrap(name))
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/origin"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/retry"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
+	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
 
 const (
@@ -185,14 +186,21 @@ func (g *consumerGroup) resend(ctx context.Context, addr string, stored protocol
 
 // readStored reads a record again, because a handler may have changed its delivery.
 func (g *consumerGroup) readStored(ctx context.Context, addr, wireTopic string, d *rocketmq.Delivery, back *handBack) (stored protocol.Record, _ error) {
-	request := protocol.NewRequest(protocol.ReqViewMessage, &protocol.ViewMessageRequest{Topic: wireTopic, LogOffset: back.LogOffset}, nil)
-	if g.in.IsProxy(addr) { // It passes on only pulls. One in the group's own name could swallow a reset.
-		request = protocol.NewRequest(protocol.ReqPull, &protocol.PullRequest{
-			Group: protocol.ToolsConsumerGroup, Topic: wireTopic, QueueID: int32(d.Queue.ID), BrokerName: back.BrokerName, Offset: d.Offset,
-			MaxMessages: 1, SysFlag: protocol.PullFlagExpression, Expression: protocol.AllTags, ExpressionType: protocol.ExpressionTag,
-		}, nil)
+	var response *remoting.Command
+	var err error
+	// A proxy passes on only pulls. A relayed log offset may be forged, and a pull finds only what has been delivered,
+	// while for an account that may not pull, the broker checks that itself. In the group's name a pull could swallow a reset.
+	byPull := g.relayed || g.in.IsProxy(addr)
+	if byPull {
+		response, err = g.in.Do(ctx, addr, protocol.NewRequest(protocol.ReqPull, &protocol.PullRequest{
+			Group: protocol.ToolsConsumerGroup, Topic: cmp.Or(origin.Of(d).Topic, wireTopic), QueueID: int32(d.Queue.ID), BrokerName: back.BrokerName,
+			Offset: d.Offset, MaxMessages: 1, SysFlag: protocol.PullFlagExpression, Expression: protocol.AllTags, ExpressionType: protocol.ExpressionTag,
+		}, nil))
 	}
-	response, err := g.in.Do(ctx, addr, request)
+	if !byPull || errors.Is(err, rocketmq.ErrPermissionDenied) {
+		view := &protocol.ViewMessageRequest{Topic: wireTopic, LogOffset: back.LogOffset}
+		response, err = g.in.Do(ctx, addr, protocol.NewRequest(protocol.ReqViewMessage, view, nil))
+	}
 	if err != nil {
 		return stored, err
 	}
