@@ -128,7 +128,7 @@ func distribution(d stats.Distribution) string {
 // rates gives the counters' joint rate over 10 s, 1 min and 10 min.
 func rates(now time.Time, counters ...*stats.Counter) string {
 	var words []string
-	for _, window := range []time.Duration{10 * time.Second, time.Minute, 10 * time.Minute} {
+	for _, window := range []time.Duration{stats.RateWindow, time.Minute, 10 * time.Minute} {
 		var rate float64
 		for _, c := range counters {
 			rate += c.Rate(now, window)

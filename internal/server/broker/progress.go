@@ -122,7 +122,7 @@ func (p *progressService) progressOf(h *protocol.GroupProgressRequest) (protocol
 			}
 		}
 		if read := p.stats.FindConsumption(h.Group, name); read != nil {
-			body.ConsumeTPS += read.Messages.Rate(time.Now(), time.Minute)
+			body.ConsumeTPS += read.Messages.Rate(time.Now(), stats.RateWindow)
 		}
 	}
 	return body, nil

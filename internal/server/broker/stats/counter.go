@@ -1,8 +1,10 @@
-// Package stats counts a broker's traffic. Totals are exact at every moment; sums over a window are exact but for
-// where the window starts.
+// Package stats counts a broker's traffic. Totals are exact at every moment. Where a window starts between two
+// samples, the traffic between them is taken to be even.
 package stats
 
 import (
+	"cmp"
+	"math"
 	"sort"
 	"sync"
 	"time"
@@ -14,11 +16,14 @@ import (
 type Counter struct {
 	total atomic.Int64
 
-	mu      sync.Mutex
-	history []sample // oldest first; nothing is added while the total stands still
+	mu        sync.Mutex
+	history   []sample // oldest first; nothing is added while the total stands still
+	sampledAt int64    // Unix milliseconds, whether or not that added a sample
 }
 
+// sample is the total at unixMilli. It had stood at the previous sample's until grewFrom.
 type sample struct {
+	grewFrom  int64
 	unixMilli int64
 	total     int64
 }
@@ -27,15 +32,22 @@ func (c *Counter) Add(n int) { c.total.Add(int64(n)) }
 
 func (c *Counter) Total() int64 { return c.total.Load() }
 
-// TotalAt returns the total as last sampled at or before t.
+// TotalAt returns the total at t, or as last sampled if t is later.
 func (c *Counter) TotalAt(t time.Time) int64 {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	after := sort.Search(len(c.history), func(i int) bool { return c.history[i].unixMilli > t.UnixMilli() })
-	if after == 0 {
-		return 0
+	var total int64
+	if after > 0 {
+		total = c.history[after-1].total
 	}
-	return c.history[after-1].total
+	if after < len(c.history) {
+		if next := c.history[after]; t.UnixMilli() > next.grewFrom {
+			share := float64(t.UnixMilli()-next.grewFrom) / float64(next.unixMilli-next.grewFrom)
+			total += int64(math.Round(share * float64(next.total-total)))
+		}
+	}
+	return total
 }
 
 // Sum returns what was added in the window that ends now.
@@ -53,7 +65,8 @@ func (c *Counter) Rate(now time.Time, window time.Duration) float64 {
 func (c *Counter) sample(now time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	total := c.Total()
+	total, last := c.Total(), cmp.Or(c.sampledAt, now.Add(-SampleInterval).UnixMilli())
+	c.sampledAt = now.UnixMilli()
 	if n := len(c.history); total == 0 || n > 0 && c.history[n-1].total == total {
 		return
 	}
@@ -61,9 +74,11 @@ func (c *Counter) sample(now time.Time) {
 	for i, s := range c.history {
 		if i+1 == len(c.history) || !samePeriod(s, c.history[i+1], now) {
 			kept = append(kept, s)
+		} else {
+			c.history[i+1].grewFrom = s.grewFrom
 		}
 	}
-	kept = append(kept, sample{now.UnixMilli(), total})
+	kept = append(kept, sample{last, now.UnixMilli(), total})
 	c.history = kept
 }
 

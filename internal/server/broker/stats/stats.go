@@ -4,10 +4,15 @@ import (
 	"maps"
 	"sync"
 	"time"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
-// SampleInterval is how often Stats.Sample should run, and so how far the start of a short window may be off.
+// SampleInterval is how often Stats.Sample should run.
 const SampleInterval = 2 * time.Second
+
+// RateWindow is what "now" means in a rate.
+const RateWindow = 10 * time.Second
 
 // Flow counts messages and their bytes.
 type Flow struct {
@@ -47,6 +52,7 @@ type Consumption struct {
 
 // Stats holds every figure of one broker since it started. The zero value is ready to use.
 type Stats struct {
+	// In is what applications sent, without retries, dead letters and traces. Out is what they read, without what tools browsed.
 	In, Out     Flow
 	FailedSends Counter
 	EmptyPulls  Counter
@@ -67,12 +73,17 @@ func (s *Stats) Consumption(group, topic string) *Consumption {
 
 // Stored counts what a topic has taken.
 func (s *Stats) Stored(topic string, a Amount) {
-	s.In.add(a)
+	if !protocol.IsRetryTopic(topic) && !protocol.IsDeadLetterTopic(topic) && topic != protocol.TraceTopic {
+		s.In.add(a)
+	}
 	s.Topic(topic).add(a)
 }
 
-// Delivered counts one reply to a consumer.
+// Delivered counts one reply to a consumer. Tools are none.
 func (s *Stats) Delivered(group, topic string, messages, bytes int) {
+	if group == protocol.ToolsConsumerGroup {
+		return
+	}
 	s.Out.Add(messages, bytes)
 	s.Consumption(group, topic).Add(messages, bytes)
 }

@@ -29,6 +29,42 @@ func TestWindowsOverThreeDays(t *testing.T) {
 	require.EqualValues(t, 7, c.Sum(now.Add(2*time.Minute), time.Minute), "a sum does not wait for a sample")
 }
 
+func TestASteadyLoadHasItsRateAtEveryMoment(t *testing.T) {
+	t.Parallel()
+	const perSecond, step = 1000, 100 * time.Millisecond
+	var c Counter
+	start := time.Date(2025, 3, 1, 0, 0, 5, 0, time.UTC)
+	const idle = time.Hour // between two loads, which no sample marks
+	for elapsed := step; elapsed < idle+15*time.Minute; elapsed += step {
+		now := start.Add(elapsed)
+		if elapsed < time.Second || elapsed > idle {
+			c.Add(perSecond / 10)
+		}
+		if elapsed%SampleInterval == 0 {
+			c.sample(now)
+		}
+		for _, window := range []time.Duration{RateWindow, time.Minute, 10 * time.Minute} {
+			if elapsed > idle {
+				want := perSecond * min(elapsed-idle, window).Seconds() / window.Seconds()
+				require.InEpsilon(t, want, c.Rate(now, window), 0.02, "over %v at %v", window, elapsed)
+			}
+		}
+	}
+}
+
+func TestOnlyApplicationsTrafficIsInTheBrokersRates(t *testing.T) {
+	t.Parallel()
+	var s Stats
+	for _, topic := range []string{"orders", "%RETRY%g", "%DLQ%g", "RMQ_SYS_TRACE_TOPIC"} {
+		s.Stored(topic, Amount{Requests: 1, Messages: 1})
+		require.EqualValues(t, 1, s.Topic(topic).Messages.Total())
+	}
+	s.Delivered("g", "orders", 1, 10)
+	s.Delivered("TOOLS_CONSUMER", "orders", 50, 500)
+	require.EqualValues(t, 1, s.In.Messages.Total())
+	require.EqualValues(t, 1, s.Out.Messages.Total())
+}
+
 func TestHistogramIsCumulative(t *testing.T) {
 	t.Parallel()
 	var h Histogram
