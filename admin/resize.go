@@ -20,7 +20,7 @@ func DropReadQueues() Option { return option(func(s *scope) { s.dropRead = true 
 //
 // Shrinking loses nothing: writes move to the remaining queues at once, and the others stay readable while they hold
 // anything, or while a delayed or half message may be on its way to them. It returns the queues that had to stay.
-// Call it again to drop them, once retention has emptied them or with [DropReadQueues].
+// Call it again to drop them, once retention has emptied them or with [DropReadQueues]. [Admin.Draining] says when.
 //
 // A size of 0, with [OnBrokers], retires those brokers from the topic, even if they are down for good.
 func (a *Admin) ResizeTopic(ctx context.Context, topic string, queues int, options ...Option) (draining []rocketmq.Queue, err error) {

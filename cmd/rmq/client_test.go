@@ -157,6 +157,7 @@ func TestShrinkingDropsReadQueuesOnlyWhenTold(t *testing.T) {
 	s.ok("send jobs b --sharding-key b")
 	s.ok("consume jobs --from first -c 2 -g audit")
 	assert.Contains(t, s.ok("topic resize jobs 1 -y"), "Still readable")
+	assert.Contains(t, s.ok("topic describe jobs"), "Draining is done. Resize again with --drop-read")
 	assert.Contains(t, s.ok("topic resize jobs 1 -y --drop-read"), "to 1 queue")
 }
 

@@ -51,8 +51,36 @@ func newTopicDescribeCommand() *cobra.Command {
 		}
 		groups := terminal.NewTable()
 		groups.Add("Groups:", topic.Groups)
-		return show(c, topic, err, settings, queuesTable(topic.Queues), groups)
+		tables := []*terminal.Table{settings, queuesTable(topic.Queues), groups}
+		if err != nil {
+			return show(c, describedTopic{TopicDetail: topic}, err, tables...)
+		}
+		draining, err := c.admin.Draining(ctx, args[0], c.scope()...)
+		return show(c, describedTopic{topic, draining}, err, append(tables, drainingTables(draining, err == nil)...)...)
 	})
+}
+
+type describedTopic struct {
+	admin.TopicDetail
+	Draining []admin.DrainingQueue `json:"draining,omitempty"`
+}
+
+func drainingTables(draining []admin.DrainingQueue, whole bool) []*terminal.Table {
+	if len(draining) == 0 {
+		return nil
+	}
+	table, done, how := terminal.NewTable("DRAINING", "STATE"), whole, "Resize again"
+	for _, q := range draining {
+		table.Add(q.Queue, q.State)
+		done = done && (q.State == admin.DrainRead || q.State == admin.DrainEmpty)
+		if q.State == admin.DrainRead {
+			how = "Resize again with --drop-read"
+		}
+	}
+	if !done {
+		return []*terminal.Table{table}
+	}
+	return []*terminal.Table{table, sentence("Draining is done. " + how + " to drop these queues.")}
 }
 
 func permissions(config admin.TopicConfig) []string {

@@ -111,10 +111,19 @@ func TestShrinkingKeepsQueuesWhileTheyHoldAnything(t *testing.T) {
 		assert.Equal(t, admin.TopicConfig{WriteQueues: queues, ReadQueues: wantReadable}, routes[0].Config)
 	}
 	resize(1, 2, 3, admin.DropReadQueues())
+	areIn := func(state admin.DrainState) bool {
+		draining, err := f.Draining(f.ctx, topic)
+		require.NoError(t, err)
+		require.Len(t, draining, 2)
+		return draining[0].State == state && draining[1].State == state
+	}
+	assert.True(t, areIn(admin.DrainUnread))
 
 	m := f.push(group, topic, rocketmq.All(), nil)
 	assert.ElementsMatch(t, []string{"a", "b", "c"}, bodies(f.await(m, 3)))
 	m.stop()
+	// A shared broker of Apache's may hold another test's delayed messages.
+	assert.True(t, areIn(admin.DrainRead) || f.bed.IsApache() && !areIn(admin.DrainUnread))
 	resize(1, 2, 3)
 	resize(1, 0, 1, admin.DropReadQueues())
 	resize(3, 0, 3)
