@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
@@ -14,22 +13,50 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
-// maxMatches is the most that Apache's brokers return for one key.
-const maxMatches = 64
-
-// FindByID returns the stored copies of a message in a topic, oldest first. id is a message id or an offset id.
+// FindByID returns the copies of a message in a topic, oldest first. id is a message id or an offset id, in either case.
 // A message that was sent twice has two copies. It fails with [ErrNotFound] if there is none.
 //
+// A delayed message that is not yet due has the Offset -1, and its due time in DeliverAt. Only an admin account sees those.
 // Brokers index in the background, so a message can take a moment to be found by its message id.
 func (a *Admin) FindByID(ctx context.Context, topic, id string, options ...Option) ([]*rocketmq.Delivery, error) {
-	if found, err := a.findByOffsetID(ctx, topic, id, options); len(found) > 0 || err != nil {
-		return found, err
+	addressed, err := a.findByOffsetID(ctx, topic, id, options)
+	if err != nil {
+		return nil, err
 	}
-	found, err := a.findIndexed(ctx, topic, id, "U", options, func(d *rocketmq.Delivery) bool { return d.ID == id })
+	if len(addressed) > 0 {
+		return a.resolveDelayed(ctx, topic, addressed, options)
+	}
+	found, err := a.findIndexed(ctx, topic, byID(id), options)
+	if upper, differs := inUpperCase(id); differs && len(found) == 0 {
+		found, err = a.findIndexed(ctx, topic, byID(upper), options)
+	}
 	if err == nil && len(found) == 0 {
 		err = fmt.Errorf("%w: message %q in topic %q", ErrNotFound, id, topic)
 	}
 	return found, err
+}
+
+// inUpperCase spells a hexadecimal id as clients make them. An application's own id may be in lower case, so that is tried first.
+func inUpperCase(id string) (upper string, differs bool) {
+	const shortestID = 32
+	upper = strings.ToUpper(id)
+	return upper, upper != id && len(id) >= shortestID && strings.Trim(upper, "0123456789ABCDEF") == ""
+}
+
+// resolveDelayed follows the offset id of a delayed message, which names the copy that waits, to what has become of that.
+func (a *Admin) resolveDelayed(ctx context.Context, topic string, addressed []*rocketmq.Delivery, options []Option) ([]*rocketmq.Delivery, error) {
+	d := addressed[0]
+	if d.SystemProperty(protocol.PropRealTopic) == "" {
+		return addressed, nil
+	}
+	copies, err := a.findIndexed(ctx, topic, byID(d.ID), append(slices.Clip(options), OnBrokers(d.Queue.Broker)))
+	if i := slices.IndexFunc(copies, func(c *rocketmq.Delivery) bool { return c.OffsetID() == d.OffsetID() }); i >= 0 {
+		return copies[i : i+1], err
+	}
+	if len(copies) == 0 {
+		return addressed, err
+	}
+	return copies, err
 }
 
 // findByOffsetID never dials the address inside the id: it only picks among the topic's brokers by it. If none has
@@ -58,33 +85,31 @@ func (a *Admin) findByOffsetID(ctx context.Context, topic, id string, options []
 	return slices.DeleteFunc(found, func(d *rocketmq.Delivery) bool { return !strings.EqualFold(d.OffsetID(), id) }), nil
 }
 
-// FindByKey returns the messages of a topic that carry a key, oldest first: at most the newest 64 per broker.
+// FindByKey returns the messages of a topic that carry a key, oldest first, with those that are not yet due as in [Admin.FindByID].
+// Past the newest 1,024 or 64 MiB of a broker, it returns those with a [*PartialError] whose cause is [ErrMoreMatches].
 func (a *Admin) FindByKey(ctx context.Context, topic, key string, options ...Option) ([]*rocketmq.Delivery, error) {
-	return a.findIndexed(ctx, topic, key, "K", options, func(d *rocketmq.Delivery) bool { return slices.Contains(d.Keys, key) })
+	return a.findIndexed(ctx, topic, byKey(key), options)
 }
 
-// findIndexed checks each answer again, because an index holds only hashes.
-func (a *Admin) findIndexed(ctx context.Context, topic, key, index string, options []Option, matches func(*rocketmq.Delivery) bool) ([]*rocketmq.Delivery, error) {
-	if key == "" {
+func (a *Admin) findIndexed(ctx context.Context, topic string, term searchTerm, options []Option) ([]*rocketmq.Delivery, error) {
+	if term.text == "" {
 		return nil, errors.New("rocketmq: the id or key to find is empty")
 	}
-	header := &protocol.QueryByKeyRequest{Topic: a.ns.Wrap(topic), Key: key, IndexType: index, MaxMessages: maxMatches, EndTime: math.MaxInt64}
-	groups, _, err := a.route(ctx, header.Topic, options)
+	wireTopic := a.ns.Wrap(topic)
+	groups, _, err := a.route(ctx, wireTopic, options)
 	if err != nil {
 		return nil, err
 	}
 	found, err := gather(groups.readers(), func(b Broker) ([]*rocketmq.Delivery, error) {
-		response, err := a.do(ctx, b.Address, protocol.ReqQueryByKey, header, nil)
-		if hasCode(err, protocol.QueryNotFound) {
-			return nil, nil
-		} else if err != nil {
-			return nil, err
+		stored, err := a.search(ctx, b, wireTopic, term)
+		if err != nil || protocol.IsDeadLetterTopic(wireTopic) || protocol.IsSystemTopic(wireTopic) {
+			return stored, err
 		}
-		return a.decode(b, response.Body)
+		waiting, err := a.searchWaiting(ctx, b, wireTopic, term, stored)
+		return append(stored, waiting...), err
 	})
-	found = slices.DeleteFunc(found, func(d *rocketmq.Delivery) bool { return d.Queue.Topic != a.ns.Unwrap(header.Topic) || !matches(d) })
 	slices.SortFunc(found, compareStored)
-	return slices.CompactFunc(found, func(a, b *rocketmq.Delivery) bool { return compareStored(a, b) == 0 }), err
+	return found, err
 }
 
 func (a *Admin) decode(from Broker, records []byte) ([]*rocketmq.Delivery, error) {

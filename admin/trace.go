@@ -69,11 +69,15 @@ func InTraceTopic(name string) Option { return option(func(s *scope) { s.traceTo
 // Only clients with tracing on report, whether by [rocketmq.WithMessageTrace] or in Java, and they take
 // up to a few seconds. Without any record, or without a trace topic, the result is empty and the error nil.
 //
-// It reads the newest 64 trace messages per broker that mention the id or key, and skips damaged records.
+// It reads the trace messages that [Admin.FindByKey] gives for the id or key, and skips damaged records.
 func (a *Admin) Trace(ctx context.Context, idOrKey string, options ...Option) ([]TraceEvent, error) {
 	topic := cmp.Or(scopeOf(options).traceTopic, protocol.TraceTopic)
 	plain := &Admin{in: a.in}
 	carriers, err := plain.FindByKey(ctx, topic, idOrKey, options...)
+	if upper, differs := inUpperCase(idOrKey); differs && len(carriers) == 0 {
+		idOrKey = upper
+		carriers, err = plain.FindByKey(ctx, topic, idOrKey, options...)
+	}
 	if errors.Is(err, rocketmq.ErrTopicNotFound) {
 		return nil, nil
 	}

@@ -7,6 +7,7 @@ import (
 	"iter"
 	"strconv"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
@@ -120,6 +121,9 @@ func newMessageDeliverCommand() *cobra.Command {
 		if len(copies) == 0 {
 			return err
 		}
+		if due := copies[0].DeliverAt; !due.IsZero() {
+			return fmt.Errorf("%s is not due until %s", args[1], due.Format(time.RFC3339))
+		}
 		clientID, err := c.pickMember(ctx, args[2], strings.Join(args[3:], ""))
 		if err != nil {
 			return err
@@ -149,10 +153,15 @@ func (c *clientCommand) printInFull(messages ...*rocketmq.Delivery) error {
 		table := terminal.NewTable()
 		table.Add("ID", d.ID)
 		table.Add("Offset ID", d.OffsetID())
-		table.Add("Queue", fmt.Sprintf("%s, offset %d", d.Queue, d.Offset))
-		table.Add("Tag", d.Tag)
-		table.Add("Keys", d.Keys)
-		table.Add("Sharding key", d.ShardingKey)
+		if d.DeliverAt.IsZero() {
+			table.Add("Queue", fmt.Sprintf("%s, offset %d", d.Queue, d.Offset))
+		} else {
+			table.Add("Queue", fmt.Sprintf("%s, once it is due", d.Queue))
+			table.Add("Due", d.DeliverAt)
+		}
+		table.Add("Tag", terminal.Exact(d.Tag))
+		table.Add("Keys", exactly(d.Keys))
+		table.Add("Sharding key", terminal.Exact(d.ShardingKey))
 		table.Add("Properties", pairs(d.Properties))
 		table.Add("Attempt", d.Attempt)
 		table.Add("Sent", d.BornAt)
@@ -210,5 +219,17 @@ func newMessagesTable() *terminal.Table {
 
 func addMessage(table *terminal.Table, d *rocketmq.Delivery) {
 	start := d.Body[:min(len(d.Body), utf8.UTFMax*(tableBodyLength+1))]
-	table.Add(d.StoredAt, d.ID, d.Topic, fmt.Sprint(d.Queue.Broker, "/", d.Queue.ID), d.Offset, d.Tag, d.Keys, terminal.Shorten(string(start), tableBodyLength))
+	offset := fmt.Sprint(d.Offset)
+	if !d.DeliverAt.IsZero() {
+		offset = "due " + d.DeliverAt.Format(time.RFC3339)
+	}
+	table.Add(d.StoredAt, d.ID, d.Topic, fmt.Sprint(d.Queue.Broker, "/", d.Queue.ID), offset, terminal.Exact(d.Tag), exactly(d.Keys),
+		terminal.Shorten(string(start), tableBodyLength))
+}
+
+func exactly(keys []string) (shown []string) {
+	for _, key := range keys {
+		shown = append(shown, terminal.Exact(key))
+	}
+	return shown
 }

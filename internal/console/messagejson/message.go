@@ -26,13 +26,15 @@ type Message struct {
 	BodyBase64  []byte            `json:"bodyBase64,omitempty"`
 
 	// The rest describes a stored copy, and is not sent again. A message with an ID may keep a tag that a new one may not have.
-	ID        string         `json:"id,omitempty"`
-	OffsetID  string         `json:"offsetId,omitempty"`
-	Queue     rocketmq.Queue `json:"queue,omitzero"`
-	Offset    int64          `json:"offset"`
-	Attempt   int            `json:"attempt,omitempty"`
-	BornAt    time.Time      `json:"bornAt,omitzero"`
-	StoredAt  time.Time      `json:"storedAt,omitzero"`
+	ID       string         `json:"id,omitempty"`
+	OffsetID string         `json:"offsetId,omitempty"`
+	Queue    rocketmq.Queue `json:"queue,omitzero"`
+	Offset   int64          `json:"offset"`
+	Attempt  int            `json:"attempt,omitempty"`
+	BornAt   time.Time      `json:"bornAt,omitzero"`
+	StoredAt time.Time      `json:"storedAt,omitzero"`
+	// DueAt is set for a delayed message that still waits.
+	DueAt     time.Time      `json:"dueAt,omitzero"`
 	BornHost  netip.AddrPort `json:"bornHost,omitzero"`
 	StoreHost netip.AddrPort `json:"storeHost,omitzero"`
 
@@ -54,7 +56,7 @@ func Of(d *rocketmq.Delivery) Message {
 	m := Message{
 		Topic: d.Topic, Tag: d.Tag, Keys: d.Keys, ShardingKey: d.ShardingKey, Priority: d.Priority, Properties: d.Properties,
 		ID: d.ID, OffsetID: d.OffsetID(), Queue: d.Queue, Offset: d.Offset, Attempt: d.Attempt,
-		BornAt: d.BornAt, StoredAt: d.StoredAt, BornHost: d.BornHost, StoreHost: d.StoreHost,
+		BornAt: d.BornAt, StoredAt: d.StoredAt, DueAt: d.DeliverAt, BornHost: d.BornHost, StoreHost: d.StoreHost,
 	}
 	if utf8.Valid(d.Body) {
 		m.Body = Body(d.Body)

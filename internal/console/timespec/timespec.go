@@ -9,13 +9,18 @@ import (
 )
 
 // Forms describes what Parse takes, for help texts.
-const Forms = "RFC 3339 such as 2026-01-31T14:00:00Z, yyyyMMddHHmmss in local time, epoch milliseconds, or a duration ago such as 90m or 2d"
+const Forms = "RFC 3339 such as 2026-01-31T14:00:00Z, 2026-01-31 14:00:00 or yyyyMMddHHmmss in local time, epoch milliseconds, or a duration ago such as 90m or 2d"
 
 // Parse reads one of Forms. The forms made of digits differ in length: 14 and 13.
 func Parse(text string, now time.Time) (time.Time, error) {
 	text = strings.TrimSpace(text)
 	if t, err := time.Parse(time.RFC3339, strings.Replace(text, " ", "T", 1)); err == nil {
 		return t, nil
+	}
+	for _, layout := range []string{"2006-01-02T15:04:05", "2006-01-02T15:04"} { // the first takes fractions too
+		if t, err := time.ParseInLocation(layout, strings.Replace(text, " ", "T", 1), now.Location()); err == nil {
+			return t, nil
+		}
 	}
 	if t, err := time.ParseInLocation("20060102150405", text, now.Location()); err == nil && len(text) == 14 {
 		return t, nil

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/acl"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/timer"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
@@ -19,6 +20,7 @@ import (
 type queryService struct {
 	catalog *catalog
 	store   *store.Store
+	timers  *timer.Schedule
 }
 
 // maxQueryResults bounds the messages that one search by key returns. The store bounds their bytes.
@@ -35,9 +37,14 @@ func (qs *queryService) queryByKey(ctx context.Context, caller acl.Caller, h *pr
 	if h.UniqueKey {
 		query.MaxMessages = 0 // as on Apache, the broker's default
 	}
-	search := qs.store.Query
+	search := qs.queryQueued
 	if h.IndexType == "T" {
 		search = qs.queryByTag
+	} else if h.Topic == protocol.TimerTopic {
+		if !caller.Unrestricted() {
+			return nil, refuse(protocol.NoPermission, "access denied to %q: only an admin may read messages that are not yet due", caller.AccessKey())
+		}
+		search = qs.queryWaiting
 	}
 	records, err := search(ctx, query)
 	if err != nil {
@@ -53,6 +60,24 @@ func (qs *queryService) queryByKey(ctx context.Context, caller acl.Caller, h *pr
 		response.Code, response.Remark = protocol.QueryNotFound, "no message has that key in that time range"
 	}
 	return response, nil
+}
+
+// queryQueued spares the store a search of the log for a topic that has no message.
+func (qs *queryService) queryQueued(ctx context.Context, q store.KeyQuery) ([][]byte, error) {
+	if q.Topic == "" || len(qs.store.Queues(q.Topic)) == 0 {
+		return nil, nil
+	}
+	return qs.store.Query(ctx, q)
+}
+
+// queryWaiting finds the delayed messages of every topic, which Apache's brokers list under their timer topic.
+func (qs *queryService) queryWaiting(ctx context.Context, q store.KeyQuery) ([][]byte, error) {
+	if qs.timers.Len() == 0 {
+		return nil, nil
+	}
+	q.Topic = ""
+	parked, err := qs.store.Query(ctx, q)
+	return qs.timers.StillWaiting(parked), err
 }
 
 // queryByTag goes through each queue's index, oldest first, and so reads only messages whose tag has the same hash.

@@ -51,7 +51,7 @@ func (b *Broker) newDispatcher(policy *acl.Policy) *dispatcher {
 	s.timers = timerService{catalog: catalog, timers: b.timers}
 	s.groups = groupService{catalog: catalog, role: role, clients: clients, locks: &b.offsets.Locks, running: b.ctx}
 	s.offsets = offsetService{catalog: catalog, role: role, store: b.store, offsets: b.offsets, writer: offsets.NewWriter(b.offsets, b.store)}
-	s.queries = queryService{catalog: catalog, store: b.store}
+	s.queries = queryService{catalog: catalog, store: b.store, timers: b.timers}
 	s.progress = progressService{
 		catalog: catalog, store: b.store, offsets: b.offsets, clients: clients, stats: stats, timers: b.timers, pops: b.pops, addr: b.addr,
 	}

@@ -79,6 +79,19 @@ func (e rawEntry) changes() []byte {
 // joinsQueue reports whether applying the entry lengthens a queue.
 func (e rawEntry) joinsQueue() bool { return e.queued() && !e.carried() }
 
+// indexedUnder returns the topic under which the key index lists the entry, and its properties. A parked message is under no topic.
+func (e rawEntry) indexedUnder() (topic, properties []byte) {
+	switch r := e.record(); {
+	case r == nil, e.queued() && e.carried():
+		return nil, nil
+	case e.queued():
+		return r.split()
+	default:
+		_, properties = r.split()
+		return nil, properties
+	}
+}
+
 func (e rawEntry) record() record {
 	if e.recordSize() == 0 || e.lost() {
 		return nil

@@ -32,10 +32,7 @@ type spanKeys struct {
 // add extends the span over the entry at offset.
 func (k *spanKeys) add(offset int64, e rawEntry) {
 	k.to = offset + int64(len(e))
-	if !e.joinsQueue() {
-		return
-	}
-	topic, properties := e.record().split()
+	topic, properties := e.indexedUnder()
 	eachKey(properties, false, func(key []byte) {
 		k.rows = append(k.rows, keyRow{keyHash(topic, key), uint32(offset - k.from)})
 	})

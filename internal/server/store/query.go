@@ -15,6 +15,7 @@ const (
 
 // KeyQuery asks for the queued messages of a topic that have a key.
 type KeyQuery struct {
+	// An empty Topic asks for the parked messages of all topics instead, whether or not they still wait.
 	Topic, Key string
 	// Unique matches UNIQ_KEY only. Otherwise each of KEYS matches too.
 	Unique bool
@@ -121,13 +122,13 @@ func (k *keySearch) scan(ctx context.Context, p span) (offsets []int64, err erro
 }
 
 func (k *keySearch) matches(e rawEntry) (found bool) {
-	if !e.joinsQueue() || e.time() < k.Begin || e.time() > k.End {
+	if e.time() < k.Begin || e.time() > k.End {
 		return false
 	}
-	topic, properties := e.record().split()
+	topic, properties := e.indexedUnder()
 	if string(topic) != k.Topic {
 		return false
 	}
 	eachKey(properties, k.Unique, func(key []byte) { found = found || string(key) == k.Key })
-	return found && k.store.index.holds(e.record())
+	return found && (!e.queued() || k.store.index.holds(e.record()))
 }

@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -153,6 +154,7 @@ func TestQueryByKey(t *testing.T) {
 		assert.Equal(t, []string{"m000007"}, r.query(KeyQuery{Topic: "orders", Key: "um000007", Unique: true}))
 		assert.Empty(t, r.query(KeyQuery{Topic: "orders", Key: "km000007", Unique: true}))
 		assert.Empty(t, r.query(KeyQuery{Topic: "orders", Key: ""}))
+		assert.Equal(t, slices.Repeat([]string{"parked"}, 60), r.query(KeyQuery{Key: "all"}))
 	}
 	check()
 	r.indexKeys()

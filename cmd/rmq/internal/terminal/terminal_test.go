@@ -19,6 +19,14 @@ func TestTextCannotActOnTheTerminal(t *testing.T) {
 	assert.Equal(t, `"a\u001b[2J\r\n\u009b\u202e\u007f中"`+"\n", out.String())
 }
 
+func TestWhatCannotBeSeenInAKeyIsSpelledOut(t *testing.T) {
+	for text, want := range map[string]string{
+		"订单 1": "订单 1", " paid": `" paid"`, "paid\u00a0": `"paid\u00a0"`, "a\u200bb": `"a\u200bb"`, "a\u3164": `"a\u3164"`,
+	} {
+		assert.Equal(t, want, Exact(text))
+	}
+}
+
 func TestColumnsAlignByWidthOnScreen(t *testing.T) {
 	table := NewTable("NAME", "RATE", "AT")
 	table.Add("订单订单", 1.26, time.Time{})

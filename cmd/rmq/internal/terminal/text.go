@@ -15,6 +15,20 @@ func Safe(text string) string { return escape(text, "") }
 // SafeLines is Safe that keeps line breaks and tabs, for text such as stacks.
 func SafeLines(text string) string { return escape(text, "\n\t") }
 
+// Exact returns a key or a tag, which must match to the character. If one of them cannot be seen, it is quoted, with escapes.
+func Exact(text string) string {
+	invisible := func(r rune) bool {
+		return !unicode.IsPrint(r) || unicode.In(r, unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector)
+	}
+	if strings.ContainsFunc(text, invisible) {
+		return strconv.QuoteToASCII(text)
+	}
+	if strings.TrimSpace(text) != text {
+		return strconv.Quote(text)
+	}
+	return text
+}
+
 func escape(text, keep string) string {
 	var out strings.Builder
 	for len(text) > 0 {

@@ -52,7 +52,7 @@ type Consumption struct {
 
 // Stats holds every figure of one broker since it started. The zero value is ready to use.
 type Stats struct {
-	// In is what applications sent, without retries, dead letters and traces. Out is what they read, without what tools browsed.
+	// In is what applications sent, without retries, dead letters, their marks and traces. Out is what they read, without what tools browsed.
 	In, Out     Flow
 	FailedSends Counter
 	EmptyPulls  Counter
@@ -73,7 +73,7 @@ func (s *Stats) Consumption(group, topic string) *Consumption {
 
 // Stored counts what a topic has taken.
 func (s *Stats) Stored(topic string, a Amount) {
-	if !protocol.IsRetryTopic(topic) && !protocol.IsDeadLetterTopic(topic) && topic != protocol.TraceTopic {
+	if !protocol.IsRetryTopic(topic) && !protocol.IsDeadLetterTopic(topic) && !protocol.IsMarksTopic(topic) && topic != protocol.TraceTopic {
 		s.In.add(a)
 	}
 	s.Topic(topic).add(a)

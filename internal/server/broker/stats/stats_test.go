@@ -55,7 +55,7 @@ func TestASteadyLoadHasItsRateAtEveryMoment(t *testing.T) {
 func TestOnlyApplicationsTrafficIsInTheBrokersRates(t *testing.T) {
 	t.Parallel()
 	var s Stats
-	for _, topic := range []string{"orders", "%RETRY%g", "%DLQ%g", "RMQ_SYS_TRACE_TOPIC"} {
+	for _, topic := range []string{"orders", "%RETRY%g", "%DLQ%g", "%MARK%g", "RMQ_SYS_TRACE_TOPIC"} {
 		s.Stored(topic, Amount{Requests: 1, Messages: 1})
 		require.EqualValues(t, 1, s.Topic(topic).Messages.Total())
 	}

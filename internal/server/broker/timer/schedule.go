@@ -58,6 +58,31 @@ func (s *Schedule) Waiting(topic string) int {
 	return s.perTopic[unique.Make(topic)]
 }
 
+// StillWaiting returns those of some parked records that wait here, each with its due time in TIMER_OUT_MS.
+func (s *Schedule) StillWaiting(parked [][]byte) (waiting [][]byte) {
+	if len(parked) == 0 {
+		return nil
+	}
+	byHandle := make(map[int64]*protocol.Record, len(parked))
+	for _, data := range parked {
+		record := new(protocol.Record)
+		if _, err := record.Decode(data); err == nil {
+			byHandle[record.LogOffset] = record
+		}
+	}
+	s.mu.Lock()
+	pending := s.pending.Clone()
+	s.mu.Unlock()
+	pending.Ascend(func(t timer) bool {
+		if record := byHandle[t.handle]; record != nil {
+			machine.SetProperties(record, machine.Property{Name: protocol.PropTimerOutMs, Value: strconv.FormatInt(t.due, 10)})
+			waiting = append(waiting, record.Append(nil))
+		}
+		return len(waiting) < len(byHandle)
+	})
+	return waiting
+}
+
 // Hold makes entry park record if its properties ask for a delay, and returns the handle that recalls it, if any.
 // The caller encodes record afterwards.
 func (s *Schedule) Hold(record *protocol.Record, entry *store.Entry, rules Rules) (recallHandle string, err error) {
