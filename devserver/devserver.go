@@ -33,6 +33,7 @@ type Server struct {
 	dataDir     string
 	temporary   bool
 
+	failed  chan struct{}
 	closing sync.Once
 	stopped chan struct{}
 	stopErr error
@@ -68,7 +69,7 @@ func start(ctx context.Context, withNameServer, withBroker bool, options []Optio
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{stopped: make(chan struct{})}
+	s := &Server{failed: make(chan struct{}), stopped: make(chan struct{})}
 	if err := s.launch(ctx, settings); err != nil {
 		return nil, errors.Join(err, s.Close(context.WithoutCancel(ctx)))
 	}
@@ -98,6 +99,10 @@ func (s *Server) Listening() (nameServer, broker net.Addr) {
 
 // DataDir returns the directory that holds the data, or "" for a NameServer that keeps none.
 func (s *Server) DataDir() string { return s.dataDir }
+
+// Failed is closed if a broker stops itself, which it does after a panic that may have broken its state.
+// [Server.Close] then returns the cause, and a new start recovers the data. Other panics are logged and fail one request.
+func (s *Server) Failed() <-chan struct{} { return s.failed }
 
 // Close takes the broker out of the routes, puts its data on disk, and stops both servers.
 // If ctx ends first it returns the context's error while the stop goes on; a later call waits again.

@@ -46,6 +46,7 @@ func (g *gateways) configure(set *settings, env broker.Environment) {
 	g.listeningAt = make(map[string]string)
 	g.config = gateway.Config{
 		Broker: set.config, ACL: env.ACL, TLS: env.Server.TLS, ClusterTLS: env.NameServerTLS, Dial: g.dial, Now: time.Now, Log: set.log,
+		OnPanic: env.Server.ReportPanic,
 	}
 }
 

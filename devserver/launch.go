@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"sync"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/acl"
@@ -98,7 +99,7 @@ func holdClientsUntil(ready <-chan struct{}) listener.Interceptor {
 }
 
 func (s *Server) launchBroker(ctx context.Context, set *settings, network listener.Config) (err error) {
-	env := broker.Environment{Server: network, Ephemeral: s.temporary}
+	env := broker.Environment{Server: network, Ephemeral: s.temporary, OnAbort: sync.OnceFunc(func() { close(s.failed) })}
 	if env.ACL, err = loadAccounts(set); err != nil {
 		return err
 	}

@@ -53,6 +53,7 @@ func (s *Shared) For(t testing.TB) *Cluster {
 	if bubble.Inside() && !s.network.inMemory {
 		t.Fatalf("rmqtest: the shared cluster runs outside the bubble, and %v", bubble.ErrSocket)
 	}
+	s.panics.watch(t)
 	return &Cluster{t: t, shared: s, log: s.logTo(newTestLog(t)), callers: make(map[*rocketmq.Client]*caller)}
 }
 

@@ -52,7 +52,7 @@ func (s *Shared) startGateway() error {
 	}
 	config := gateway.Config{
 		Broker: s.config, ACL: s.policy, ClusterTLS: s.clientTLS(), Dial: s.faults.dialer(s.network, new(caller)),
-		Now: s.clock.Now, Log: s.serverLog.WithField("server", "gateway"),
+		Now: s.clock.Now, Log: s.serverLog.WithField("server", "gateway"), OnPanic: s.panics.add,
 	}
 	if config.Broker.NameServers = s.nameServerAddrs(); s.certs != nil {
 		config.TLS, config.Broker.TLSMode = s.certs.Server(), "enforcing"

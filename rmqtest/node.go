@@ -120,7 +120,7 @@ func (s *Shared) dirOf(n *node) string {
 }
 
 func (s *Shared) serverConfig(n *node) listener.Config {
-	cfg := listener.Config{Log: s.serverLog.WithField("server", n.name), Intercept: s.faults.interceptor(n)}
+	cfg := listener.Config{Log: s.serverLog.WithField("server", n.name), Intercept: s.faults.interceptor(n), OnPanic: s.panics.add}
 	if s.certs != nil {
 		cfg.TLS, cfg.RequireTLS = s.certs.Server(), true
 	}

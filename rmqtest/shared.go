@@ -32,6 +32,7 @@ type Shared struct {
 	policy    *acl.Policy
 	clock     clock.Adjustable
 	faults    faultTable
+	panics    panicReport
 	// control carries the cluster's own requests, which no fault touches.
 	control *remoting.Pool
 
@@ -159,7 +160,7 @@ func (s *Shared) Close() error {
 	for _, release := range s.releases {
 		release()
 	}
-	return os.RemoveAll(s.dir)
+	return errors.Join(s.panics.rest(), os.RemoveAll(s.dir))
 }
 
 func (s *Shared) logTo(out io.Writer) logrus.FieldLogger {

@@ -9,11 +9,13 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
 	"github.com/rocketmqgo/rocketmq-go/devserver"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
 
 const (
@@ -160,11 +162,22 @@ func (c *serverCommand) serve() error {
 	if err = c.serveVIP(srv); err == nil {
 		err = c.runUntilStopped(srv)
 	}
-	if err := errors.Join(err, srv.Close(context.WithoutCancel(ctx))); err != nil {
+	if err := errors.Join(err, closeServer(ctx, srv)); err != nil {
 		return err
 	}
 	fmt.Fprintln(c.OutOrStdout(), "Stopped.")
 	return nil
+}
+
+// closeServer does not wait long for a broker that has panicked, and may have left a lock held.
+func closeServer(ctx context.Context, srv *devserver.Server) error {
+	ctx = context.WithoutCancel(ctx)
+	if syncx.IsClosed(srv.Failed()) {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, 10*time.Second)
+		defer cancel()
+	}
+	return srv.Close(ctx)
 }
 
 func (c *serverCommand) runUntilStopped(srv *devserver.Server) (err error) {
@@ -178,7 +191,10 @@ func (c *serverCommand) runUntilStopped(srv *devserver.Server) (err error) {
 		}
 	}
 	fmt.Fprintln(c.OutOrStdout(), "Ready. Stop with Ctrl-C.")
-	<-c.Context().Done()
+	select {
+	case <-c.Context().Done():
+	case <-srv.Failed():
+	}
 	if stop != nil {
 		return stop()
 	}

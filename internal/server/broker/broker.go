@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"net"
 	"net/netip"
 	"strconv"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/sirupsen/logrus"
+	"go.uber.org/atomic"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/acl"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/clients"
@@ -28,6 +30,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/store/vfs"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
@@ -37,6 +40,8 @@ type Environment struct {
 	Listener net.Listener
 	// Server gives the logger, TLS and the fault hook. Its limits come from Config.
 	Server listener.Config
+	// OnAbort is called once if the broker stops itself, after a panic that may have broken its state. Close gives the cause.
+	OnAbort func()
 	// ACL decides every request. Config.ACLEnable demands one.
 	ACL *acl.Policy
 	// NameServerTLS encrypts the connections to the NameServers.
@@ -96,6 +101,12 @@ type Broker struct {
 	changingRole sync.Mutex
 	stopping     sync.Once
 	stopErr      error
+
+	// onPanic reports a panic in work that is simply tried again. For any other, see abort.
+	onPanic  syncx.PanicHandler
+	onAbort  func()
+	abortErr atomic.Error
+	started  chan struct{} // closed when Start returns
 }
 
 // Start opens the store, serves requests and registers with the NameServers. It returns once those that answer can
@@ -110,6 +121,7 @@ func Start(ctx context.Context, cfg Config, env Environment) (*Broker, error) {
 		}
 		return nil, err
 	}
+	defer close(b.started)
 	if cfg.Replicated {
 		cfg.BrokerID = registrar.Unlisted
 	}
@@ -122,12 +134,13 @@ func Start(ctx context.Context, cfg Config, env Environment) (*Broker, error) {
 		TLS:         env.NameServerTLS,
 		Dial:        env.Dial,
 		Log:         b.log,
+		OnPanic:     b.abort,
 	})
 	b.dispatcher = b.newDispatcher(env.ACL)
 	if b.role.isLeader() {
 		b.startMachines()
 	}
-	b.background.Go(b.maintain)
+	b.background.Go(syncx.PanicHandler(b.abort).Wrap(b.maintain))
 	if b.server, err = listener.Start(env.Listener, b.dispatcher.newSession, cfg.ServerLimits(env.Server)); err == nil {
 		if b.role.replica != nil {
 			b.role.replica.Start()
@@ -157,6 +170,9 @@ func open(ctx context.Context, cfg *Config, env *Environment) (*Broker, error) {
 	}
 	b := &Broker{
 		log:     env.Server.Log,
+		onPanic: env.Server.ReportPanic,
+		onAbort: env.OnAbort,
+		started: make(chan struct{}),
 		catalog: catalog{metadata: metadata.NewTable()},
 		offsets: offsets.NewTable(),
 	}
@@ -168,7 +184,7 @@ func open(ctx context.Context, cfg *Config, env *Environment) (*Broker, error) {
 	b.catalog.current.Store(newSettings(cfg))
 	b.role.leader.Store(!cfg.Replicated)
 	b.role.member.Store(!cfg.Replicated)
-	shared := &machine.Env{Clock: env.Clock, Logger: b.log, QueueFor: b.catalog.survivingQueue}
+	shared := &machine.Env{Clock: env.Clock, Logger: b.log, OnPanic: b.onPanic, QueueFor: b.catalog.survivingQueue}
 	b.timers, b.tokens = timer.New(shared), idempotent.New(shared)
 	b.transactions, b.pops = transaction.New(shared, &b.services.transactions), pop.New(shared, &b.services.pop, b.offsets)
 	if b.store, err = store.Open(b.storeOptions(cfg, env)); err != nil {
@@ -221,6 +237,7 @@ func (b *Broker) storeOptions(cfg *Config, env *Environment) store.Options {
 		Machines:      machines,
 		OnArrival:     func(q store.QueueID, _ int64) { b.parked.Wake(q.Topic, q.ID) },
 		OnSync:        func(took time.Duration) { b.stats.FlushLatency.Observe(took, 1) },
+		OnPanic:       b.abort,
 		Group:         cfg.replicaGroup(),
 		SyncFlush:     cfg.Flush == SyncFlush,
 		SyncTimeout:   cfg.SyncFlushTimeout,
@@ -287,10 +304,7 @@ func (b *Broker) maintain() {
 		case <-b.ctx.Done():
 			return
 		case now := <-sweep.C:
-			b.services.groups.notifyMembers(b.clients.Expire(now.Add(-b.catalog.config().ClientTimeout)))
-			b.offsets.Locks.Expire(now)
-			b.services.filters.expire(now)
-			b.stats.Sample(now)
+			b.onPanic.Run(func() { b.sweep(now) })
 		case <-flush.C:
 			err := b.services.offsets.flush(b.ctx)
 			if err != nil && !failing && b.ctx.Err() == nil {
@@ -301,8 +315,19 @@ func (b *Broker) maintain() {
 	}
 }
 
+func (b *Broker) sweep(now time.Time) {
+	b.services.groups.notifyMembers(b.clients.Expire(now.Add(-b.catalog.config().ClientTimeout)))
+	b.offsets.Locks.Expire(now)
+	b.services.filters.expire(now)
+	b.stats.Sample(now)
+}
+
 // Close leaves the routes, closes every connection and saves the store. Only the first of Close and Crash has an effect.
 func (b *Broker) Close() error {
+	if err := b.abortErr.Load(); err != nil {
+		b.Crash()
+		return err
+	}
 	b.stopping.Do(func() {
 		b.registrar.Close(true)
 		b.halt()
@@ -329,6 +354,23 @@ func (b *Broker) Crash() {
 		b.halt()
 		b.registrar.Close(false)
 		b.store.Abandon()
+	})
+}
+
+// abort crashes the broker after a panic that may have left its state half changed. The log is whole, so a restart
+// recovers, and meanwhile clients turn to another broker rather than wait for this one.
+func (b *Broker) abort(cause error) {
+	first := b.abortErr.CompareAndSwap(nil, fmt.Errorf("the broker has stopped itself: %w", cause))
+	b.onPanic(cause)
+	if !first {
+		return
+	}
+	go b.onPanic.Run(func() {
+		<-b.started
+		if b.onAbort != nil {
+			b.onAbort()
+		}
+		b.Crash()
 	})
 }
 

@@ -21,7 +21,7 @@ func Observed(server interface{ observed() []*Broker }) []*Broker { return serve
 // Health returns why the store refuses messages or the replica has left its group, or nil. Following is healthy.
 func (b *Broker) Health() error {
 	replication, _ := b.Replication()
-	return cmp.Or(b.store.Stats().Refusal, replication.Failure)
+	return cmp.Or(b.abortErr.Load(), b.store.Stats().Refusal, replication.Failure)
 }
 
 // Snapshot reads memory alone, and takes time in proportion to the number of queues that groups read.

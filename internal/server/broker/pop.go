@@ -106,11 +106,13 @@ const congestedPause = 10 * time.Millisecond
 // look pops, unless the client is behind with reading: its leases would then run out before it saw the messages.
 func (p *popPoll) look() {
 	if !p.to.Conn().Congested() {
-		p.pops.Pop(&p.request, p.handle)
-	} else if p.parked.Park(p.to.Conn(), time.Now().Add(congestedPause), p.catalog.config().MaxParkedRequests, p.lookAgain) == nil {
+		p.pops.Pop(&p.request, func(reply pop.Reply) { p.to.Guard(func() { p.handle(reply) }) })
+	} else if p.parked.Park(p.to.Conn(), time.Now().Add(congestedPause), p.catalog.config().MaxParkedRequests, p.resume) == nil {
 		p.refuseToWait()
 	}
 }
+
+func (p *popPoll) resume() { p.to.Guard(p.lookAgain) }
 
 // lookAgain also notices what an administrator did while the pop waited.
 func (p *popPoll) lookAgain() {
@@ -160,7 +162,7 @@ func (p *popPoll) wait() {
 	ticket := p.parked.Park(p.to.Conn(), p.until, cfg.MaxParkedRequests,
 		func() {
 			p.waiters.leave(key)
-			p.lookAgain()
+			p.resume()
 		},
 		parking.Key{Topic: key.Topic, Queue: key.Queue},
 		parking.Key{Topic: protocol.PopRetryV1.Topic(key.Group, key.Topic)},

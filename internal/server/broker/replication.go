@@ -110,7 +110,7 @@ func (b *Broker) openReplica(cfg *Config, env *Environment) (*replica.Group, err
 		Group: cfg.replicaGroup(), Self: cfg.ReplicaSelf, Peers: peers, Listener: env.ReplicaListener,
 		Secret: cfg.ReplicaSecret, TLS: env.Server.TLS, Dial: env.Dial,
 		Store: b.store, Dir: filepath.Join(cfg.StoreDirs[0], "raft"), FS: files, SnapshotBytes: env.SnapshotBytes,
-		ElectionTimeout: cfg.ElectionTimeout, OnRole: b.changeRole, Isolated: env.Isolated, Log: b.log,
+		ElectionTimeout: cfg.ElectionTimeout, OnRole: b.changeRole, Isolated: env.Isolated, Log: b.log, OnPanic: b.abort,
 	})
 }
 

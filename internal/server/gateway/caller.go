@@ -24,12 +24,14 @@ type clientKey struct{ id, accessKey string }
 
 // serve runs a call for the client that made it.
 func (g *Gateway) serve(ctx context.Context, call func(*client) error) *rmqpb.Status {
-	c, err := g.enter(ctx)
-	if err == nil {
+	return statusOf(g.config.OnPanic.Try(func() error {
+		c, err := g.enter(ctx)
+		if err != nil {
+			return err
+		}
 		defer g.exit(c)
-		err = syncx.GuardFallible(func() error { return call(c) })
-	}
-	return statusOf(err)
+		return call(c)
+	}))
 }
 
 // enter returns the caller, which is not forgotten for its silence until exit.
@@ -128,7 +130,7 @@ func (g *Gateway) forget(gone func(*client) bool) {
 func (g *Gateway) drop(c *client) {
 	if g.clients[c.key] == c {
 		delete(g.clients, c.key)
-		g.tasks.Go(c.close)
+		g.tasks.Go(g.config.OnPanic.Wrap(c.close))
 	}
 }
 

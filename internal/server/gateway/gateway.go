@@ -21,6 +21,7 @@ import (
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/acl"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/rmqpb"
 )
 
@@ -56,6 +57,8 @@ type Config struct {
 	// Now is the brokers' clock.
 	Now func() time.Time
 	Log logrus.FieldLogger
+	// OnPanic is told of a panic, which fails only the call or the task that met it.
+	OnPanic syncx.PanicHandler
 }
 
 // Gateway is one running gRPC server.
@@ -95,7 +98,7 @@ func Start(ln net.Listener, config Config) *Gateway {
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
 	)
 	rmqpb.RegisterMessagingServiceServer(g.server, service{Gateway: g})
-	g.tasks.Go(g.forgetSilentClients)
+	g.tasks.Go(config.OnPanic.Wrap(g.forgetSilentClients))
 	g.tasks.Go(func() {
 		limited := &limitedListener{Listener: ln, gateway: g, room: semaphore.NewWeighted(int64(config.Broker.MaxConnections))}
 		if err := g.server.Serve(limited); g.ctx.Err() == nil {

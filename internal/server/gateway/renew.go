@@ -57,7 +57,7 @@ func (c *client) keepRenewing(key leaseKey, handle direct.Handle) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.ctx.Err() == nil && c.leases[key] == nil && c.gateway.renewed.TryAcquire(1) {
-		c.leases[key], l.timer = l, time.AfterFunc(renewAfter, l.renew)
+		c.leases[key], l.timer = l, time.AfterFunc(renewAfter, c.gateway.config.OnPanic.Wrap(l.renew))
 	}
 }
 

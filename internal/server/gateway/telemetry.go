@@ -15,7 +15,6 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/transport"
-	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/rmqpb"
 )
@@ -47,7 +46,7 @@ func (s service) Telemetry(stream rmqpb.MessagingService_TelemetryServer) error 
 	for err == nil {
 		select {
 		case settings := <-asked:
-			if err := syncx.GuardFallible(func() error { return c.amend(t.ctx, settings) }); err != nil {
+			if err := s.config.OnPanic.Try(func() error { return c.amend(t.ctx, settings) }); err != nil {
 				return streamError(err)
 			}
 			err = stream.Send(&rmqpb.TelemetryCommand{Status: statusOf(nil), Command: &rmqpb.TelemetryCommand_Settings{Settings: settings}})

@@ -6,6 +6,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
@@ -20,6 +21,7 @@ func (c *Conn) handleBatch(input []byte, mayWait bool) (used int, ok bool) {
 	}
 	c.serial.Lock()
 	defer c.serial.Unlock()
+	defer c.recoverPanic(c.Close)
 	c.mu.Lock()
 	closed := c.closed
 	c.collecting = true
@@ -125,6 +127,9 @@ func (c *Conn) recoverPanic(afterPanic func()) {
 		c.server.cfg.Log.WithFields(logrus.Fields{
 			"peer": c.remote.String(), "panic": fmt.Sprint(cause), "stack": string(debug.Stack()),
 		}).Error("a handler panicked")
+	}
+	if report := c.server.cfg.OnPanic; report != nil {
+		report(syncx.Panicked(cause))
 	}
 	afterPanic()
 }

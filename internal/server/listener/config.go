@@ -19,6 +19,8 @@ type Config struct {
 	TLS *tls.Config
 	// RequireTLS closes the connections that do not.
 	RequireTLS bool
+	// OnPanic, if set, is told of each panic in the server.
+	OnPanic func(error)
 	// Intercept, if set, chooses a fault for each request.
 	Intercept Interceptor
 
@@ -64,6 +66,14 @@ func (c Config) withDefaults() Config {
 	c.StallTimeout = cmp.Or(c.StallTimeout, 30*time.Second)
 	c.MaxWorkers = cmp.Or(c.MaxWorkers, 1024)
 	return c
+}
+
+// ReportPanic is the syncx.PanicHandler of work that a server does beside its requests. It needs Log.
+func (c *Config) ReportPanic(err error) {
+	c.Log.WithError(err).Error("the server has met a bug: please report it")
+	if c.OnPanic != nil {
+		c.OnPanic(err)
+	}
 }
 
 // Silent returns a logger that drops everything.

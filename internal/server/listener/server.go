@@ -188,7 +188,9 @@ func (s *Server) admit(nc net.Conn) {
 		return
 	}
 	s.arrivals.Go(func() {
-		if err := s.chooseTransport(c, nc); err != nil {
+		err := errors.New("internal error")
+		syncx.PanicHandler(s.cfg.ReportPanic).Run(func() { err = s.chooseTransport(c, nc) })
+		if err != nil {
 			nc.Close()
 			if !errors.Is(err, errNeverSpoke) && s.stopping.Err() == nil {
 				s.warn(c.remote.String(), "connection refused", err)

@@ -13,6 +13,7 @@ import (
 	"go.uber.org/atomic"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
 
 // Config holds a NameServer's settings. The zero value is usable.
@@ -84,7 +85,9 @@ func (n *NameServer) scan(ctx context.Context) {
 	for {
 		select {
 		case now := <-ticker.C:
-			n.routes.drop("it fell silent", func(m *member) bool { return now.Sub(m.seen) > m.timeout })
+			syncx.PanicHandler(n.cfg.Server.ReportPanic).Run(func() {
+				n.routes.drop("it fell silent", func(m *member) bool { return now.Sub(m.seen) > m.timeout })
+			})
 		case <-ctx.Done():
 			return
 		}

@@ -17,29 +17,40 @@ import (
 // waits for no other.
 func (s *Store) Append(b *Batch, done func()) {
 	b.done = done
+	settled := false
+	s.locked(func() { settled = s.enqueue(b) })
+	if settled {
+		s.report(b)
+	} else if s.replica == nil {
+		s.flushWanted.Raise()
+	}
+}
+
+// locked runs work under the append lock. After a panic in it, nothing more is written or saved.
+func (s *Store) locked(work func()) {
 	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.opts.OnPanic.Run(work) {
+		s.stateBroken = true
+		s.failure = fmt.Errorf("%w after a panic", ErrWriteFailed)
+	}
+}
+
+// enqueue writes a batch, and reports whether it has its results already.
+func (s *Store) enqueue(b *Batch) (settled bool) {
 	if err := s.write(b); err != nil {
-		s.mu.Unlock()
 		for it := range b.live {
 			it.refuse(err)
 		}
-		s.report(b)
-		return
+		return true
 	}
-	if s.replica != nil && (b.end > 0 || len(s.pending) > 0) {
+	waitsForGroup := s.replica != nil && (b.end > 0 || len(s.pending) > 0)
+	if waitsForGroup || s.replica == nil && s.opts.SyncFlush && !s.closed {
 		s.pending = append(s.pending, b)
-		s.mu.Unlock()
-		return
-	}
-	if s.opts.SyncFlush && !s.closed && s.replica == nil {
-		s.pending = append(s.pending, b)
-		s.mu.Unlock()
-		s.flushWanted.Raise()
-		return
+		return false
 	}
 	s.applyBatch(b)
-	s.mu.Unlock()
-	s.report(b)
+	return true
 }
 
 // Commit appends one entry and waits for its result, whose Err it also returns.

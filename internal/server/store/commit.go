@@ -39,20 +39,20 @@ func (s *Store) flushLoop() {
 // succeed, or will not be tried again, the rest is discarded.
 func (s *Store) flush(last bool) error {
 	err := s.log.sync()
-	s.mu.Lock()
-	if s.replica != nil { // Its group commits.
-		defer s.mu.Unlock()
-		if errors.Is(err, errSyncFailed) {
-			s.fail(err)
+	var ready []*Batch
+	s.locked(func() {
+		if s.replica != nil { // Its group commits.
+			if errors.Is(err, errSyncFailed) {
+				s.fail(err)
+			}
+			return
 		}
-		return err
-	}
-	ready := s.commitThrough(s.log.synced.Load())
-	if errors.Is(err, errSyncFailed) || err != nil && last {
-		s.fail(err)
-		ready = append(ready, s.discardUncommitted(fmt.Errorf("%w: %w", ErrOutcomeUnknown, err))...)
-	}
-	s.mu.Unlock()
+		ready = s.commitThrough(s.log.synced.Load())
+		if errors.Is(err, errSyncFailed) || err != nil && last {
+			s.fail(err)
+			ready = append(ready, s.discardUncommitted(fmt.Errorf("%w: %w", ErrOutcomeUnknown, err))...)
+		}
+	})
 	for _, b := range ready {
 		s.report(b)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/store/vfs"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
 
 // Limits of the store.
@@ -36,6 +37,10 @@ type Options struct {
 	OnArrival func(queue QueueID, maxOffset int64)
 	// OnSync is told how long each sync of the log took. It must not block.
 	OnSync func(time.Duration)
+
+	// OnPanic is told of a panic under the append lock, as in a machine, or in the background.
+	// Batches may then never be reported, and the owner must Abandon the store. It must not block.
+	OnPanic syncx.PanicHandler
 
 	// Group makes the store a replica in the named group, which then commits its
 	// entries, whatever SyncFlush says. See Follow.

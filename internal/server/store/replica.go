@@ -151,11 +151,17 @@ func (s *Store) TakeStaged(term uint64, limit int) (offset int64, entries []byte
 // batches that they complete.
 func (s *Store) Follow(term uint64, offset int64, entries []byte) error {
 	var grown Batch
-	s.mu.Lock()
-	settled, err := s.follow(term, offset, entries, &grown)
-	t := s.replica.transfer
-	arrived := err == nil && t != nil && t.complete
-	s.mu.Unlock()
+	var (
+		settled []*Batch
+		t       *transfer
+		arrived bool
+	)
+	err := ErrWriteFailed // if it panics
+	s.locked(func() {
+		settled, err = s.follow(term, offset, entries, &grown)
+		t = s.replica.transfer
+		arrived = err == nil && t != nil && t.complete
+	})
 	s.report(&grown)
 	for _, b := range settled {
 		s.report(b)

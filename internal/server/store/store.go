@@ -90,16 +90,16 @@ func Open(opts Options) (*Store, error) {
 	}
 	s.keys = newKeyIndex(&s.core)
 	s.readers.New = func() any { return new(reader) }
-	if err := s.load(); err != nil {
+	if err := syncx.GuardFallible(s.load); err != nil {
 		if isDamage(err) {
 			err = fmt.Errorf("%w; see rmq store verify", err)
 		}
 		return nil, errors.Join(fmt.Errorf("opening the store in %s: %w", opts.Dir, err), s.release())
 	}
 	s.stopping, s.stop = context.WithCancel(context.Background())
-	s.loops.Go(s.flushLoop)
-	s.loops.Go(s.upkeepLoop)
-	s.loops.Go(s.keyLoop)
+	s.loops.Go(opts.OnPanic.Wrap(s.flushLoop))
+	s.loops.Go(opts.OnPanic.Wrap(s.upkeepLoop))
+	s.loops.Go(opts.OnPanic.Wrap(s.keyLoop))
 	return s, nil
 }
 

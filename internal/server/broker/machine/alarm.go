@@ -95,7 +95,11 @@ func (a *Alarm) run() {
 	a.mu.Unlock()
 
 	for ctx != nil && ctx.Err() == nil {
-		next, err := a.round(ctx, a.env.Now())
+		var next int64
+		err := a.env.OnPanic.Try(func() (err error) {
+			next, err = a.round(ctx, a.env.Now())
+			return err
+		})
 		if err != nil {
 			if ctx.Err() == nil && err.Error() != a.failure {
 				a.failure = err.Error()

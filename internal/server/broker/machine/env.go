@@ -27,6 +27,8 @@ type Env struct {
 	Store  *store.Store
 	Clock  clock.Clock
 	Logger logrus.FieldLogger
+	// OnPanic is told of a panic in work that changes no state, and so can be tried again.
+	OnPanic syncx.PanicHandler
 	// QueueFor returns the queue for a message that was held back: its own, unless the topic has lost that one since.
 	QueueFor func(topic string, id int32) int32
 }

@@ -123,7 +123,7 @@ type call struct {
 	done    func(Reply)
 }
 
-// Pop calls done once with whatever is available now. Done must not block, or keep the reply's records.
+// Pop calls done once with whatever is available now. Done must not block, panic or keep the reply's records.
 func (s *Service) Pop(request *Request, done func(Reply)) {
 	err := request.check()
 	if err == nil {
@@ -181,14 +181,17 @@ func (s *Service) serve(ctx context.Context, sub subscription, l *waitingPops, c
 	s.mu.Lock()
 	deletions := s.deletions
 	s.mu.Unlock()
-	r := round{Service: s, now: s.env.Now()}
-	for _, c := range calls {
-		c.reply = r.plan(c.request, c.reply.Records)
-	}
-	var err error
-	if len(r.grants) > 0 {
-		_, err = s.env.Store.Commit(ctx, store.Entry{Changes: r.changes(deletions, sub)})
-	}
+	r := round{Service: s}
+	err := s.env.OnPanic.Try(func() (err error) {
+		r.now = s.env.Now()
+		for _, c := range calls {
+			c.reply = r.plan(c.request, c.reply.Records)
+		}
+		if len(r.grants) > 0 {
+			_, err = s.env.Store.Commit(ctx, store.Entry{Changes: r.changes(deletions, sub)})
+		}
+		return err
+	})
 	s.mu.Lock()
 	voided := l.voided
 	if err == nil && !voided {

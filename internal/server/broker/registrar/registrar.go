@@ -12,6 +12,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
@@ -37,6 +38,8 @@ type Options struct {
 	TLS               *tls.Config
 	Dial              func(ctx context.Context, network, addr string) (net.Conn, error) // nil for TCP
 	Log               logrus.FieldLogger
+	// OnPanic is told of a panic, after which the broker may not stay registered.
+	OnPanic syncx.PanicHandler
 }
 
 // Registrar registers one broker.
@@ -71,7 +74,7 @@ func Start(options Options) *Registrar {
 		r.peers = append(r.peers, newPeer(r, addr))
 	}
 	for _, p := range r.peers {
-		r.running.Go(func() { p.run(ctx) })
+		r.running.Go(options.OnPanic.Wrap(func() { p.run(ctx) }))
 	}
 	return r
 }
@@ -82,7 +85,7 @@ func (r *Registrar) Announce(done func(), topics ...string) {
 	r.mu.Lock()
 	r.version.Counter++
 	w := &waiter{counter: r.version.Counter, done: done}
-	w.timer = time.AfterFunc(maxWait, func() { r.giveUp(w) })
+	w.timer = time.AfterFunc(maxWait, r.options.OnPanic.Wrap(func() { r.giveUp(w) }))
 	r.waiters = append(r.waiters, w)
 	for _, p := range r.peers {
 		p.queue(topics)
@@ -135,7 +138,7 @@ func (r *Registrar) Close(goodbye bool) {
 	r.lookups.Close()
 	r.running.Wait()
 	for _, p := range r.peers {
-		r.running.Go(func() { p.close(goodbye) })
+		r.running.Go(r.options.OnPanic.Wrap(func() { p.close(goodbye) }))
 	}
 	r.running.Wait()
 	r.mu.Lock()

@@ -54,6 +54,8 @@ type Options struct {
 	// Isolated, if set, silently cuts the replica off from its peers for as long as it returns true.
 	Isolated func() bool
 	Log      logrus.FieldLogger
+	// OnPanic is told of a panic, after which the group must be closed.
+	OnPanic syncx.PanicHandler
 }
 
 // Role is a replica's part in its group.
@@ -149,9 +151,9 @@ func (g *Group) load(entries []raftpb.Entry) error {
 // Start joins the group in the background.
 func (g *Group) Start() {
 	context.AfterFunc(g.ctx, func() { g.opts.Listener.Close() })
-	g.running.Go(g.accept)
+	g.spawn(g.accept)
 	for _, r := range g.remotes {
-		g.running.Go(func() { g.keepConnected(r) })
+		g.spawn(func() { g.keepConnected(r) })
 	}
 	g.run(func() error {
 		if err := g.join(); err != nil {
@@ -164,9 +166,11 @@ func (g *Group) Start() {
 	})
 }
 
+func (g *Group) spawn(work func()) { g.running.Go(g.opts.OnPanic.Wrap(work)) }
+
 // run takes the replica out of its group if work fails: going on could break a promise that it has made.
 func (g *Group) run(work func() error) {
-	g.running.Go(func() {
+	g.spawn(func() {
 		if err := work(); err != nil && g.ctx.Err() == nil {
 			g.opts.Log.WithError(err).Error("this replica has left its group until it is restarted")
 			g.update(func(v *view) { v.failure = err })

@@ -96,7 +96,7 @@ func (g *Group) keepConnected(r *remote) {
 
 func (g *Group) stream(r *remote, l *link) error {
 	closed := make(chan error, 1)
-	g.running.Go(func() {
+	g.spawn(func() {
 		_, err := l.in.ReadByte() // Nothing comes this way but the end.
 		closed <- err
 	})
@@ -137,7 +137,7 @@ func (g *Group) accept() {
 			conn.Close()
 			continue
 		}
-		g.running.Go(func() {
+		g.spawn(func() {
 			defer func() { <-slots }()
 			l, err := g.credentials.authenticate(g.ctx, conn, 0)
 			if err == nil {
