@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"net/netip"
@@ -76,6 +77,7 @@ type batch struct {
 	// newTopics and newGroups are created by this batch, so the tables do not have them yet.
 	newTopics map[string]*protocol.TopicConfig
 	newGroups map[string]*protocol.GroupConfig
+	creations []int // their entries
 	lastTopic *protocol.TopicConfig
 
 	put             put
@@ -134,6 +136,19 @@ func (w *batch) outcome(entry int, queueID int32) stored {
 	return stored{result, queueID, w.recallHandles[entry]}
 }
 
+// create adds the entry of a new topic or group.
+func (w *batch) create(change store.Change) {
+	w.creations = append(w.creations, w.entries.Add(store.Entry{Changes: []store.Change{change}}))
+}
+
+// creationFailure returns why a committed batch did not store its new topics and groups, or nil.
+func (w *batch) creationFailure() (err error) {
+	for _, entry := range w.creations {
+		err = cmp.Or(err, w.entries.Result(entry).Err)
+	}
+	return err
+}
+
 // then calls done once the batch is committed and its new topics are routable. done must not block.
 func (w *batch) then(done func()) { w.callbacks = append(w.callbacks, done) }
 
@@ -176,6 +191,6 @@ func (w *batch) answer() {
 	clear(w.callbacks)
 	clear(w.recallHandles)
 	w.sends, w.callbacks, w.keys = w.sends[:0], w.callbacks[:0], w.keys[:0]
-	w.newTopics, w.newGroups, w.lastTopic, w.put = nil, nil, nil, put{}
+	w.newTopics, w.newGroups, w.creations, w.lastTopic, w.put = nil, nil, nil, nil, put{}
 	w.batches.Put(w)
 }

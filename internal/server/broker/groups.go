@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/metadata"
-	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
@@ -57,7 +56,7 @@ func (w *batch) ensureGroup(name string) (*protocol.GroupConfig, error) {
 		return nil, err
 	}
 	group := newGroup(name)
-	w.entries.Add(store.Entry{Changes: []store.Change{metadata.CreateGroup(group)}})
+	w.create(metadata.CreateGroup(group))
 	if w.newGroups == nil {
 		w.newGroups = make(map[string]*protocol.GroupConfig)
 	}

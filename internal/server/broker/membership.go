@@ -34,8 +34,8 @@ func checkClientID(id string) error {
 	return nil
 }
 
-// heartbeat is answered once the new groups are stored and their retry topics routable. A group that cannot be created
-// is left out, and does not cost the client its others: its pulls say what is wrong.
+// heartbeat is answered once the new groups are stored and their retry topics routable. It fails if that write does.
+// A group that may not be created is left out, and does not cost the client its others: its pulls say what is wrong.
 func (g *groupService) heartbeat(s *session, req *listener.Request) error {
 	var body protocol.Heartbeat
 	if err := protocol.DecodeBody(req.Body, &body); err != nil {
@@ -67,7 +67,7 @@ func (g *groupService) heartbeat(s *session, req *listener.Request) error {
 	}
 	to := req.Responder
 	w.then(func() {
-		acknowledge(to, nil)
+		acknowledge(to, w.creationFailure())
 		g.notifyMembers(changed)
 	})
 	return nil

@@ -1,12 +1,14 @@
 package broker
 
 import (
+	"errors"
 	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/clients"
+	"github.com/rocketmqgo/rocketmq-go/internal/testkit/memfs"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
@@ -144,4 +146,21 @@ func TestMadeUpQueuesTakeNoLocks(t *testing.T) {
 	queues := []protocol.Queue{{Topic: "orders"}, {Topic: "orders", ID: 1 << 20}, {Topic: "orders", ID: -1}, {Topic: "unknown"}}
 	response := r.expect(protocol.Success, bodyRequest(protocol.ReqLockQueues, protocol.LockQueues{Group: "g", ClientID: "c", Queues: queues}))
 	require.Equal(t, queues[:1], bodyOf[protocol.LockedQueues](t, response).Queues)
+}
+
+func TestAHeartbeatFailsIfItsGroupCannotBeStored(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "")
+	r.createTopic("orders", 1)
+	r.disk.SetFault(func(op memfs.Op, _ string) error {
+		if op == memfs.OpWrite {
+			return errors.New("planted")
+		}
+		return nil
+	})
+	r.refused(protocol.ServiceNotAvailable, "planted", bodyRequest(protocol.ReqHeartbeat, protocol.Heartbeat{ClientID: "c", Consumers: []protocol.ConsumerData{consumerData("g")}}))
+	r.join("producer")
+	r.disk.SetFault(nil)
+	r.join("c", consumerData("g"))
+	require.NotNil(t, r.broker.catalog.topic("%RETRY%g"))
 }

@@ -151,7 +151,7 @@ func (w *batch) ensureTopic(name string, queues, perm int32) (*protocol.TopicCon
 		return nil, err
 	}
 	topic := newTopic(name, queues, perm)
-	w.entries.Add(store.Entry{Changes: []store.Change{metadata.CreateTopic(topic)}})
+	w.create(metadata.CreateTopic(topic))
 	if w.newTopics == nil {
 		w.newTopics = make(map[string]*protocol.TopicConfig)
 	}

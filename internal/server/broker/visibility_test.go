@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -8,6 +9,7 @@ import (
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/acl"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/clock"
+	"github.com/rocketmqgo/rocketmq-go/internal/testkit/memfs"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
@@ -207,4 +209,22 @@ func TestAReplyGoesOnlyToTheAccountThatAsked(t *testing.T) {
 	require.Empty(t, early.asked)
 	require.Empty(t, late.asked)
 	r.requireReaders(r.firstOf("DefaultCluster_REPLY_TOPIC"), "shop", "nosy")
+}
+
+func TestASlowDiskHoldsUpNoAccessCheck(t *testing.T) {
+	t.Parallel()
+	r, _ := guardedRig(t)
+	plain, half := r.sendAs("shop", sendRequest("orders", 0, "x")), r.sendAs("shop", halfRequest("orders", 0, "x"))
+	waiting, release := context.WithCancel(t.Context())
+	defer release()
+	r.disk.SetFault(func(op memfs.Op, _ string) error {
+		if op == memfs.OpRead {
+			<-waiting.Done()
+		}
+		return nil
+	})
+	for _, request := range []*remoting.Command{viewRequest(plain), sendBackRequest("g", plain, 1), endRequest(half, protocol.SysFlagCommit)} {
+		r.begin(as("shop", request))
+	}
+	r.sendAs("shop", sendRequest("orders", 0, "on the same connection"))
 }
