@@ -29,6 +29,7 @@ type Server struct {
 	brokers     []*broker.Broker // one, or the replicas of a group
 	brokerBound net.Addr
 	gateways    gateways
+	reloader    reloader
 	nameServers []string
 	dataDir     string
 	temporary   bool
@@ -122,6 +123,7 @@ func (s *Server) Close(ctx context.Context) error {
 
 func (s *Server) stop() {
 	defer close(s.stopped)
+	s.reloader.close()
 	s.gateways.close()
 	if err := s.closeBrokers(); err != nil {
 		s.stopErr = fmt.Errorf("stop the broker: %w", err)

@@ -45,7 +45,7 @@ func (s *Server) ListenGRPC(addr string) (net.Addr, error) {
 func (g *gateways) configure(set *settings, env broker.Environment) {
 	g.listeningAt = make(map[string]string)
 	g.config = gateway.Config{
-		Broker: set.config, ACL: env.ACL, TLS: env.Server.TLS, ClusterTLS: env.NameServerTLS, Dial: g.dial, Now: time.Now, Log: set.log,
+		Broker: set.config, ACL: env.ACL, TLS: env.Server.TLS, Dial: listener.Dial(g.dial).WithTLS(env.NameServerTLS), Now: time.Now, Log: set.log,
 		OnPanic: env.Server.ReportPanic,
 	}
 }

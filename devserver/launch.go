@@ -2,6 +2,7 @@ package devserver
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -11,7 +12,6 @@ import (
 	"sync"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker"
-	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/acl"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/config"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/namesrv"
@@ -24,7 +24,7 @@ func (s *Server) launch(ctx context.Context, set *settings) error {
 	if !set.withNameServer && len(cfg.NameServers) == 0 {
 		return errors.New("no NameServer is named, so no client could find the broker: set namesrvAddr")
 	}
-	tlsConfig, err := config.TLS(cfg)
+	tlsConfig, err := s.reloader.serverTLS(set)
 	if err != nil {
 		return err
 	}
@@ -99,14 +99,14 @@ func holdClientsUntil(ready <-chan struct{}) listener.Interceptor {
 }
 
 func (s *Server) launchBroker(ctx context.Context, set *settings, network listener.Config) (err error) {
-	env := broker.Environment{Server: network, Ephemeral: s.temporary, OnAbort: sync.OnceFunc(func() { close(s.failed) })}
-	if env.ACL, err = loadAccounts(set); err != nil {
+	env := broker.Environment{Server: network, Origins: set.origins, Ephemeral: s.temporary, OnAbort: sync.OnceFunc(func() { close(s.failed) })}
+	if env.ACL, err = s.reloader.accounts(set); err != nil {
 		return err
 	}
 	if network.RequireTLS { // as on Apache, a broker that demands TLS also uses it
-		env.NameServerTLS = network.TLS
+		env.NameServerTLS = s.reloader.certificates.Load
 		if set.withNameServer {
-			env.NameServerTLS = config.TrustingItself(network.TLS)
+			env.NameServerTLS = func() *tls.Config { return config.TrustingItself(s.reloader.certificates.Load()) }
 		}
 	}
 	set.config.NameServers = s.nameServers
@@ -132,20 +132,6 @@ func (s *Server) startBroker(ctx context.Context, set *settings, env broker.Envi
 		s.observable = broker.Observe(s.brokers)
 	}
 	return err
-}
-
-func loadAccounts(set *settings) (*acl.Policy, error) {
-	if !set.config.ACLEnable {
-		return nil, nil
-	}
-	if set.aclFile == "" {
-		return nil, errors.New("aclEnable=true needs accounts: use WithACLFile or WithConfigFile")
-	}
-	policy, err := acl.Load(set.aclFile)
-	if err == nil && policy.TrustsAddresses() {
-		set.log.Warnf("%s lets some addresses in without a secret key", set.aclFile)
-	}
-	return policy, err
 }
 
 func (s *settings) warnIfNameServerIsOpen(addr net.Addr) {

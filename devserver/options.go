@@ -31,6 +31,7 @@ type settings struct {
 	withNameServer, withBroker, group bool
 	// config holds the listening address of the broker, or of a NameServer that runs alone.
 	config           broker.Config
+	origins          broker.Origins
 	nameServerListen string
 	aclFile          string
 	log              logrus.FieldLogger
@@ -122,12 +123,14 @@ func WithDataDir(dir string) Option {
 func WithSyncFlush() Option { return WithSetting("flushDiskType", string(broker.SyncFlush)) }
 
 // WithSetting sets one key of Apache's broker.conf. An unknown key is an error.
+// It ends any change that an administrator made to that key in an earlier run.
 // docs/broker.md lists the keys and their defaults.
 func WithSetting(key, value string) Option {
 	return option(func(s *settings) error {
 		if err := s.config.Set(key, value); err != nil {
 			return fmt.Errorf("%s: %w", key, err)
 		}
+		s.origins.Given = append(s.origins.Given, broker.CanonicalKey(key))
 		return nil
 	})
 }
@@ -137,15 +140,15 @@ func WithSetting(key, value string) Option {
 // directory. By default no file is read.
 func WithConfigFile(path string) Option {
 	return option(func(s *settings) error {
-		warnings, err := config.Load(path, &s.config)
-		s.warnings = append(s.warnings, warnings...)
+		report, err := config.Load(path, &s.config)
+		s.warnings, s.origins.InFile = append(s.warnings, report.Warnings...), append(s.origins.InFile, report.Keys...)
 		s.aclFile = cmp.Or(s.aclFile, filepath.Join(filepath.Dir(path), acl.FileName))
 		return err
 	})
 }
 
 // WithACLFile makes the broker admit only the accounts in a file in the format
-// of Apache's plain_acl.yml. By default it admits everyone.
+// of Apache's plain_acl.yml, and follow changes to it. By default it admits everyone.
 func WithACLFile(path string) Option {
 	return option(func(s *settings) error {
 		if !s.withBroker {

@@ -6,6 +6,7 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/gateway"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
 	"github.com/rocketmqgo/rocketmq-go/rmqgrpc"
 )
 
@@ -51,7 +52,7 @@ func (s *Shared) startGateway() error {
 		return err
 	}
 	config := gateway.Config{
-		Broker: s.config, ACL: s.policy, ClusterTLS: s.clientTLS(), Dial: s.faults.dialer(s.network, new(caller)),
+		Broker: s.config, ACL: s.policy, Dial: listener.Dial(s.faults.dialer(s.network, new(caller))).WithTLS(s.clientTLS),
 		Now: s.clock.Now, Log: s.serverLog.WithField("server", "gateway"), OnPanic: s.panics.add,
 	}
 	if config.Broker.NameServers = s.nameServerAddrs(); s.certs != nil {

@@ -143,7 +143,7 @@ func (s *Shared) runBroker(n *node, ln net.Listener) (*process, error) {
 	ctx, cancel := s.deadline()
 	defer cancel()
 	env := broker.Environment{
-		Listener: ln, Server: s.serverConfig(n), Clock: &s.clock, ACL: s.policy, NameServerTLS: s.clientTLS(),
+		Listener: ln, Server: s.serverConfig(n), Clock: &s.clock, ACL: s.policy, NameServerTLS: s.clientTLS,
 		Dial: s.network.dial, Ephemeral: cfg.Flush == broker.AsyncFlush,
 	}
 	if n.replicaSlot != nil {

@@ -30,7 +30,7 @@ func (a *configAdmin) showConfig(context.Context, *listener.Request) (*remoting.
 	return protocol.NewResponse(protocol.Success, &protocol.BrokerConfigResponse{Version: string(version)}, javaprops.FormatListing(current.shown())), nil
 }
 
-// updateConfig makes every change of the request or none. They last until the broker stops.
+// updateConfig makes every change of the request or none. They outlive a restart.
 func (a *configAdmin) updateConfig(ctx context.Context, req *listener.Request) (*remoting.Command, error) {
 	const maxSize = 64 << 10
 	if len(req.Body) > maxSize {
@@ -47,6 +47,8 @@ func (a *configAdmin) updateConfig(ctx context.Context, req *listener.Request) (
 	switch {
 	case errors.Is(err, errGuardedSetting):
 		return nil, refuse(protocol.NoPermission, "%v", err)
+	case errors.Is(err, store.ErrWriteFailed):
+		return nil, err
 	case err != nil:
 		return nil, invalid(err)
 	}

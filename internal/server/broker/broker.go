@@ -42,12 +42,14 @@ type Environment struct {
 	Server listener.Config
 	// OnAbort is called once if the broker stops itself, after a panic that may have broken its state. Close gives the cause.
 	OnAbort func()
+	// Origins decides which of the settings that were changed at run time still hold.
+	Origins Origins
 	// ACL decides every request. Config.ACLEnable demands one.
 	ACL *acl.Policy
-	// NameServerTLS encrypts the connections to the NameServers.
-	NameServerTLS *tls.Config
+	// NameServerTLS encrypts the connections to the NameServers. It is asked for each, since certificates can change.
+	NameServerTLS func() *tls.Config
 	// Dial replaces TCP for the connections to NameServers and replicas.
-	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
+	Dial listener.Dial
 	// Clock times delays, pop leases and transaction checks, and nothing else.
 	Clock clock.Clock
 	// FS and Ephemeral go to the store.
@@ -131,8 +133,7 @@ func Start(ctx context.Context, cfg Config, env Environment) (*Broker, error) {
 		Topics:      b.catalog.advertisedTopics,
 		Interval:    cfg.RegisterInterval,
 		Timeout:     cfg.RegisterTimeout,
-		TLS:         env.NameServerTLS,
-		Dial:        env.Dial,
+		Dial:        env.Dial.WithTLS(env.NameServerTLS),
 		Log:         b.log,
 		OnPanic:     b.abort,
 	})
@@ -190,7 +191,12 @@ func open(ctx context.Context, cfg *Config, env *Environment) (*Broker, error) {
 	if b.store, err = store.Open(b.storeOptions(cfg, env)); err != nil {
 		return nil, err
 	}
-	shared.Store = b.store
+	shared.Store, b.catalog.overrides.store = b.store, b.store
+	if cfg, err = b.catalog.overrides.load(cfg, env.Origins, b.log); err != nil {
+		return nil, errors.Join(err, b.store.Close())
+	}
+	b.catalog.current.Store(newSettings(cfg))
+	b.store.SetRetention(cfg.retention()) // not before, since fileReservedTime may have been raised at run time
 	if cfg.Replicated {
 		if b.role.replica, err = b.openReplica(cfg, env); err != nil {
 			return nil, errors.Join(err, b.store.Close())
@@ -245,7 +251,6 @@ func (b *Broker) storeOptions(cfg *Config, env *Environment) store.Options {
 		Ephemeral:     env.Ephemeral,
 		SegmentSize:   cfg.CommitLogFileSize,
 		IndexFileSize: cfg.ConsumeQueueFileSize,
-		Retention:     cfg.retention(),
 		MinFreeBytes:  cfg.MinFreeDiskBytes,
 		FS:            env.FS,
 		Logger:        b.log,

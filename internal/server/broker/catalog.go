@@ -19,6 +19,7 @@ type catalog struct {
 	metadata    *metadata.Table
 	current     atomic.Pointer[settings]
 	configuring sync.Mutex
+	overrides   overrides
 }
 
 // settings is the configuration in force, with what follows from it. It never changes: an update replaces it.
@@ -49,12 +50,16 @@ func (c *catalog) reconfigure(changes map[string]string) (reroute bool, err erro
 	defer c.configuring.Unlock()
 	old := c.config()
 	cfg := old.clone()
-	for _, key := range slices.Sorted(maps.Keys(changes)) {
+	keys := slices.Sorted(maps.Keys(changes))
+	for _, key := range keys {
 		if err := cfg.setLive(key, changes[key]); err != nil {
 			return false, err
 		}
 	}
 	if err := cfg.Validate(); err != nil {
+		return false, err
+	}
+	if err := c.overrides.save(cfg, keys); err != nil {
 		return false, err
 	}
 	c.current.Store(newSettings(cfg))

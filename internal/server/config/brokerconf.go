@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker"
@@ -14,26 +16,35 @@ import (
 // maxFileSize bounds a configuration file.
 const maxFileSize = 1 << 20
 
+// Report is what a file held.
+type Report struct {
+	// Keys are those that it set, in their current spelling.
+	Keys []string
+	// Warnings name each key that has no effect.
+	Warnings []string
+}
+
 // Load applies the file at path to cfg. See Parse.
-func Load(path string, cfg *broker.Config) (warnings []string, err error) {
+func Load(path string, cfg *broker.Config) (Report, error) {
 	f, err := os.Open(path)
 	if err != nil {
-		return nil, fmt.Errorf("read the configuration: %w", err)
+		return Report{}, fmt.Errorf("read the configuration: %w", err)
 	}
 	defer f.Close()
 	data, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
 	if err != nil {
-		return nil, fmt.Errorf("read the configuration: %w", err)
+		return Report{}, fmt.Errorf("read the configuration: %w", err)
 	}
 	if len(data) > maxFileSize {
-		return nil, fmt.Errorf("%s: over %d bytes, too large for a configuration file", path, maxFileSize)
+		return Report{}, fmt.Errorf("%s: over %d bytes, too large for a configuration file", path, maxFileSize)
 	}
 	return Parse(path, data, cfg)
 }
 
 // Parse applies the text of a broker.conf to cfg. It warns about each key that
 // has no effect and reports every bad value, both as "name:line: key: ...".
-func Parse(name string, data []byte, cfg *broker.Config) (warnings []string, err error) {
+func Parse(name string, data []byte, cfg *broker.Config) (Report, error) {
+	var warnings []string
 	var errs []error
 	lineOf := make(map[string]int)
 	for number, line := range logicalLines(data) {
@@ -56,7 +67,7 @@ func Parse(name string, data []byte, cfg *broker.Config) (warnings []string, err
 			lineOf[key] = number
 		}
 	}
-	return warnings, errors.Join(errs...)
+	return Report{slices.Sorted(maps.Keys(lineOf)), warnings}, errors.Join(errs...)
 }
 
 func apply(cfg *broker.Config, key, value, line string) error {

@@ -31,8 +31,8 @@ msgTraceTopicName=traces
 
 func parse(text string) (broker.Config, []string, error) {
 	cfg := broker.DefaultConfig()
-	warnings, err := config.Parse("broker.conf", []byte(text), &cfg)
-	return cfg, warnings, err
+	report, err := config.Parse("broker.conf", []byte(text), &cfg)
+	return cfg, report.Warnings, err
 }
 
 func TestEveryWayOfWritingGivesTheSameSettings(t *testing.T) {

@@ -20,7 +20,8 @@ const (
 )
 
 // clientKey holds the account, so that nobody can act as another client by taking its id.
-type clientKey struct{ id, accessKey string }
+// A client whose secret has changed is a new one.
+type clientKey struct{ id, accessKey, secretKey string }
 
 // serve runs a call for the client that made it.
 func (g *Gateway) serve(ctx context.Context, call func(*client) error) *rmqpb.Status {
@@ -40,7 +41,7 @@ func (g *Gateway) enter(ctx context.Context) (*client, error) {
 	if err != nil {
 		return nil, err
 	}
-	key := clientKey{header(ctx, "x-mq-client-id"), keys.AccessKey}
+	key := clientKey{header(ctx, "x-mq-client-id"), keys.AccessKey, keys.SecretKey}
 	if strings.TrimSpace(key.id) == "" || len(key.id) > maxClientIDLength {
 		return nil, refuse(rmqpb.Code_CLIENT_ID_REQUIRED, "x-mq-client-id has %d bytes; it must have 1 to %d", len(key.id), maxClientIDLength)
 	}

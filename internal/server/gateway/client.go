@@ -46,9 +46,6 @@ func (g *Gateway) newClient(key clientKey, keys rocketmq.Credentials) (_ *client
 		rocketmq.WithClientID(key.id), rocketmq.WithLogger(g.config.Log), rocketmq.WithDialer(g.config.Dial), rocketmq.WithRequestTimeout(requestTimeout),
 		rocketmq.WithCredentialsProvider(func(context.Context) (rocketmq.Credentials, error) { return keys, nil }),
 	}
-	if g.config.ClusterTLS != nil {
-		options = append(options, rocketmq.WithTLS(g.config.ClusterTLS))
-	}
 	c := &client{
 		gateway: g, key: key, log: g.config.Log.WithField("client", key.id),
 		topics: make(map[string]*topic), groups: make(map[string]*group), checkers: make(map[string]func()), leases: make(map[leaseKey]*lease),

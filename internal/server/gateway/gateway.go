@@ -51,9 +51,8 @@ type Config struct {
 	ACL *acl.Policy
 	// TLS is offered to clients. Without it the gateway makes a certificate when the first client asks for TLS.
 	TLS *tls.Config
-	// ClusterTLS, if set, and Dial make the connections to NameServers and brokers.
-	ClusterTLS *tls.Config
-	Dial       func(ctx context.Context, network, addr string) (net.Conn, error)
+	// Dial makes the connections to NameServers and brokers, with any TLS.
+	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
 	// Now is the brokers' clock.
 	Now func() time.Time
 	Log logrus.FieldLogger

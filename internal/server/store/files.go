@@ -217,3 +217,11 @@ func parsePairName(name string) (a, b int64, ok bool) {
 	b, secondOK := parseNumberName(second)
 	return a, b, firstOK && secondOK
 }
+
+// ReadFile reads a file that the store's owner keeps in the data directory.
+func (s *Store) ReadFile(name string) ([]byte, error) { return s.files.readAll(s.path(name)) }
+
+// ReplaceFile writes such a file, atomically and durably.
+func (s *Store) ReplaceFile(name string, data []byte) error {
+	return s.files.replace(s.path(name), data)
+}

@@ -9,6 +9,8 @@ import (
 	"net/netip"
 	"strings"
 
+	"go.uber.org/atomic"
+
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
@@ -38,43 +40,56 @@ type account struct {
 	trusted addressList
 }
 
-// Policy is an immutable set of accounts.
-type Policy struct {
+// Policy is a set of accounts, which Replace can exchange while it is in use.
+type Policy struct{ current atomic.Pointer[accountSet] }
+
+// accountSet does not change once a Policy has it.
+type accountSet struct {
 	accounts map[string]*account
 	// trusted addresses may do anything, unsigned.
 	trusted addressList
 }
 
+func policyOf(set *accountSet) *Policy {
+	p := new(Policy)
+	p.current.Store(set)
+	return p
+}
+
+// Replace gives p the accounts of next, from the next request on.
+func (p *Policy) Replace(next *Policy) { p.current.Store(next.current.Load()) }
+
 // New returns the policy that admits exactly these accounts.
 func New(accounts ...Account) (*Policy, error) {
-	p := &Policy{accounts: make(map[string]*account)}
+	set := &accountSet{accounts: make(map[string]*account)}
 	for _, a := range accounts {
-		if err := p.add(&account{Account: a}); err != nil {
+		if err := set.add(&account{Account: a}); err != nil {
 			return nil, err
 		}
 	}
-	return p, nil
+	return policyOf(set), nil
 }
 
-func (p *Policy) add(a *account) error {
+func (set *accountSet) add(a *account) error {
 	switch {
 	case a.AccessKey == "" || a.SecretKey == "":
 		return errors.New("an account needs both accessKey and secretKey")
-	case p.accounts[a.AccessKey] != nil:
+	case set.accounts[a.AccessKey] != nil:
 		return fmt.Errorf("the access key %q belongs to two accounts", a.AccessKey)
 	}
-	p.accounts[a.AccessKey] = a
+	set.accounts[a.AccessKey] = a
 	return nil
 }
 
 // TrustsAddresses reports whether some clients get in by their address, without a secret.
 func (p *Policy) TrustsAddresses() bool {
-	for _, a := range p.accounts {
+	set := p.current.Load()
+	for _, a := range set.accounts {
 		if len(a.trusted) > 0 {
 			return true
 		}
 	}
-	return len(p.trusted) > 0
+	return len(set.trusted) > 0
 }
 
 // Check returns who sent a request, if that is an admin or meets need, and otherwise a reason that is safe to send to
@@ -86,8 +101,9 @@ func (p *Policy) Check(request *remoting.Command, need Need, from netip.Addr) (C
 	if request.Fields.Get(protocol.FieldSecurityToken) == RelayToken {
 		from = netip.Addr{} // which no list holds
 	}
-	a, err := p.authenticate(request, from)
-	if p.trusted.contains(from) || err == nil && a.Admin {
+	set := p.current.Load()
+	a, err := set.authenticate(request, from)
+	if set.trusted.contains(from) || err == nil && a.Admin {
 		return Caller{account: a, unrestricted: true}, nil
 	}
 	if err != nil {
@@ -99,19 +115,20 @@ func (p *Policy) Check(request *remoting.Command, need Need, from netip.Addr) (C
 
 // MaySend reports whether a client whose request has passed Check has the right to send to a topic.
 func (p *Policy) MaySend(accessKey string, from netip.Addr, topic string) bool {
-	if p == nil || p.trusted.contains(from) {
+	if p == nil {
 		return true
 	}
-	a := p.accounts[accessKey]
-	return a != nil && (a.Admin || a.onTopic(topic, Pub) == nil)
+	set := p.current.Load()
+	a := set.accounts[accessKey]
+	return set.trusted.contains(from) || a != nil && (a.Admin || a.onTopic(topic, Pub) == nil)
 }
 
-func (p *Policy) authenticate(request *remoting.Command, from netip.Addr) (*account, error) {
+func (set *accountSet) authenticate(request *remoting.Command, from netip.Addr) (*account, error) {
 	accessKey := request.Fields.Get(protocol.FieldAccessKey)
 	if accessKey == "" {
 		return nil, errors.New("access denied: this broker needs an access key and a secret key, and the request has none")
 	}
-	a, known := p.accounts[accessKey]
+	a, known := set.accounts[accessKey]
 	if !known {
 		a = new(account) // takes as long to refuse as a wrong secret
 	}

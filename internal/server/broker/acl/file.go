@@ -43,29 +43,29 @@ func Parse(name string, data []byte) (*Policy, error) {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	r := fileReader{name: name}
-	policy := &Policy{accounts: make(map[string]*account)}
+	set := &accountSet{accounts: make(map[string]*account)}
 	for _, root := range document.Content {
 		r.mapping(root, map[string]func(*yaml.Node){
 			"globalWhiteRemoteAddresses": func(n *yaml.Node) {
 				for _, item := range r.list(n) {
-					policy.trusted = append(policy.trusted, r.addresses(item)...)
+					set.trusted = append(set.trusted, r.addresses(item)...)
 				}
 			},
 			"accounts": func(n *yaml.Node) {
 				for _, item := range r.list(n) {
-					r.check(item, policy.add(r.account(item)))
+					r.check(item, set.add(r.account(item)))
 				}
 			},
 			"dataVersion": func(*yaml.Node) {}, // Apache's broker writes it
 		})
 	}
-	if r.err == nil && len(policy.accounts) == 0 && len(policy.trusted) == 0 {
+	if r.err == nil && len(set.accounts) == 0 && len(set.trusted) == 0 {
 		return nil, fmt.Errorf("%s: no accounts, so every request would be refused", name)
 	}
 	if r.err != nil {
 		return nil, r.err
 	}
-	return policy, nil
+	return policyOf(set), nil
 }
 
 func decodeDocument(data []byte) (*yaml.Node, error) {

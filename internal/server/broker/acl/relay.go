@@ -12,7 +12,7 @@ const RelayToken = "relayed"
 
 // SecretOf returns an account's secret key to a caller that has signed text with it, as gRPC clients do: HMAC-SHA1, in hex.
 func (p *Policy) SecretOf(accessKey, text, signature string) (secretKey string, signed bool) {
-	a, known := p.accounts[accessKey]
+	a, known := p.current.Load().accounts[accessKey]
 	if !known {
 		a = new(account) // takes as long to refuse as a wrong secret
 	}

@@ -134,7 +134,6 @@ func (p *peer) connect(ctx context.Context) (err error) {
 	options := &p.registrar.options
 	p.conn, err = remoting.Dial(ctx, p.addr, remoting.Config{
 		DialTimeout: options.Timeout,
-		TLS:         options.TLS,
 		Dial:        options.Dial,
 		OnClose:     func(*remoting.Conn, error) { p.wake.Raise() },
 	})

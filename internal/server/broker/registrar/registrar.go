@@ -4,7 +4,6 @@ package registrar
 
 import (
 	"context"
-	"crypto/tls"
 	"net"
 	"slices"
 	"sync"
@@ -35,7 +34,6 @@ type Options struct {
 	Topics func(names []string) map[string]protocol.TopicConfig
 	// Interval is the time between registrations when nothing changes. Timeout bounds each.
 	Interval, Timeout time.Duration
-	TLS               *tls.Config
 	Dial              func(ctx context.Context, network, addr string) (net.Conn, error) // nil for TCP
 	Log               logrus.FieldLogger
 	// OnPanic is told of a panic, after which the broker may not stay registered.
@@ -69,7 +67,7 @@ type waiter struct {
 func Start(options Options) *Registrar {
 	ctx, stop := context.WithCancel(context.Background())
 	r := &Registrar{options: options, stop: stop, id: options.Identity.BrokerID, version: protocol.DataVersion{Time: time.Now().UnixMilli()}}
-	r.lookups = remoting.NewPool(remoting.Config{DialTimeout: options.Timeout, TLS: options.TLS, Dial: options.Dial})
+	r.lookups = remoting.NewPool(remoting.Config{DialTimeout: options.Timeout, Dial: options.Dial})
 	for _, addr := range slices.Compact(slices.Sorted(slices.Values(options.NameServers))) {
 		r.peers = append(r.peers, newPeer(r, addr))
 	}
