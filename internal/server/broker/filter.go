@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"maps"
 	"strings"
 	"sync"
 	"time"
@@ -25,6 +26,7 @@ const (
 type filter struct {
 	tagHashes []int32
 	match     func(record []byte) bool
+	cost      func(record []byte) int
 	size      int // an estimate, in bytes
 }
 
@@ -119,6 +121,7 @@ func (key filterKey) compile() (f filter, err error) {
 			return f, refuse(protocol.FilterParseFailed, "%v", err)
 		}
 		f.match, f.size = func(record []byte) bool { return matchesSQL(expression, record) }, filterOverhead+expression.Size()
+		f.cost = func(record []byte) int { return expression.Cost(min(len(record), protocol.MaxPropertiesSize)) }
 		return f, nil
 	}
 	if len(key.expression) > maxTagExpression {
@@ -138,11 +141,29 @@ func matchesSQL(expression *sql92.Expression, encoded []byte) bool {
 	if _, err := record.Decode(encoded); err != nil {
 		return true
 	}
-	properties := string(record.Properties)
-	return expression.Matches(func(name string) (string, bool) {
-		value := protocol.Property(properties, name)
+	finder := propertyFinder{text: string(record.Properties)}
+	return expression.Matches(finder.find)
+}
+
+// propertyFinder searches the text for the few names of a usual filter, and indexes it for more.
+type propertyFinder struct {
+	text     string
+	searches int
+	index    map[string]string
+}
+
+func (p *propertyFinder) find(name string) (value string, found bool) {
+	const maxSearches = 8
+	if p.searches++; p.searches <= maxSearches {
+		value = protocol.Property(p.text, name)
 		return value, value != ""
-	})
+	}
+	if p.index == nil {
+		p.index = make(map[string]string, strings.Count(p.text, "\x02")+1)
+		maps.Insert(p.index, protocol.Properties(p.text))
+	}
+	value, found = p.index[name]
+	return value, found
 }
 
 func (c *filterCache) check(_ context.Context, body *protocol.CheckFilter) (*remoting.Command, error) {

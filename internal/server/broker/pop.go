@@ -72,7 +72,7 @@ func (ps *popService) pop(s *session, req *listener.Request) error {
 	h.QueueID = max(h.QueueID, protocol.AllQueues)
 	p.request.Client = s.conn.RemoteAddr()
 	p.request.Queues, p.request.MaxBytes = topic.ReadQueues, ps.catalog.config().MaxPullBytes
-	p.request.TagHashes, p.request.Match = filter.tagHashes, filter.match
+	p.request.TagHashes, p.request.Match, p.request.MatchCost = filter.tagHashes, filter.match, filter.cost
 	p.request.AllowRetry = ps.catalog.copyGuard(s.caller)
 	if holdsCopies(topic.Name) {
 		p.request.Allow = p.request.AllowRetry

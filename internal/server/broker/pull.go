@@ -92,7 +92,7 @@ func (ps *pullService) newPull(s *session, req *listener.Request, h *protocol.Pu
 			Queue: store.QueueID{Topic: topic.Name, ID: h.QueueID}, Offset: h.Offset,
 			// rocketmq-client-go's pull consumer asks for 0 by default, and Apache gives it 1.
 			MaxMessages: min(max(int(h.MaxMessages), 1), cfg.MaxPullMessages), MaxBytes: cfg.MaxPullBytes,
-			TagHashes: f.tagHashes, Match: f.match,
+			TagHashes: f.tagHashes, Match: f.match, MatchCost: f.cost,
 		},
 	}
 	if holdsCopies(topic.Name) {

@@ -10,8 +10,8 @@ const (
 	defaultReadBytes    = 256 << 10
 	defaultIndexScan    = 16_000
 	defaultMatchScan    = 800
-	// maxMatchBytes bounds what one Read loads to find matches.
-	maxMatchBytes = 16 << 20
+	// MaxMatchWork bounds the bytes that one Read loads to find matches, together with their MatchCost.
+	MaxMatchWork = 16 << 20
 
 	// Neighbours are read with one system call while copying the gap between
 	// them costs less than a second call.
@@ -35,6 +35,8 @@ type ReadRequest struct {
 	TagHashes []int32
 	// Match, if set, selects among those. The record is valid during the call.
 	Match func(record []byte) bool
+	// MatchCost, if set, gives the work that Match does on a record. See MaxMatchWork.
+	MatchCost func(record []byte) int
 	// Allow, if set, is asked before Match. The read ends at a record that it refuses, as it does at damage.
 	Allow func(record []byte) error
 	// Visit, if set, is told of each record returned, before Read returns.
@@ -49,6 +51,8 @@ type ReadResult struct {
 	// Next is the offset to read next, past any messages that were filtered out.
 	// For a request outside the bounds it is the nearest bound.
 	Next int64
+	// Work is what the read used of MaxMatchWork.
+	Work int
 	Bounds
 }
 
@@ -71,7 +75,7 @@ func (s *Store) Read(dst []byte, request ReadRequest) (ReadResult, error) {
 		if r.result.Next != request.Offset {
 			return nil
 		}
-		r.bytes, r.loaded, r.refused = 0, 0, false
+		r.bytes, r.refused = 0, false
 		return r.readQueue(q)
 	})
 	if (isDamage(err) || r.refused) && r.result.Next > request.Offset {
@@ -96,7 +100,6 @@ type reader struct {
 	request ReadRequest
 	result  ReadResult
 	bytes   int  // of records returned
-	loaded  int  // of entries examined
 	refused bool // by Allow
 
 	slots slotReader
@@ -141,8 +144,7 @@ func (r *reader) readQueue(q *queue) error {
 }
 
 func (r *reader) full() bool {
-	return r.result.Count >= r.request.MaxMessages || r.bytes >= r.request.MaxBytes ||
-		r.request.Match != nil && r.loaded >= maxMatchBytes
+	return r.result.Count >= r.request.MaxMessages || r.bytes >= r.request.MaxBytes || r.result.Work >= MaxMatchWork
 }
 
 func (r *reader) wants(s slot) bool {
@@ -172,8 +174,7 @@ func (r *reader) take(slots []slot) (bool, error) {
 			return false, err
 		}
 	}
-	r.loaded += len(e)
-	if r.request.Match != nil && !r.request.Match(e.record()) {
+	if r.request.Match != nil && !r.matches(e) {
 		return true, nil
 	}
 	if r.result.Count > 0 && r.bytes+e.recordSize() > r.request.MaxBytes {
@@ -183,6 +184,13 @@ func (r *reader) take(slots []slot) (bool, error) {
 	r.result.Count++
 	r.bytes += e.recordSize()
 	return true, nil
+}
+
+func (r *reader) matches(e rawEntry) bool {
+	if r.result.Work += len(e); r.request.MatchCost != nil {
+		r.result.Work += r.request.MatchCost(e.record())
+	}
+	return r.request.Match(e.record())
 }
 
 // load reads the entry of slots[0], and the close neighbours that will be needed.

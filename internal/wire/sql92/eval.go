@@ -23,6 +23,7 @@ type value struct {
 	integer int64 // 0 or 1 for kindBool
 	float   float64
 	text    string
+	name    string // of the property that text came from
 }
 
 func boolean(b bool) value { return value{kind: kindBool, integer: int64(rank(b))} }
@@ -63,6 +64,36 @@ func (v value) parsedAs(k kind) value {
 	return out
 }
 
+// longNumber is the length from which reading a property as a number again would cost more than remembering it.
+const longNumber = 64
+
+// evaluation is one message under an expression.
+type evaluation struct {
+	property Lookup
+	numbers  map[reading]value
+}
+
+type reading struct {
+	property string
+	as       kind
+}
+
+// parse is value.parsedAs, which it does once for a long property however many terms compare that.
+func (e *evaluation) parse(v value, k kind) value {
+	if len(v.text) < longNumber || v.name == "" {
+		return v.parsedAs(k)
+	}
+	parsed, known := e.numbers[reading{v.name, k}]
+	if !known {
+		if e.numbers == nil {
+			e.numbers = make(map[reading]value)
+		}
+		parsed = v.parsedAs(k)
+		e.numbers[reading{v.name, k}] = parsed
+	}
+	return parsed
+}
+
 type operator uint8
 
 const (
@@ -95,17 +126,17 @@ type node struct {
 	negated     bool            // for the text operators, whose NOT forms are not their opposites
 }
 
-func (n *node) eval(property Lookup) value {
+func (n *node) eval(e *evaluation) value {
 	switch n.op {
 	case opLiteral:
 		return n.literal
 	case opProperty:
-		if text, ok := property(n.text); ok {
-			return value{kind: kindText, text: text}
+		if text, ok := e.property(n.text); ok {
+			return value{kind: kindText, text: text, name: n.text}
 		}
 		return value{}
 	}
-	left := n.left.eval(property)
+	left := n.left.eval(e)
 	switch {
 	case left.kind == kindFailure:
 		return left
@@ -114,7 +145,7 @@ func (n *node) eval(property Lookup) value {
 	case n.op == opAnd && left.is(false), n.op == opOr && left.is(true):
 		return left
 	}
-	right := n.right.eval(property)
+	right := n.right.eval(e)
 	if right.kind == kindFailure {
 		return right
 	}
@@ -125,9 +156,9 @@ func (n *node) eval(property Lookup) value {
 		}
 		return value{}
 	case opEqual:
-		return equal(left, right)
+		return e.equal(left, right)
 	}
-	return order(n.op, left, right)
+	return e.order(n.op, left, right)
 }
 
 func (n *node) evalUnary(v value) value {
@@ -155,7 +186,7 @@ func (n *node) evalUnary(v value) value {
 	return boolean(strings.HasSuffix(v.text, n.text) != n.negated)
 }
 
-func equal(a, b value) value {
+func (e *evaluation) equal(a, b value) value {
 	switch {
 	case b.kind == kindNull:
 		return boolean(a.kind == kindNull)
@@ -164,18 +195,18 @@ func equal(a, b value) value {
 	case a.kind == kindText && b.kind == kindText:
 		return boolean(a.text == b.text)
 	}
-	return order(opEqual, a, b)
+	return e.order(opEqual, a, b)
 }
 
 // order compares two values, reading text as the type of the other side.
-func order(op operator, a, b value) value {
+func (e *evaluation) order(op operator, a, b value) value {
 	if a.kind == kindNull || b.kind == kindNull {
 		return value{}
 	}
 	if a.kind == kindText && b.kind == kindText {
-		a, b = a.parsedAs(kindFloat), b.parsedAs(kindFloat)
+		a, b = e.parse(a, kindFloat), e.parse(b, kindFloat)
 	} else {
-		a, b = a.parsedAs(b.kind), b.parsedAs(a.kind)
+		a, b = e.parse(a, b.kind), e.parse(b, a.kind)
 	}
 	var c int
 	switch {

@@ -13,10 +13,11 @@ import "strings"
 //	                  | [NOT] (CONTAINS | STARTSWITH | ENDSWITH) text}
 //	unary      = ("+" | "-" | NOT) unary | literal | name | "(" or ")"
 type parser struct {
-	source  string
-	tokens  []token // those not yet read
-	depth   int
-	needsV5 bool
+	source   string
+	tokens   []token // those not yet read
+	depth    int
+	needsV5  bool
+	searches int
 }
 
 func (p *parser) next() token {
@@ -158,6 +159,7 @@ func (p *parser) comparison() (*node, error) {
 			p.needsV5 = true
 			left = apply(operatorOf(keyword), left, nil)
 			left.negated = negated
+			p.searches += rank(left.op == opContains)
 			left.text, err = p.text()
 		}
 	}
@@ -194,7 +196,7 @@ func (p *parser) between(subject *node, negated bool) (*node, error) {
 	if err != nil {
 		return nil, err
 	}
-	if order(opGreater, low.right.literal, high.right.literal).is(true) {
+	if new(evaluation).order(opGreater, low.right.literal, high.right.literal).is(true) {
 		return nil, errorAt(p.source, low.right.start, "the lower bound of BETWEEN is above the upper")
 	}
 	return apply(join, low, high), nil

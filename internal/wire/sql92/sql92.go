@@ -39,9 +39,10 @@ type Lookup func(name string) (value string, ok bool)
 
 // Expression is a compiled filter. It is immutable and safe for concurrent use.
 type Expression struct {
-	root    *node
-	size    int
-	needsV5 bool
+	root             *node
+	size             int
+	needsV5          bool
+	tokens, searches int
 }
 
 // Compile parses an expression. Every error is a *SyntaxError.
@@ -59,12 +60,19 @@ func Compile(source string) (*Expression, error) {
 		return nil, err
 	}
 	const bytesPerToken = 192 // a token makes up to one and a half nodes
-	return &Expression{root: root, size: 2*len(source) + bytesPerToken*len(tokens), needsV5: p.needsV5}, nil
+	return &Expression{root: root, size: 2*len(source) + bytesPerToken*len(tokens), needsV5: p.needsV5, tokens: len(tokens), searches: p.searches}, nil
 }
 
-// Matches reports whether a message passes the filter. It does not allocate.
+// Matches reports whether a message passes the filter. It allocates only to compare a long property with a number.
 func (e *Expression) Matches(property Lookup) bool {
-	return e.root.eval(property).is(true)
+	return e.root.eval(&evaluation{property: property}).is(true)
+}
+
+// Cost estimates the work of Matches, in bytes of text that could be searched in that time. Only CONTAINS
+// goes through a property again for each term.
+func (e *Expression) Cost(propertyBytes int) int {
+	const perToken = 16
+	return perToken*e.tokens + e.searches*propertyBytes
 }
 
 // Size estimates the memory that the expression takes, in bytes.

@@ -22,9 +22,10 @@ type Request struct {
 	ByPriority bool
 	// MaxBytes bounds the reply, except for its first message.
 	MaxBytes int
-	// TagHashes and Match are the filter, as in store.ReadRequest.
+	// TagHashes, Match and MatchCost are the filter, as in store.ReadRequest.
 	TagHashes []int32
 	Match     func(record []byte) bool
+	MatchCost func(record []byte) int
 	// Allow is that of store.ReadRequest for the topic, and AllowRetry for its retry topics.
 	Allow, AllowRetry func(record []byte) error
 }

@@ -27,6 +27,7 @@ type reading struct {
 	reply   Reply
 	batches []protocol.PopBatch
 	wanted  int
+	work    int // of its filter, in all queues
 }
 
 func (r *round) plan(request *Request, buffer []byte) Reply {
@@ -110,7 +111,7 @@ func (r *round) visit(p *reading, src source) error {
 		from: at, client: p.Client,
 	}
 	var err error
-	if room = min(room, p.wanted); room > 0 && from != bounds.Max {
+	if room = min(room, p.wanted); room > 0 && from != bounds.Max && p.work < store.MaxMatchWork {
 		err = r.read(p, src, &g, room, bounds.Min)
 	} else if full {
 		err = machine.Refuse(protocol.PollingFull, "group %s has %d unacknowledged messages from queue %d of %s, which is the limit",
@@ -189,11 +190,12 @@ func (r *round) readQueue(p *reading, src source, from int64, limit int) (record
 	}
 	result, err := r.env.Store.Read(p.reply.Records, machine.OwnRetries(p.Group, store.ReadRequest{
 		Queue: queueID(src.key), Offset: from, MaxMessages: limit, MaxBytes: p.MaxBytes - len(p.reply.Records),
-		TagHashes: p.TagHashes, Match: p.Match, Allow: allow,
+		TagHashes: p.TagHashes, Match: p.Match, MatchCost: p.MatchCost, Allow: allow,
 		Visit: func(offset, handle int64, _ []byte) {
 			messages = append(slices.Grow(messages, limit-len(messages)), granted{offset: offset, handle: handle})
 		},
 	}))
+	p.work += result.Work
 	return result.Records, messages, result.Next, err
 }
 
