@@ -215,7 +215,7 @@ linters:
           files: ["${config-path}/internal/server/gateway/*.go", "!$test"]
           list-mode: lax
           deny: *module
-          allow: [*root, *wire, *syncx, *instance, *origin, *convert, *transport, *direct, *broker]
+          allow: [*root, *wire, *syncx, *instance, *origin, *convert, *transport, *direct, *broker, *listener]
         devserver:
           files: ["${config-path}/devserver/*.go", "!$test"]
           list-mode: lax

@@ -46,7 +46,7 @@ func (g *gateways) configure(set *settings, env broker.Environment) {
 	g.listeningAt = make(map[string]string)
 	g.config = gateway.Config{
 		Broker: set.config, ACL: env.ACL, TLS: env.Server.TLS, Dial: listener.Dial(g.dial).WithTLS(env.NameServerTLS), Now: time.Now, Log: set.log,
-		OnPanic: env.Server.ReportPanic,
+		OnPanic: env.Server.ReportPanic, Sockets: env.Server.Sockets,
 	}
 }
 

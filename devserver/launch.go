@@ -28,7 +28,8 @@ func (s *Server) launch(ctx context.Context, set *settings) error {
 	if err != nil {
 		return err
 	}
-	network := listener.Config{Log: set.log, TLS: tlsConfig, RequireTLS: cfg.TLSMode == "enforcing"}
+	openFiles, sockets := set.budget(descriptorLimit())
+	network := listener.Config{Log: set.log, Sockets: listener.NewSockets(sockets), TLS: tlsConfig, RequireTLS: cfg.TLSMode == "enforcing"}
 	if err := s.chooseDataDir(set); err != nil {
 		return err
 	}
@@ -40,7 +41,7 @@ func (s *Server) launch(ctx context.Context, set *settings) error {
 		}
 	}
 	if set.withBroker {
-		if err := s.launchBroker(ctx, set, network); err != nil {
+		if err := s.launchBroker(ctx, set, network, openFiles); err != nil {
 			return fmt.Errorf("broker: %w", err)
 		}
 	}
@@ -98,8 +99,10 @@ func holdClientsUntil(ready <-chan struct{}) listener.Interceptor {
 	}
 }
 
-func (s *Server) launchBroker(ctx context.Context, set *settings, network listener.Config) (err error) {
-	env := broker.Environment{Server: network, Origins: set.origins, Ephemeral: s.temporary, OnAbort: sync.OnceFunc(func() { close(s.failed) })}
+func (s *Server) launchBroker(ctx context.Context, set *settings, network listener.Config, openFiles int) (err error) {
+	env := broker.Environment{
+		Server: network, Origins: set.origins, Ephemeral: s.temporary, MaxOpenFiles: openFiles, OnAbort: sync.OnceFunc(func() { close(s.failed) }),
+	}
 	if env.ACL, err = s.reloader.accounts(set); err != nil {
 		return err
 	}

@@ -52,9 +52,10 @@ type Environment struct {
 	Dial listener.Dial
 	// Clock times delays, pop leases and transaction checks, and nothing else.
 	Clock clock.Clock
-	// FS and Ephemeral go to the store.
-	FS        vfs.FS
-	Ephemeral bool
+	// FS, Ephemeral and MaxOpenFiles go to the store.
+	FS           vfs.FS
+	Ephemeral    bool
+	MaxOpenFiles int
 	// ReplicaListener replaces a replica's own address in Config.ReplicaPeers, and is closed like Listener.
 	// Isolated and SnapshotBytes go to its group.
 	ReplicaListener net.Listener
@@ -251,6 +252,7 @@ func (b *Broker) storeOptions(cfg *Config, env *Environment) store.Options {
 		Ephemeral:     env.Ephemeral,
 		SegmentSize:   cfg.CommitLogFileSize,
 		IndexFileSize: cfg.ConsumeQueueFileSize,
+		MaxOpenFiles:  env.MaxOpenFiles,
 		MinFreeBytes:  cfg.MinFreeDiskBytes,
 		FS:            env.FS,
 		Logger:        b.log,

@@ -52,7 +52,11 @@ func (g *Gateway) enter(ctx context.Context) (*client, error) {
 		if len(g.clients) == maxClients {
 			return nil, refuse(rmqpb.Code_TOO_MANY_REQUESTS, "the gateway has its limit of %d clients", maxClients)
 		}
+		if err := g.config.Sockets.Take(socketsPerClient); err != nil {
+			return nil, refuse(rmqpb.Code_TOO_MANY_REQUESTS, "%v", err)
+		}
 		if c, err = g.newClient(key, keys); err != nil {
+			g.config.Sockets.Release(socketsPerClient)
 			return nil, err
 		}
 		g.clients[key] = c

@@ -63,6 +63,7 @@ func (g *Gateway) newClient(key clientKey, keys rocketmq.Credentials) (_ *client
 
 // close gives back the client's messages, unless the gateway is stopping. The brokers see it leave when its connections end.
 func (c *client) close() {
+	defer c.gateway.config.Sockets.Release(socketsPerClient)
 	c.cancel()
 	ctx, cancel := context.WithTimeout(c.gateway.ctx, silence)
 	defer cancel()

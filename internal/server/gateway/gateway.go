@@ -21,6 +21,7 @@ import (
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/acl"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
 	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/rmqpb"
 )
@@ -38,6 +39,8 @@ const (
 	maxAcks               = 4096
 	maxRenewedPerClient   = 10_000
 	maxRenewed            = 200_000
+	// socketsPerClient is what a client is reckoned to need: one NameServer and three brokers.
+	socketsPerClient = 4
 )
 
 // requestTimeout is the wait for a broker, and for a client's first bytes.
@@ -53,6 +56,8 @@ type Config struct {
 	TLS *tls.Config
 	// Dial makes the connections to NameServers and brokers, with any TLS.
 	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
+	// Sockets bounds the connections both ways, together with those of other servers.
+	Sockets *listener.Sockets
 	// Now is the brokers' clock.
 	Now func() time.Time
 	Log logrus.FieldLogger

@@ -36,15 +36,24 @@ func (l *limitedListener) Accept() (net.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		if l.room.TryAcquire(1) {
+		if err = l.take(); err == nil {
 			stop := context.AfterFunc(l.gateway.ctx, func() { socket.Close() })
-			return &countedConn{socket, sync.OnceFunc(func() { stop(); l.room.Release(1) })}, nil
+			return &countedConn{socket, sync.OnceFunc(func() { stop(); l.room.Release(1); l.gateway.config.Sockets.Release(1) })}, nil
 		}
 		socket.Close()
-		l.warning.Do(func() {
-			l.gateway.config.Log.Warn("the gRPC gateway refuses connections: it has maxConnections of them")
-		})
+		l.warning.Do(func() { l.gateway.config.Log.WithError(err).Warn("the gRPC gateway refuses connections") })
 	}
+}
+
+func (l *limitedListener) take() error {
+	if !l.room.TryAcquire(1) {
+		return errors.New("it has maxConnections of them")
+	}
+	err := l.gateway.config.Sockets.Take(1)
+	if err != nil {
+		l.room.Release(1)
+	}
+	return err
 }
 
 type countedConn struct {

@@ -28,6 +28,8 @@ type Config struct {
 	MaxFrameSize int
 	// MaxConnections bounds the open connections; further ones are closed at once. Default 10,000.
 	MaxConnections int
+	// Sockets bounds them too, together with those of other servers.
+	Sockets *Sockets
 	// MaxBuffered bounds the unhandled input and unsent output of all connections together.
 	// Beyond it those that hold the most are closed. Default 256 MiB.
 	MaxBuffered int

@@ -17,6 +17,8 @@ import (
 type eventLoops struct {
 	gnet.BuiltinEventEngine
 	client *gnet.Client
+	// enrolling takes connections one at a time, since each has two descriptors meanwhile.
+	enrolling sync.Mutex
 }
 
 // starting makes servers start one at a time, so that each restores the program's gnet logger and not another's wrapper.
@@ -50,6 +52,8 @@ func (l *eventLoops) stop() {
 }
 
 func (l *eventLoops) enroll(c *Conn, nc net.Conn, first []byte) error {
+	l.enrolling.Lock()
+	defer l.enrolling.Unlock()
 	t := &loopTransport{conn: c, unhandled: first}
 	if _, err := l.client.EnrollContext(nc, t); err != nil {
 		return err

@@ -175,14 +175,8 @@ func (s *Server) accept(ln net.Listener) {
 
 func (s *Server) admit(nc net.Conn) {
 	c := newConn(s, nc)
-	s.mu.Lock()
-	full := len(s.conns) >= s.cfg.MaxConnections
-	if !full {
-		s.conns[c] = struct{}{}
-	}
-	s.mu.Unlock()
-	if full {
-		s.warn(c.remote.String(), "connection refused", fmt.Errorf("the limit of %d connections is reached", s.cfg.MaxConnections))
+	if err := s.remember(c); err != nil {
+		s.warn(c.remote.String(), "connection refused", err)
 		nc.Close()
 		c.cancel()
 		return
@@ -200,10 +194,27 @@ func (s *Server) admit(nc net.Conn) {
 	})
 }
 
+// remember counts a connection against the limits, until forget.
+func (s *Server) remember(c *Conn) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.conns) >= s.cfg.MaxConnections {
+		return fmt.Errorf("the limit of %d connections is reached", s.cfg.MaxConnections)
+	}
+	err := s.cfg.Sockets.Take(1)
+	if err == nil {
+		s.conns[c] = struct{}{}
+	}
+	return err
+}
+
 func (s *Server) forget(c *Conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.conns, c)
+	if _, counted := s.conns[c]; counted {
+		delete(s.conns, c)
+		s.cfg.Sockets.Release(1)
+	}
 }
 
 // warn logs what a peer did wrong, at a rate that no peer can turn into a flood.

@@ -29,7 +29,7 @@ const (
 	keyDirName     = indexDirName + "/keys"
 )
 
-// files shares open files, and closes the least recently used beyond a limit.
+// files shares open files, and keeps them within a limit: it closes the least recently used, or waits for one to be idle.
 type files struct {
 	vfs.FS
 	mode  vfs.Mode
@@ -38,6 +38,8 @@ type files struct {
 	mu     sync.Mutex
 	byPath map[string]*sharedFile
 	recent list.List // of *sharedFile, most recent first
+	open   int       // with those that are evicted and still in use
+	idle   sync.Cond
 	closed bool
 }
 
@@ -49,12 +51,17 @@ type sharedFile struct {
 }
 
 func newFiles(fsys vfs.FS, mode vfs.Mode, limit int) *files {
-	return &files{FS: fsys, mode: mode, limit: limit, byPath: map[string]*sharedFile{}}
+	c := &files{FS: fsys, mode: mode, limit: limit, byPath: map[string]*sharedFile{}}
+	c.idle.L = &c.mu
+	return c
 }
 
 func (c *files) acquire(path string) (*sharedFile, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	for !c.closed && c.byPath[path] == nil && c.open >= c.limit && !c.evictIdle() {
+		c.idle.Wait()
+	}
 	if c.closed {
 		return nil, ErrClosed
 	}
@@ -64,9 +71,7 @@ func (c *files) acquire(path string) (*sharedFile, error) {
 		if err != nil {
 			return nil, err
 		}
-		if c.recent.Len() >= c.limit {
-			c.evict(c.recent.Back().Value.(*sharedFile))
-		}
+		c.open++
 		f = &sharedFile{File: file, path: path}
 		f.place = c.recent.PushFront(f)
 		c.byPath[path] = f
@@ -79,9 +84,29 @@ func (c *files) acquire(path string) (*sharedFile, error) {
 func (c *files) release(f *sharedFile) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if f.users--; f.users == 0 && f.place == nil {
-		f.Close()
+	if f.users--; f.users > 0 {
+		return
 	}
+	if f.place == nil {
+		c.shut(f)
+	}
+	c.idle.Broadcast()
+}
+
+func (c *files) shut(f *sharedFile) {
+	f.Close()
+	c.open--
+}
+
+// evictIdle closes the least recently used file that nobody uses, if there is one.
+func (c *files) evictIdle() bool {
+	for place := c.recent.Back(); place != nil; place = place.Prev() {
+		if f := place.Value.(*sharedFile); f.users == 0 {
+			c.evict(f)
+			return true
+		}
+	}
+	return false
 }
 
 func (c *files) evict(f *sharedFile) {
@@ -89,7 +114,7 @@ func (c *files) evict(f *sharedFile) {
 	delete(c.byPath, f.path)
 	f.place = nil
 	if f.users == 0 {
-		f.Close()
+		c.shut(f)
 	}
 }
 

@@ -64,7 +64,7 @@ type Options struct {
 	// CheckpointBytes is how much log starts a checkpoint, and so about how much
 	// a restart replays. Default 128 MiB.
 	CheckpointBytes int64
-	// MaxOpenFiles bounds the files kept open while idle. Default 256.
+	// MaxOpenFiles bounds the segments and index files that are open, apart from a few that are being written. Default 256.
 	MaxOpenFiles int
 
 	// Retention limits the log. By default everything is kept.
