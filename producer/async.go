@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"go.uber.org/atomic"
 	"golang.org/x/sync/semaphore"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
@@ -37,9 +38,9 @@ type AsyncSender interface {
 // goroutines of their own, and may block or call Send. They hold their place
 // in the buffer, so they must not wait for SendAsync, Flush or Close.
 //
-// One request per sharding key is in flight. The messages that queue up behind
-// it go together in the next, in order and each with its own result. Those
-// with a delay or a body to compress go alone.
+// Up to 256 requests are in flight, and one per sharding key. The messages that
+// queue up behind one go together in the next, each with its own result and a
+// key's in order. Those with a delay or a body to compress go alone.
 //
 // When a message with a sharding key fails, the asynchronous sends of that key
 // that are already queued fail with [rocketmq.ErrEarlierSendFailed], so that
@@ -70,6 +71,9 @@ func (p *DefaultProducer) SendAsync(ctx context.Context, message *rocketmq.Messa
 		s.ownBody = append(s.ownBody, s.Message.Body...)
 		s.Message.Body = s.ownBody
 	}
+	if s.Message.ShardingKey == "" && p.selector == nil && s.placement == anyQueue && p.mayBatchUnasked(s) && !p.isJoinable(s) {
+		s.slot = 1 + p.async.sends.Inc()%asyncRequests
+	}
 	p.busy.Inc()
 	go p.sendInBackground(s, p.keys.join(s.topicKey(), s), admission, done)
 	return nil
@@ -97,7 +101,7 @@ func (p *DefaultProducer) dispatchInTurn(s *outgoing, waiter *keyWaiter) error {
 		p.async.requests <- struct{}{}
 		defer func() { <-p.async.requests }()
 	}
-	if s.Message.ShardingKey == "" {
+	if s.topicKey().isEmpty() {
 		return p.dispatch(p.ctx, s, time.Now().Add(p.timeout))
 	}
 	turn, err := p.sendWithQueued(s, room)
@@ -138,6 +142,7 @@ type asyncBuffer struct {
 	messages, bytes *semaphore.Weighted
 	maxBytes        int64
 	requests        chan struct{}
+	sends           atomic.Uint32 // without a key, which take the slots in turn
 
 	mu sync.Mutex
 	// Each flush begins a generation and waits only for the earlier ones, or a busy producer would never be flushed.

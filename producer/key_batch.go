@@ -14,18 +14,23 @@ func (p *DefaultProducer) sendWithQueued(first *outgoing, room int) (keyTurn, er
 		start := time.Now()
 		run, size := p.gather(first, min(room, int(first.topic.batchLimit.Load())))
 		err := p.sendTogether(p.ctx, run)
+		turn := keyTurn{carried: len(run) - 1}
 		switch {
-		case errors.Is(err, errBatchRefused): // The limit is lower now, so at worst first ends up going alone.
+		case errors.Is(err, errBatchRefused):
+			continue // The limit is lower now, so at worst first ends up going alone.
 		case isStored(err):
-			return keyTurn{carried: len(run) - 1, room: p.roomAfter(size, time.Since(start))}, err
-		case errors.Is(err, rocketmq.ErrOutcomeUnknown):
-			return keyTurn{carried: len(run) - 1, failure: earlierFailed(first, err)}, err
-		default: // Nothing is stored, so the others fail as if they had stayed behind.
+			turn.room = p.roomAfter(size, time.Since(start))
+			return turn, err
+		case !errors.Is(err, rocketmq.ErrOutcomeUnknown): // Nothing is stored, so it is as if the others had stayed behind.
+			turn.carried = 0
 			for _, other := range run[1:] {
 				other.receipt = receipt{}
 			}
-			return keyTurn{failure: earlierFailed(first, err)}, err
 		}
+		if first.Message.ShardingKey != "" {
+			turn.failure = earlierFailed(first, err)
+		}
+		return turn, err
 	}
 }
 

@@ -208,3 +208,42 @@ func TestAKeysBatchNamesItsKeyInTheHeader(t *testing.T) {
 	require.Equal(t, 1, broker.Count(protocol.ReqSendBatch))
 	require.NoError(t, p.Close(context.Background()))
 }
+
+func withoutKeys(count int) []*rocketmq.Message {
+	messages := numbered(count)
+	for _, m := range messages {
+		m.ShardingKey = ""
+	}
+	return messages
+}
+
+func TestAsyncSendsWithoutAKeyShareARequestOnlyIfTheyWouldWait(t *testing.T) {
+	for count, want := range map[int]int{256: 256, 2560: 512} {
+		t.Run(strconv.Itoa(count), func(t *testing.T) {
+			cluster := start(t, 1)
+			p := newProducer(t, cluster.Client(), unhurried...)
+			requests, held := cluster.On(rmqtest.Send).Count(), cluster.On(rmqtest.Send).Hang()
+			var outcomes []<-chan error
+			for _, m := range withoutKeys(count) {
+				outcomes = append(outcomes, sendAsync(t, p, m))
+			}
+			held.Wait(256)
+			held.Clear()
+			for _, outcome := range outcomes {
+				require.NoError(t, <-outcome)
+			}
+			require.Equal(t, want, requests.Hits())
+			require.Len(t, cluster.Messages(topic), count)
+		})
+	}
+}
+
+func TestAnAsyncSendWithoutAKeyFailsAlone(t *testing.T) {
+	cluster := start(t, 1, rmqtest.WithSetting("maxMessageSize", "2048"))
+	messages := withoutKeys(1000)
+	messages[256].Body = make([]byte, 3000)
+	for i, err := range sendQueued(t, cluster, newProducer(t, cluster.Client(), unhurried...), messages) {
+		require.Equal(t, i == 256, err != nil, "message %d: %v", i, err)
+	}
+	require.Len(t, cluster.Messages(topic), len(messages)-1)
+}

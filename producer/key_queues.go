@@ -10,10 +10,16 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/instance"
 )
 
-// topicKey is a sharding key within its topic.
-type topicKey struct{ topic, key string }
+// topicKey is a sharding key within its topic. An asynchronous send without one gets a slot's number
+// instead, so that it too can share a request with those that wait beside it.
+type topicKey struct {
+	topic, key string
+	slot       uint32
+}
 
-func (s *outgoing) topicKey() topicKey { return topicKey{s.topic.name, s.Message.ShardingKey} }
+func (k topicKey) isEmpty() bool { return k.key == "" && k.slot == 0 }
+
+func (s *outgoing) topicKey() topicKey { return topicKey{s.topic.name, s.Message.ShardingKey, s.slot} }
 
 // keyQueues lets one request per sharding key be in flight, first come first served.
 // Brokers work on a connection's requests in parallel, so two in flight could swap. An empty key is always free.
@@ -50,7 +56,7 @@ type keyTurn struct {
 
 // join returns nil if the key is now the caller's, or else its place in the key's queue.
 func (q *keyQueues) join(key topicKey, async *outgoing) *keyWaiter {
-	if key.key == "" {
+	if key.isEmpty() {
 		return nil
 	}
 	q.mu.Lock()
@@ -118,7 +124,7 @@ func (q *keyQueues) nextAsync(key topicKey, room int) (next []*outgoing) {
 
 // release ends the waiters that the turn has settled, and passes the key to the next.
 func (q *keyQueues) release(key topicKey, turn keyTurn) {
-	if key.key == "" {
+	if key.isEmpty() {
 		return
 	}
 	q.mu.Lock()

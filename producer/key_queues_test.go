@@ -10,7 +10,7 @@ import (
 
 func TestAFailurePassesTheKeyToTheNextSynchronousSend(t *testing.T) {
 	var q keyQueues
-	key, other := topicKey{"t", "k"}, topicKey{"u", "k"}
+	key, other := topicKey{topic: "t", key: "k"}, topicKey{topic: "u", key: "k"}
 	require.Nil(t, q.join(key, new(outgoing)))
 	require.Nil(t, q.join(other, new(outgoing)))
 	before, synchronous, behind, unrelated := q.join(key, new(outgoing)), q.join(key, nil), q.join(key, new(outgoing)), q.join(other, new(outgoing))
@@ -27,7 +27,7 @@ func TestAFailurePassesTheKeyToTheNextSynchronousSend(t *testing.T) {
 
 func TestABatchEndsAtASynchronousSendOrItsRoom(t *testing.T) {
 	var q keyQueues
-	key, sized := topicKey{"t", "k"}, new(outgoing)
+	key, sized := topicKey{topic: "t", key: "k"}, new(outgoing)
 	sized.Size = 10
 	for _, send := range []*outgoing{sized, sized, sized, nil, sized} {
 		q.join(key, send)

@@ -79,6 +79,33 @@ func TestMessagesQueuedBehindAKeyArriveAsIfSentAlone(t *testing.T) {
 	}
 }
 
+func TestABacklogOfAsyncSendsWithoutAKeyArrivesAsIfSentAlone(t *testing.T) {
+	const count = 2000
+	s := newScene(t)
+	queued := make(chan struct{})
+	s.client = s.Client(t, rocketmq.WithDialer(func(ctx context.Context, network, addr string) (net.Conn, error) {
+		<-queued
+		return new(net.Dialer).DialContext(ctx, network, addr)
+	}))
+	p := s.newProducer()
+	sent, results := make([]rocketmq.Message, count), make([]producer.Result, count)
+	for i := range sent {
+		n := strconv.Itoa(i)
+		sent[i] = rocketmq.Message{Topic: s.topic, Tag: "t" + n, Keys: []string{"a" + n, "b"}, Properties: map[string]string{"n": n}, Body: []byte(n)}
+		require.NoError(t, p.SendAsync(s.ctx, &sent[i], func(result producer.Result, err error) {
+			assert.NoError(t, err)
+			results[i] = result
+		}))
+	}
+	close(queued)
+	require.NoError(t, p.Flush(s.ctx))
+	for _, d := range s.stored(count) {
+		i, _ := strconv.Atoi(string(d.Body))
+		require.Equal(t, sent[i], d.Message)
+		require.Equal(t, producer.Result{ID: d.ID, OffsetID: d.OffsetID(), Queue: d.Queue, Offset: d.Offset}, results[i])
+	}
+}
+
 func TestARequestQueuedBehindItsKeyGetsItsReply(t *testing.T) {
 	s := newScene(t)
 	first := s.message("first")
