@@ -21,8 +21,8 @@ import (
 
 const (
 	// A listener pops ahead of its workers by what they finished in the last
-	// paceWindow. Quick handlers never wait for the broker, and slow ones
-	// hoard nothing that another member could be working on.
+	// paceWindow, or would in two round trips. Quick handlers never wait for the
+	// broker, and slow ones hoard nothing that another member could be working on.
 	paceWindow  = 100 * time.Millisecond
 	maxPopAhead = 1024
 )
@@ -114,9 +114,9 @@ func (l *popListener) room() int {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	// The first few completions after a slow spell say nothing about pace.
-	busy := workers * l.source.Sub.Handler.Size
-	ahead := min(max(l.pace.add(time.Now(), 0)-busy, 0), maxPopAhead)
+	// The first few completions after a slow spell say nothing about pace, but a distant broker needs its time.
+	busy, finished := workers*l.source.Sub.Handler.Size, l.pace.add(time.Now(), 0)
+	ahead := min(max(finished-busy, int(time.Duration(finished)*2*l.pop.leases.RoundTrip()/paceWindow)), maxPopAhead)
 	return min(busy+ahead-l.inHand, maxPopAhead)
 }
 

@@ -24,9 +24,13 @@ type ack struct {
 	done  func(*Lease, error)
 }
 
-// ackQueue exists while one goroutine sends a target's acks. Those that arrive during
-// a request make up the next, so batches grow with the load and a lone ack waits for nothing.
-type ackQueue struct{ waiting []ack }
+// ackQueue exists while goroutines send a target's acks. Those that arrive during a request make up the
+// next, so batches grow with the load and a lone ack waits for nothing. A distant broker gets several senders.
+type ackQueue struct {
+	waiting    []ack
+	senders    int
+	collecting bool // a new sender is about to take what waits
+}
 
 // Ack acknowledges the message, and tries until the lease runs out. Neither it nor done may block.
 // With a nil done, a failure raises an event.
@@ -69,9 +73,18 @@ func (l *Lease) ackAndUnlock(done func(*Lease, error)) {
 	defer c.mu.Unlock()
 	queue := c.acks[l.from]
 	if queue == nil {
-		queue = new(ackQueue)
+		queue = &ackQueue{senders: 1}
 		c.acks[l.from] = queue
 		c.spawnLocked(func(ctx context.Context) { c.sendAcks(ctx, l.from) })
+	} else if !queue.collecting && queue.senders <= c.extraDepth() {
+		queue.senders, queue.collecting = queue.senders+1, true
+		c.spawnLocked(func(ctx context.Context) {
+			time.Sleep(requestGap)
+			c.mu.Lock()
+			queue.collecting = false
+			c.mu.Unlock()
+			c.sendAcks(ctx, l.from)
+		})
 	}
 	queue.waiting = append(queue.waiting, ack{l, done})
 }
@@ -97,7 +110,9 @@ func (c *Client) sendAcks(ctx context.Context, t *target) {
 		}
 		sent := time.Now()
 		err := c.member.Transport.Ack(ctx, receipts)
-		if err != nil && ctx.Err() != nil {
+		if err == nil {
+			c.noteRoundTrip(time.Since(sent))
+		} else if ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}
 		var each transport.AckErrors
@@ -133,7 +148,7 @@ func (a ack) conclude(sent time.Time, err error) (final bool) {
 	return true
 }
 
-// fillAcks tops batch up from the queue, and removes the queue if both are empty.
+// fillAcks tops batch up from the queue, and counts the sender out if both are empty.
 func (c *Client) fillAcks(t *target, batch []ack) []ack {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -142,7 +157,9 @@ func (c *Client) fillAcks(t *target, batch []ack) []ack {
 	batch = append(batch, queue.waiting[:n]...)
 	queue.waiting = slices.Delete(queue.waiting, 0, n)
 	if len(batch) == 0 {
-		delete(c.acks, t)
+		if queue.senders--; queue.senders == 0 {
+			delete(c.acks, t)
+		}
 	}
 	return batch
 }

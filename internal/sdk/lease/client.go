@@ -20,6 +20,13 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
 
+const (
+	// requestGap is how far apart a busy target's requests are, however long each takes.
+	requestGap    = time.Millisecond
+	maxExtraDepth = 28
+	maxRoundTrip  = time.Second
+)
+
 // Client holds a member's sources, and settles their leases. It implements [group.Source].
 // It has no goroutine while it has nothing to do.
 type Client struct {
@@ -34,6 +41,8 @@ type Client struct {
 	abort     context.CancelCauseFunc
 	// unacked counts the acks that failed unobserved while the member was stopping.
 	unacked atomic.Int64
+	// roundTrip follows the quickest recent acks, since a broker never parks those.
+	roundTrip atomic.Duration
 
 	mu      sync.Mutex
 	sources map[string]*Source // by topic
@@ -51,6 +60,18 @@ func NewClient(member *group.Member, invisible time.Duration) *Client {
 	member.Source = c
 	return c
 }
+
+// RoundTrip is how long a broker takes to answer, or 0 before the first ack.
+func (c *Client) RoundTrip() time.Duration { return c.roundTrip.Load() }
+
+// noteRoundTrip lowers the estimate at once, and raises it slowly.
+func (c *Client) noteRoundTrip(took time.Duration) {
+	known := c.roundTrip.Load()
+	c.roundTrip.Store(min(took, known+(took-known)/8, maxRoundTrip))
+}
+
+// extraDepth is how many more pops, and acks, a target may have in flight to cover the round trip.
+func (c *Client) extraDepth() int { return min(int(c.RoundTrip()/requestGap), maxExtraDepth) }
 
 // Source returns nil for a topic that is not being popped.
 func (c *Client) Source(topic string) *Source {

@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	// maxFlights is how many pops one target gets at a time while it has a backlog.
-	maxFlights = 4
-	// parkedAfter is when an unanswered pop stops counting as messages on their way.
+	// nearFlights is how many pops a target with a backlog gets at a time, if it answers at once.
+	nearFlights = 4
+	// parkedAfter is when, beyond the round trip, an unanswered pop stops counting as messages on their way.
 	parkedAfter = 50 * time.Millisecond
 	// eagerGrace is how long Close waits for a pop that should find messages.
 	eagerGrace = 500 * time.Millisecond
@@ -82,7 +82,7 @@ func (s *Source) launch() {
 		return
 	}
 	now := time.Now()
-	uncovered := want - s.onTheirWay(now)
+	uncovered, maxFlights := want-s.onTheirWay(now), s.maxFlights()
 	for range maxFlights {
 		i := 0
 		for range len(s.targets) {
@@ -106,10 +106,19 @@ func (s *Source) launch() {
 	}
 }
 
+// maxFlights needs the lock. An ordered queue serves one pop at a time, and has the next one waiting for its ack.
+func (s *Source) maxFlights() int {
+	most := nearFlights + s.client.extraDepth()
+	if s.client.ordered {
+		return min(most, max(nearFlights, len(s.queues)))
+	}
+	return most
+}
+
 func (s *Source) onTheirWay(now time.Time) (messages int) {
 	for _, t := range s.targets {
 		for _, f := range t.flights {
-			if f.eager && now.Sub(f.began) < parkedAfter {
+			if f.eager && now.Sub(f.began) < parkedAfter+s.client.RoundTrip() {
 				messages += f.max
 			}
 		}
@@ -125,7 +134,7 @@ func (s *Source) answersDue() (wait time.Duration) {
 			if f.eager {
 				grace = eagerGrace
 			}
-			wait = max(wait, grace-time.Since(f.began))
+			wait = max(wait, grace+s.client.RoundTrip()-time.Since(f.began))
 			// A pop that stays parked would take the next messages to nobody, and cost each an attempt.
 			if !s.client.withdraws && !f.prepare && t.condition.Err == nil {
 				return time.Hour
@@ -205,7 +214,7 @@ func (s *Source) land(f *flight, reply transport.PopReply, leases []*Lease, hold
 	t.remaining = max(reply.Remaining, 0)
 	t.backlog = t.remaining
 	if reply.More {
-		t.backlog = maxFlights * transport.MaxPop
+		t.backlog = int64(s.maxFlights()) * transport.MaxPop
 	}
 	switch {
 	case err != nil:

@@ -19,6 +19,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/testkit/behaviour/stage"
 	"github.com/rocketmqgo/rocketmq-go/internal/testkit/testbed"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
+	"github.com/rocketmqgo/rocketmq-go/rmqtest"
 )
 
 type running struct {
@@ -316,4 +317,21 @@ func BenchmarkPopListener(b *testing.B) {
 	<-done
 	b.StopTimer()
 	require.NoError(b, pop.stop())
+}
+
+func TestADistantBrokerGetsMorePopsAndAcksAtATime(t *testing.T) {
+	for name, request := range map[string]rmqtest.Request{"pops": rmqtest.Pop, "acks": rmqtest.Ack} {
+		t.Run(name, func(t *testing.T) {
+			s := stage.Faulty(t, 4)
+			s.Backlog(10_000, 4)
+			const roundTrip = 30 * time.Millisecond
+			s.Cluster.On(request).Times(40).Delay(roundTrip)
+			held := s.Cluster.On(request).Hang()
+			s.Cluster.On(rmqtest.Pop).Delay(roundTrip)
+			s.Cluster.On(rmqtest.Ack).Delay(roundTrip)
+			listen(s, collect(new(stage.Log[string])), consumer.WithWorkers(256))
+			held.Wait(5)
+			held.Clear()
+		})
+	}
 }
