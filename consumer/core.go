@@ -52,7 +52,7 @@ func newCore[O any](client *rocketmq.Client, name string, options []O, apply fun
 	owner := workpool.Owner{Client: client.ID(), Group: name}
 	c.hooks = convert.Hooks(client)
 	c.group = &group.Group{
-		Name: name, Transport: remote, Owner: owner, Life: group.NewLifetime(name),
+		Name: name, Instance: convert.Instance(client), Transport: remote, Owner: owner, Life: group.NewLifetime(name),
 		Events:  &status.Reporter{Client: client, Group: name, OnEvent: c.settings.onEvent},
 		Retries: retry.Policy{Delay: c.retryDelay, Limit: c.retryLimit},
 	}
@@ -72,7 +72,7 @@ func (c *core) needsOffsets(constructor string) error {
 
 // begin has the client close the consumer, if the application does not.
 func (c *core) begin(shutDown func(context.Context) error) error {
-	return c.group.Life.Begin(convert.Instance(c.client), shutDown)
+	return c.group.Life.Begin(c.group.Instance, shutDown)
 }
 
 func (c *core) offsets() (transport.Offsets, group.Home) {

@@ -84,17 +84,17 @@ func WithEventHandler(fn func(rocketmq.Event)) Option {
 }
 
 // WithRebalanceInterval sets how often routes and the member list are checked
-// when nothing announces a change. The default is 3 s.
+// when nothing announces a change. The default is 3 s. A client with many groups
+// adds one interval for every 30 of them, up to six.
 func WithRebalanceInterval(d time.Duration) MemberOption {
 	return option(func(s *settings) { s.rebalanceInterval = d })
 }
 
 // WithWorkers sets how many handler calls may run at once. The default is 20.
-func WithWorkers(n int) HandlerOption { return WithWorkerRange(n, n) }
+// Workers start when messages wait, and end after a minute without work.
+func WithWorkers(n int) HandlerOption { return WithWorkerRange(0, n) }
 
-// WithWorkerRange keeps at least minimum workers and starts more, up to
-// maximum, while messages wait. An extra worker ends after a minute without
-// work. The default is 20 for both.
+// WithWorkerRange is [WithWorkers] with a minimum of workers that stay when there is no work.
 func WithWorkerRange(minimum, maximum int) HandlerOption {
 	return option(func(s *settings) { s.minWorkers, s.maxWorkers = minimum, maximum })
 }
@@ -208,8 +208,8 @@ func WithCommitInterval(d time.Duration) QueueOption {
 }
 
 // WithPullBatchSize sets the most messages asked for at a time, from 1 to 1024.
-// Apache's brokers send 32 per request, so a backlog is asked for in up to 8 at once.
-// The default is 256.
+// Apache's brokers send 32 per request, so a backlog is asked for in up to 16 at once.
+// The default is 512.
 func WithPullBatchSize(n int) QueueOption {
 	return byOffset("WithPullBatchSize", func(s *settings) { s.pullBatch = n })
 }
@@ -221,7 +221,7 @@ func WithBufferMessages(n int) QueueOption {
 }
 
 // WithBufferBytes bounds the message bodies held by the whole consumer. Its
-// queues share the bound equally, and each may always hold one message.
+// queues share the bound equally, and take turns with messages that are larger than a share.
 // The default is 128 MiB.
 func WithBufferBytes(n int) QueueOption {
 	return byOffset("WithBufferBytes", func(s *settings) { s.bufferBytes = n })

@@ -58,7 +58,6 @@ type settings struct {
 func defaultSettings() settings {
 	return settings{
 		rebalanceInterval: 3 * time.Second,
-		minWorkers:        20,
 		maxWorkers:        20,
 		handlerTimeout:    15 * time.Minute,
 		drainTimeout:      20 * time.Second,
@@ -68,7 +67,7 @@ func defaultSettings() settings {
 		orderKey:          func(d *rocketmq.Delivery) string { return d.ShardingKey },
 		allocator:         AllocateAverage(),
 		commitInterval:    time.Second,
-		pullBatch:         256,
+		pullBatch:         512,
 		bufferMessages:    1024,
 		bufferBytes:       128 << 20,
 		offsetSpan:        10_000,

@@ -3,6 +3,7 @@ package cursor
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	"go.uber.org/atomic"
@@ -24,6 +25,11 @@ type committer struct {
 	unsure     atomic.Bool  // the store may not hold stored
 	due        syncx.Signal // commit without waiting for the interval
 	failure    atomic.Pointer[status.Condition]
+
+	// A goroutine makes the automatic commits, and only while the store is behind. The queue's lock guards these.
+	allowed context.Context // nil between sessions
+	running bool
+	loop    sync.WaitGroup
 }
 
 func (c *committer) init() {
@@ -40,20 +46,53 @@ func (c *committer) found(offset int64) {
 // ownStored counts what the store was last seen to hold as this member's, so that a commit may go back from it.
 func (c *committer) ownStored() { c.highestOwn.Store(max(c.highestOwn.Load(), c.stored.Load())) }
 
-// doubt notes that the broker may have forgotten the offset, or have a newer one.
-func (c *committer) doubt() {
-	c.unsure.Store(true)
-	c.due.Raise()
+// doubtCommit notes that the broker may have forgotten the offset, or have a newer one. It needs the lock.
+func (q *Queue) doubtCommit() {
+	q.commits.unsure.Store(true)
+	q.commits.due.Raise()
+	q.commitSoon()
 }
 
-// commitDuring makes the automatic commits until the session ends.
-func (q *Queue) commitDuring(session context.Context) {
-	for interval := q.set.config.CommitInterval; interval > 0 && session.Err() == nil; {
-		if q.commits.due.Wait(session, interval); session.Err() == nil {
-			_ = q.commitInBackground(q.Offset) // An event reports a failure.
-		}
+// allowCommits lets automatic commits be made until stop, which waits for the one under way.
+func (q *Queue) allowCommits() (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.commits.allowed = ctx
+	q.commitSoon()
+	return func() {
+		cancel()
+		q.mu.Lock()
+		q.commits.allowed = nil
+		q.mu.Unlock()
+		q.commits.loop.Wait()
 	}
-	<-session.Done()
+}
+
+// needsCommits needs the lock.
+func (q *Queue) needsCommits() bool {
+	c := &q.commits
+	return c.allowed != nil && q.set.config.CommitInterval > 0 && (c.stored.Load() != q.window.end || c.unsure.Load())
+}
+
+// commitSoon must follow whatever may make needsCommits true. It needs the lock.
+func (q *Queue) commitSoon() {
+	c, allowed := &q.commits, q.commits.allowed
+	if c.running || !q.needsCommits() {
+		return
+	}
+	c.running = true
+	c.loop.Go(func() {
+		for running := true; running; {
+			if c.due.Wait(allowed, q.set.config.CommitInterval); allowed.Err() == nil {
+				_ = q.commitInBackground(q.Offset) // An event reports a failure.
+			}
+			q.mu.Lock()
+			running = allowed.Err() == nil && q.needsCommits()
+			c.running = running
+			q.mu.Unlock()
+		}
+	})
 }
 
 func (q *Queue) storeJump(j *jump) error {
@@ -98,6 +137,10 @@ func (q *Queue) Commit(ctx context.Context, choose func() int64) error {
 		c.failure.Store(failure)
 	}
 	c.turn.Unlock()
+	q.mu.Lock()
+	overtaken := ahead != status.NoOffset && !q.Leaving() && q.window != nil && ahead > q.begunUpTo()
+	q.commitSoon()
+	q.mu.Unlock()
 
 	if err != nil {
 		if before == nil {
@@ -105,9 +148,6 @@ func (q *Queue) Commit(ctx context.Context, choose func() int64) error {
 		}
 		return fmt.Errorf("consumer: a successor will repeat messages of %v: %w", q.Name, err)
 	}
-	q.mu.Lock()
-	overtaken := ahead != status.NoOffset && !q.Leaving() && q.window != nil && ahead > q.begunUpTo()
-	q.mu.Unlock()
 	if overtaken {
 		q.move(ahead, status.MovedByOthers)
 	}

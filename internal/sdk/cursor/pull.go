@@ -33,12 +33,14 @@ type pullState struct {
 	overshot    bool // a reply has exceeded its limit in bytes, which Apache's brokers ignore
 	meanSize    int  // of recent bodies; 0 until one is seen
 	starved     bool
+	repay       func() // nil unless the queue has borrowed room
+	refused     int    // the size of a reply that was dropped for lack of room
 }
 
 // byteRoom is how many bytes the next pull may bring. With many queues each has only a small part of the buffer,
 // so one pull takes most of that. The rest lets the queue go on while one slow message keeps its whole pull in memory.
 func (q *Queue) byteRoom() int {
-	part := q.set.config.BufferBytes / int(max(q.set.count.Load(), 1))
+	part := q.share()
 	spare := max(part/8, q.pulls.meanSize)
 	if q.pulls.overshot {
 		spare = part / 2
@@ -72,6 +74,7 @@ func (q *Queue) pullSize() int {
 
 // noteFinished wakes a starved pull loop if it can go on. It needs the lock.
 func (q *Queue) noteFinished() {
+	q.endSpareLoan()
 	if q.progress.finished = true; q.pulls.starved && q.pullSize() > 0 {
 		q.pulls.starved = false
 		q.room.Raise()
@@ -86,7 +89,7 @@ func (q *Queue) awaitRoom(session context.Context) (transport.PullRange, bool) {
 		q.pulls.starved = wanted.Max == 0
 		q.mu.Unlock()
 		if wanted.Max > 0 {
-			return wanted, true
+			return wanted, q.awaitLoan(session) == nil
 		}
 		select {
 		case <-q.room:
@@ -104,6 +107,11 @@ func (q *Queue) awaitRoom(session context.Context) (transport.PullRange, bool) {
 
 // pullLoop keeps the window full while the sink empties it. sought says that the application chose the session's offset.
 func (q *Queue) pullLoop(session context.Context, sought bool) {
+	defer func() {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.endLoan()
+	}()
 	var backoff retry.Backoff
 	for wanted, ok := q.awaitRoom(session); ok; wanted, ok = q.awaitRoom(session) {
 		began := time.Now()
@@ -114,6 +122,9 @@ func (q *Queue) pullLoop(session context.Context, sought bool) {
 			}
 			sought, err = false, q.take(session, wanted, got, began)
 		}
+		q.mu.Lock()
+		q.endSpareLoan()
+		q.mu.Unlock()
 		switch {
 		case session.Err() != nil:
 		case err != nil:
@@ -139,6 +150,9 @@ func (q *Queue) take(session context.Context, wanted transport.PullRange, got tr
 		return nil
 	case transport.Expired:
 		defer q.member.Events.Expired(q.Name, wanted.Offset, got.Next)
+	}
+	if !q.hasRoomFor(got) {
+		return nil // It is asked for again when there is room.
 	}
 	for _, bad := range got.Undecodable {
 		if err = q.setAside(session, bad); err != nil {
@@ -170,6 +184,7 @@ func (q *Queue) accept(session context.Context, wanted transport.PullRange, got 
 		q.progress.movedAt = p.answeredAt
 	}
 	batch := q.window.add(q, got.Deliveries, got.Next)
+	q.commitSoon()
 	if batch != nil {
 		p.meanSize = max(batch.bytes/batch.Len(), p.meanSize/2, 1)
 		p.overshot = p.overshot || batch.Len() > 1 && batch.bytes > wanted.MaxBytes
@@ -203,15 +218,14 @@ func (q *Queue) goBack(session context.Context, from, offset int64) {
 // answeredBy ends an outage. A broker that restarted or took over lacks the queue's lock, and maybe its newest offset.
 func (q *Queue) answeredBy(session context.Context, server string) {
 	q.mu.Lock()
+	defer q.mu.Unlock()
 	if session.Err() != nil {
-		q.mu.Unlock()
 		return
 	}
 	recovered := q.condition.Set(status.Running, nil) || q.pulls.server != "" && q.pulls.server != server
 	q.pulls.server = server
-	q.mu.Unlock()
 	if recovered {
-		q.commits.doubt()
+		q.doubtCommit()
 		if q.lock != nil {
 			q.lock.renewNow.Raise()
 		}

@@ -186,18 +186,18 @@ func (q *Queue) serve() (busy <-chan struct{}, _ error) {
 	q.sink.Begin(session)
 	q.set.notePositioned(q)
 
-	var pulling, keeping sync.WaitGroup
-	pulling.Go(func() { q.pullLoop(session, jumped != nil && jumped.sought) })
+	var keeping sync.WaitGroup
 	holding, stopHolding := context.WithCancel(context.Background())
 	defer keeping.Wait()
 	defer stopHolding()
 	if q.lock != nil {
 		keeping.Go(func() { q.lock.hold(holding, q.loseLock) })
 	}
-	q.commitDuring(session)
-	pulling.Wait()
-	if q.Leaving() { // The next owner may not wait for the end of a long drain.
-		keeping.Go(func() { q.commitDuring(holding) })
+	stopCommits := q.allowCommits()
+	defer stopCommits()
+	q.pullLoop(session, jumped != nil && jumped.sought)
+	if !q.Leaving() { // Otherwise they go on, since the next owner may not wait for the end of a long drain.
+		stopCommits()
 	}
 	return q.sink.End(context.Cause(session))
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"go.uber.org/atomic"
+	"golang.org/x/sync/semaphore"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/group"
@@ -58,6 +59,7 @@ type Set struct {
 	member *group.Member
 	config Config
 	count  atomic.Int64 // of the wanted queues, which share the buffer
+	loans  *semaphore.Weighted
 
 	mu     sync.Mutex
 	wanted map[rocketmq.Queue]*Queue
@@ -73,7 +75,7 @@ type share struct {
 // NewSet makes itself the member's source.
 func NewSet(member *group.Member, config Config) *Set {
 	s := &Set{
-		member: member, config: config,
+		member: member, config: config, loans: semaphore.NewWeighted(int64(config.BufferBytes)),
 		wanted: map[rocketmq.Queue]*Queue{}, live: map[*Queue]struct{}{}, shares: map[*group.Subscription]*share{},
 	}
 	member.Source = s

@@ -10,7 +10,8 @@ import (
 )
 
 // followHold is shorter than Java's 15 s because a parked pull hears of neither a reset nor messages that its filter skips.
-const followHold = 5 * time.Second
+// With many groups it grows, up to longestHold.
+const followHold, longestHold = 5 * time.Second, 30 * time.Second
 
 // follower implements [transport.Follower]. A failover, a power cut or a deletion can take a queue's
 // newest messages, and others then get offsets that were already read. It tells by their store times.
@@ -52,7 +53,8 @@ func (f *follower) Next(ctx context.Context, wanted transport.PullRange) (transp
 		}
 		return transport.Pulled{}, err
 	}
-	f.next, f.server, f.request.Hold, f.request.brokerID = result.Next, result.Server, followHold, result.suggestedID
+	f.next, f.server, f.request.brokerID = result.Next, result.Server, result.suggestedID
+	f.request.Hold = min(f.reader.in.Stretch(followHold), longestHold)
 	if n := len(result.Deliveries); n > 0 {
 		f.last, f.storedAt = result.Deliveries[n-1].Offset, result.Deliveries[n-1].StoredAt
 	} else if result.Status == transport.PastEnd || result.Status == transport.Reset {

@@ -106,8 +106,8 @@ func (a memberAdapter) properties(ctx context.Context, data protocol.ConsumerDat
 		"consumeFromWhere":         protocol.Scalar(data.From),
 	}
 	if report.MaxWorkers > 0 {
-		least := number(float64(report.MinWorkers))
-		p[protocol.InfoWorkers], p["consumeThreadMin"], p["consumeThreadMax"] = least, least, number(float64(report.MaxWorkers))
+		most := number(float64(report.MaxWorkers))
+		p[protocol.InfoWorkers], p["consumeThreadMin"], p["consumeThreadMax"] = most, number(float64(report.MinWorkers)), most
 	}
 	for _, s := range report.Settings {
 		p[s.Name] = number(s.Value)

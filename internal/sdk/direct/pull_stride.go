@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	maxParts  = 8
+	maxParts  = 16
 	maxWasted = 6
 	// maxPartBytes is the size of reply beyond which a round trip is not worth saving.
 	maxPartBytes = 128 << 10

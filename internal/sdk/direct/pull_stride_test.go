@@ -90,7 +90,7 @@ func nothingOdd(*protocol.PullRequest) *remoting.Command { return nil }
 func TestABacklogIsReadInPartsOnceTheBrokersCutIsKnown(t *testing.T) {
 	t.Parallel()
 	b := startCuttingBroker(t, nothingOdd)
-	require.Equal(t, []int{32, 32, 256, 256, 256, 160, 8}, b.sizes(300, 0))
+	require.Equal(t, []int{32, 32, 512, 416, 8}, b.sizes(600, 0))
 	require.Equal(t, 32, b.Count(protocol.ReqPull), "nothing is asked for twice, or beyond the end")
 }
 

@@ -8,6 +8,7 @@ import (
 	"fmt"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/instance"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/retry"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/status"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/transport"
@@ -17,6 +18,7 @@ import (
 // Group is what the parts of one consumer share.
 type Group struct {
 	Name      string
+	Instance  *instance.MQClientInstance
 	Transport transport.Group
 	Events    *status.Reporter
 	Owner     workpool.Owner

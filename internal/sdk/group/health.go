@@ -47,9 +47,14 @@ func (m *Member) Report(stacks bool) transport.Report {
 // WatchStalls raises one event when a queue has been held up for too long, and one when it moves again. Join starts it.
 func (m *Member) WatchStalls(ctx context.Context) {
 	stalled := map[rocketmq.Queue]status.State{}
-	for syncx.Sleep(ctx, min(max(m.Config.StallThreshold/4, 10*time.Millisecond), time.Second)) == nil {
+	idlePause := max(m.Config.StallThreshold/4, 10*time.Millisecond)
+	for pause := min(idlePause, time.Second); syncx.Sleep(ctx, pause) == nil; {
 		still := map[rocketmq.Queue]status.State{}
+		pause = idlePause
 		for _, q := range m.Queues() {
+			if q.State != status.Running || q.Buffered > 0 {
+				pause = min(idlePause, time.Second)
+			}
 			was := stalled[q.Queue]
 			if q.Stalled {
 				still[q.Queue] = q.State

@@ -13,7 +13,7 @@ import (
 // they hold something. A group that is deployed as another kind has them, and retries go on falling due in them.
 func (m *Member) watchInherited(ctx context.Context) {
 	interval := m.Config.RebalanceInterval
-	for wait := interval / 3; syncx.Sleep(ctx, wait) == nil; wait = 2 * interval {
+	for wait := interval / 3; syncx.Sleep(ctx, wait) == nil; wait = m.Instance.Stretch(2 * interval) {
 		for _, topic := range m.retryTopics() {
 			if m.Subscription(topic.Name) == nil && m.hasBacklog(ctx, topic.Name) {
 				sub := m.newSubscription(topic, rocketmq.All(), nil)

@@ -78,7 +78,7 @@ type Member struct {
 
 func NewMember(g *Group, config MemberConfig) *Member {
 	m := &Member{Group: g, Config: config, comparison: syncx.NewSignal(), subs: make(map[string]*Subscription)}
-	m.rebalancer = instance.NewRebalanceService(config.RebalanceInterval, m.rebalance)
+	m.rebalancer = g.Instance.NewRebalanceService(config.RebalanceInterval, m.rebalance)
 	m.assignments.member = m
 	return m
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
@@ -37,6 +38,15 @@ func (t *groupTable) count() (producers, consumers int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return len(t.producers), len(t.consumers)
+}
+
+// A client with many groups makes each one's routine checks rarer, by one interval for so many groups, up to a limit.
+const groupsPerInterval, maxIntervals = 30, 7
+
+// Stretch returns how long a group waits between checks that nothing has asked for, given what it would alone.
+func (in *MQClientInstance) Stretch(interval time.Duration) time.Duration {
+	_, consumers := in.groups.count()
+	return interval * time.Duration(min(1+consumers/groupsPerInterval, maxIntervals))
 }
 
 func (t *groupTable) consumer(group string) Consumer {

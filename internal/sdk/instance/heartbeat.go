@@ -68,7 +68,12 @@ func (p *peer) beat(ctx context.Context) error {
 		p.down.Store(err != nil)
 		return err
 	}
+	before := p.beatsBegun.Load()
 	return p.inTurn(ctx, func() error {
+		if p.beatTaken > before {
+			return nil // One that began after this call has told it all.
+		}
+		number := p.beatsBegun.Inc()
 		conn, _, err := connect(ctx, p.in.pool, p.addr, p.in.config.RequestTimeout)
 		if err != nil {
 			return p.in.failed(ctx, p, false, err)
@@ -82,6 +87,7 @@ func (p *peer) beat(ctx context.Context) error {
 		if err := p.in.Refusal(p.addr, response); err != nil {
 			return err
 		}
+		p.beatTaken = number
 		if p.beatConn != conn {
 			p.beatConn = conn
 			for _, consumer := range consumers {

@@ -221,6 +221,33 @@ func TestEveryNewConnectionGetsAHeartbeatAndADeadBrokerDelaysNothing(t *testing.
 	require.Equal(t, []protocol.ProducerData{{Group: "p"}}, last.Producers)
 }
 
+func TestGroupsThatJoinTogetherShareHeartbeats(t *testing.T) {
+	const groups = 200
+	var listed atomic.Int64
+	broker := scripted.Start(t, func(request *remoting.Command) *remoting.Command {
+		var beat protocol.Heartbeat
+		if request.Code == protocol.ReqHeartbeat && assert.NoError(t, protocol.DecodeBody(request.Body, &beat)) {
+			listed.Store(int64(len(beat.Consumers)))
+			time.Sleep(10 * time.Millisecond) // a distant broker
+		}
+		return scripted.Accept(request)
+	})
+	in := start(t, func(c *Config) { c.RequestTimeout = time.Hour }, scripted.Start(t, routeTo(broker.Addr)))
+	mustRoute(t, in, "t")
+	require.Equal(t, time.Second, in.Stretch(time.Second))
+	var joining sync.WaitGroup
+	for i := range int64(groups) {
+		_, membership := join(t, in, fmt.Sprint("g", i))
+		joining.Go(func() {
+			assert.NoError(t, membership.Heartbeat(t.Context()))
+			assert.Greater(t, listed.Load(), i, "the broker knows of the group")
+		})
+	}
+	joining.Wait()
+	require.Less(t, broker.Count(protocol.ReqHeartbeat), groups/2)
+	require.Equal(t, maxIntervals*time.Second, in.Stretch(time.Second))
+}
+
 func TestCloseStopsConsumersFirstAndConnectionsLast(t *testing.T) {
 	ns := scripted.Start(t, scripted.Accept)
 	in := start(t, nil, ns)
@@ -262,7 +289,7 @@ func TestRebalanceServiceTiming(t *testing.T) {
 		begin := time.Now()
 		ctx, cancel := context.WithTimeout(t.Context(), 22*time.Second)
 		defer cancel()
-		service := NewRebalanceService(20*time.Second, func(context.Context) bool {
+		service := new(MQClientInstance).NewRebalanceService(20*time.Second, func(context.Context) bool {
 			runs = append(runs, time.Since(begin)/time.Millisecond)
 			return len(runs) > 2
 		})

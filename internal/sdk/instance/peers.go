@@ -46,8 +46,11 @@ type peer struct {
 	beatNow syncx.Signal
 	// turn is held during each heartbeat and unregistration. Brokers work on a connection's requests
 	// in parallel, so an older heartbeat could otherwise bring back a group that has left.
-	turn     chan struct{}
-	beatConn *remoting.Conn // where the last heartbeat went; guarded by turn
+	turn       chan struct{}
+	beatsBegun atomic.Uint64
+	// The number of the last heartbeat that the broker took, and where that went. turn guards both.
+	beatTaken uint64
+	beatConn  *remoting.Conn
 }
 
 func (t *peerTable) get(addr string) *peer {

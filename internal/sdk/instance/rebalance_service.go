@@ -15,6 +15,7 @@ const (
 // RebalanceService decides when one group rebalances. Java runs every group on
 // one thread, where a hung broker holds up all of them; here each has its own.
 type RebalanceService struct {
+	in        *MQClientInstance
 	interval  time.Duration
 	rebalance func(context.Context) (settled bool)
 	wake      syncx.Signal
@@ -22,8 +23,8 @@ type RebalanceService struct {
 
 // NewRebalanceService returns a service for rebalance, which reports whether
 // the member now holds its whole share.
-func NewRebalanceService(interval time.Duration, rebalance func(context.Context) (settled bool)) *RebalanceService {
-	return &RebalanceService{interval: interval, rebalance: rebalance, wake: syncx.NewSignal()}
+func (in *MQClientInstance) NewRebalanceService(interval time.Duration, rebalance func(context.Context) (settled bool)) *RebalanceService {
+	return &RebalanceService{in: in, interval: interval, rebalance: rebalance, wake: syncx.NewSignal()}
 }
 
 // Wake asks for a run that starts after this call. It never blocks.
@@ -34,7 +35,7 @@ func (s *RebalanceService) Wake() { s.wake.Raise() }
 func (s *RebalanceService) Run(ctx context.Context) {
 	retry := unsettledFirstWait
 	for ctx.Err() == nil {
-		wait := s.interval
+		wait := s.in.Stretch(s.interval)
 		if s.rebalance(ctx) {
 			retry = unsettledFirstWait
 		} else {

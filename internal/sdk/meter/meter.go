@@ -14,7 +14,7 @@ type Meter struct {
 	step  time.Duration
 
 	mu    sync.Mutex
-	slots [slots]slot
+	slots []slot // nil until the first sample
 }
 
 type slot struct {
@@ -41,6 +41,9 @@ func New(period time.Duration) *Meter { return &Meter{epoch: time.Now(), step: p
 func (m *Meter) Add(at time.Time, items int, took time.Duration) {
 	step := max(int64(at.Sub(m.epoch)/m.step), 0)
 	m.mu.Lock()
+	if m.slots == nil {
+		m.slots = make([]slot, slots)
+	}
 	s := &m.slots[step%slots]
 	if s.step < step {
 		*s = slot{step: step}

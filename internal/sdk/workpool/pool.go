@@ -34,6 +34,7 @@ type Pool struct {
 	idle        []*Worker // the most recently used last
 	first, last *Task     // tasks with turns waiting
 	waking      bool      // a worker is on its way to look for work
+	watching    bool      // the watch runs, as it does while there are workers
 	started     bool
 	closed      bool
 }
@@ -68,13 +69,11 @@ func New(owner Owner, least, most int, timeout time.Duration) *Pool {
 	}
 }
 
-// Start starts the least number of workers and the watch for overdue calls.
+// Start starts the least number of workers. Others start when there is work for them.
 func (p *Pool) Start() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.started = true
-	p.live++ // the watch counts as one, so that done closes only after it
-	go p.owner.Do("HandlerTimeoutService", p.watch)
 	p.fit()
 }
 
@@ -86,7 +85,7 @@ func (p *Pool) Close() <-chan struct{} {
 	if !p.closed {
 		p.closed = true
 		close(p.stop)
-		if !p.started {
+		if p.live == 0 {
 			close(p.done)
 		}
 		p.fit()
@@ -203,6 +202,11 @@ func (p *Pool) spawn() {
 	p.size++
 	p.live++
 	go w.work()
+	if !p.watching {
+		p.watching = true
+		p.live++ // the watch counts as one, so that done closes only after it
+		go p.owner.Do("HandlerTimeoutService", p.watch)
+	}
 }
 
 func (w *Worker) work() {
@@ -249,7 +253,7 @@ func (p *Pool) ended(w *Worker) {
 		p.remove(w)
 	}
 	p.fit()
-	if p.live--; p.live == 0 {
+	if p.live--; p.live == 0 && p.closed {
 		close(p.done)
 	}
 }
@@ -259,7 +263,7 @@ func (p *Pool) watch() {
 	defer p.ended(nil)
 	tick := time.NewTicker(min(max(p.timeout/4, 5*time.Millisecond), time.Second))
 	defer tick.Stop()
-	for {
+	for watching := true; watching; {
 		select {
 		case <-p.stop:
 			return
@@ -274,6 +278,8 @@ func (p *Pool) watch() {
 		for len(p.idle) > 0 && p.size > p.least && time.Since(p.idle[0].idleSince) >= idleLifetime {
 			p.dismissOldest()
 		}
+		watching = p.size > 0
+		p.watching = watching
 		p.mu.Unlock()
 	}
 }

@@ -2,6 +2,8 @@ package pushing_test
 
 import (
 	"context"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -11,6 +13,7 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/workpool"
 	"github.com/rocketmqgo/rocketmq-go/internal/testkit/behaviour/stage"
 )
 
@@ -101,4 +104,54 @@ func TestWorkersCanChangeWhileRunningAndNeverSlowAnotherGroup(t *testing.T) {
 	require.NoError(t, blocked.SetWorkers(1, 2))
 	held.open()
 	s.Until("two workers to finish the rest", func() bool { return running.Load() == 40 && len(blocked.Status().Workers) == 2 })
+}
+
+// crowded returns a scene whose 16 queues each hold two messages, of which the limit has room for four.
+func crowded(t *testing.T) (s *scene, want []int, limit int) {
+	s = newScene(t, 16)
+	s.padding = 64 << 10
+	return s, s.send(32), 4 * s.padding
+}
+
+func TestQueuesTakeTurnsWithMessagesLargerThanTheirShare(t *testing.T) {
+	s, want, limit := crowded(t)
+	var got stage.Log[int]
+	var held atomic.Int64
+	blocked := newGate(t)
+	m := s.start(func(_ context.Context, d *rocketmq.Delivery) error {
+		defer held.Sub(int64(len(d.Body)))
+		assert.LessOrEqual(t, held.Add(int64(len(d.Body))), int64(limit))
+		blocked.wait()
+		got.Add(numberOf(d))
+		return nil
+	}, consumer.WithBufferBytes(limit), consumer.WithStallThreshold(time.Hour))
+	s.Until("every queue to know of its backlog", func() bool {
+		return m.reads(16) && !slices.ContainsFunc(m.queues(), func(q consumer.QueueStatus) bool { return q.Lag == 0 }) && held.Load() >= int64(limit)
+	})
+	blocked.open()
+	s.expectOnce(&got, want)
+}
+
+func TestStuckQueuesWithLargeMessagesDoNotStopTheOthers(t *testing.T) {
+	s, _, limit := crowded(t)
+	var begun atomic.Int64
+	stuck := newGate(t)
+	s.start(func(context.Context, *rocketmq.Delivery) error {
+		begun.Inc()
+		stuck.wait()
+		return nil
+	}, consumer.WithBufferBytes(limit), consumer.WithStallThreshold(100*time.Millisecond))
+	s.Until("a call for each queue", func() bool { return begun.Load() == 16 })
+}
+
+func TestWorkersAndCommitsRunOnlyWhenThereIsWork(t *testing.T) {
+	s := newScene(t, 4)
+	m := s.start(collect(new(stage.Log[int]))).ready()
+	stacks := workpool.Owner{Client: m.client.ID(), Group: s.Group}.Stacks
+	require.NotContains(t, stacks(), "ConsumeMessageThread")
+	require.NotContains(t, stacks(), "HandlerTimeoutService")
+	s.send(8)
+	s.Until("the commits", func() bool { return s.Stored() == 8 })
+	require.Contains(t, stacks(), "ConsumeMessageThread")
+	s.Until("the commit loops to end", func() bool { return !strings.Contains(stacks(), "commitSoon") })
 }
