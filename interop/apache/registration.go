@@ -16,10 +16,11 @@ import (
 // awaitRegistered waits until every NameServer lists the broker. On a busy machine its first
 // registration times out, and it reports a successful boot 10 s before it tries again.
 func (c *Cluster) awaitRegistered(ctx context.Context, broker *Server) error {
+	port := broker.Addr[strings.LastIndexByte(broker.Addr, ':'):] // The host is its brokerIP1.
 	for nameServer := range strings.SplitSeq(c.NameServer(), ";") {
 		for {
 			addrs, err := c.registered(ctx, nameServer, broker.Name)
-			if slices.Contains(addrs, broker.Addr) {
+			if slices.ContainsFunc(addrs, func(addr string) bool { return strings.HasSuffix(addr, port) }) {
 				break
 			}
 			select {

@@ -22,6 +22,7 @@ type server struct {
 	pid  int
 	// behind is the broker of a proxy or a gateway, where topics are made, filled and read back.
 	behind *server
+	relay  *relay // nil if clients connect directly
 	// chill restarts the broker with its files out of the page cache. Apache has none, because its JVM would be cold.
 	chill func(context.Context) error
 	stop  func() error // also deletes the data
@@ -37,6 +38,20 @@ func (r *run) startApache(ctx context.Context, syncFlush bool) (*server, error) 
 		return nil, err
 	}
 	return &server{kind: apache5, addr: cluster.NameServer(), pid: cluster.Masters[0].PID(), stop: cluster.Close}, nil
+}
+
+// startDistantApache starts a broker that clients reach through a relay.
+func (r *run) startDistantApache(ctx context.Context) (*server, error) {
+	cluster, err := apache.Start(ctx, apache.Config{Version: apache.V5, FullSize: !r.Small, BrokerSettings: apache.Settings{"brokerIP1": relayHost}})
+	if err != nil {
+		return nil, err
+	}
+	relay, err := startRelay(cluster.Masters[0].Addr)
+	if err != nil {
+		return nil, errors.Join(err, cluster.Close())
+	}
+	stop := func() error { return errors.Join(relay.listener.Close(), cluster.Close()) }
+	return &server{kind: distant, addr: cluster.NameServer(), pid: cluster.Masters[0].PID(), relay: relay, stop: stop}, nil
 }
 
 // startProxy starts a proxy with a broker of its own. The figures for the broker are the proxy's.

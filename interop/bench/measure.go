@@ -32,7 +32,7 @@ type pairing struct {
 // pairings returns the chosen clients of a scenario on one server, with the backlog that they need.
 func (r *run) pairings(ctx context.Context, server *server, s scenario) (pairings []*pairing, err error) {
 	var backlog *topic
-	if !s.work.Sends() {
+	if s.work.Drains() {
 		if backlog, err = r.fill(ctx, server, s); err != nil {
 			return nil, err
 		}
@@ -53,7 +53,7 @@ func (r *run) measure(ctx context.Context, pairings []*pairing) error {
 	for round := range 1 + r.Rounds {
 		for i, p := range pairings {
 			switch {
-			case failures[i] != nil:
+			case failures[i] != nil, p.scenario.isSteady() && round != 1:
 			case round > 0:
 				got, err := p.timedRound(ctx)
 				samples[i], failures[i] = append(samples[i], got), err
@@ -102,7 +102,24 @@ func (p *pairing) do(ctx context.Context, duration time.Duration, mostSends int)
 	}
 	s := p.scenario
 	job := load.Job{Work: s.work, NameServer: p.server.addr, Topic: p.topic.name, Group: p.run.newName(), Messages: p.topic.messages}
-	job.Heap, job.GRPC = s.heap, p.server.kind.speaksGRPC()
+	job.Heap, job.GRPC, job.Tuned = s.heap, p.server.kind.speaksGRPC(), p.client == javaTuned
+	job.Ordered, job.Handler, job.Outliers, job.Groups, job.Keys, job.Rate = s.ordered, s.handler, s.outliers, s.groups, s.keys, s.rate
+	var onStart func() error
+	switch {
+	case s.work == load.Latency:
+		job.Size, job.Messages = s.bodySize(), 2+int(3*duration.Seconds()*float64(s.rate))
+		defer func() { p.topic = nil }()
+	case s.restart:
+		onStart = func() error { return p.restartAndSend(ctx) }
+	case s.work == load.Groups:
+		job.Duration = 30 * duration
+	case s.handler > 0:
+		job.Duration = 4 * duration
+	}
+	if relay := p.server.relay; relay != nil {
+		relay.roundTrip.Store(int64(s.roundTrip))
+		defer relay.roundTrip.Store(0)
+	}
 	if p.client == sdkBatched {
 		job.Work = load.SendBatched
 	}
@@ -114,11 +131,21 @@ func (p *pairing) do(ctx context.Context, duration time.Duration, mostSends int)
 	if s.work.Sends() {
 		job.First, job.Messages, job.Size, job.Callers, job.Duration = p.topic.messages, mostSends, s.bodySize(), s.callers, duration
 	}
-	got, err := p.worker.do(ctx, job, p.server.pid)
+	got, err := p.worker.do(ctx, job, p.server, onStart)
 	if s.work.Sends() {
 		p.topic.messages += 1 + got.messages
 	}
 	return got, err
+}
+
+func (p *pairing) restartAndSend(ctx context.Context) error {
+	if err := p.server.chill(ctx); err != nil {
+		return err
+	}
+	sender := pairing{run: p.run, server: p.server, scenario: scenario{work: load.Send}, client: sdk, topic: p.topic}
+	defer sender.close()
+	_, err := sender.do(ctx, 0, 1)
+	return err
 }
 
 // prepare makes the topic and the client's process, if they are missing.
@@ -131,21 +158,21 @@ func (p *pairing) prepare(ctx context.Context) (err error) {
 		}
 	}
 	switch {
-	case p.client == java && r.java == nil:
+	case p.client.isJava() && r.java == nil:
 		r.java, err = r.startWorker(ctx, java, p.server.kind)
-	case p.client == java && r.java.dead():
+	case p.client.isJava() && r.java.dead():
 		return errors.New("the warm Java client was lost to an earlier failure")
-	case p.client != java && p.worker == nil:
+	case !p.client.isJava() && p.worker == nil:
 		p.worker, err = r.startWorker(ctx, p.client, p.server.kind)
 	}
-	if p.client == java {
+	if p.client.isJava() {
 		p.worker = r.java
 	}
 	return err
 }
 
 func (p *pairing) close() {
-	if p.worker != nil && p.client != java {
+	if p.worker != nil && !p.client.isJava() {
 		p.worker.Kill()
 	}
 	p.worker = nil
@@ -162,7 +189,7 @@ func (p *pairing) readBack(ctx context.Context) error {
 // fill returns a new topic with the backlog that s consumes.
 func (r *run) fill(ctx context.Context, server *server, s scenario) (*topic, error) {
 	messages := int(s.backlogs * float64(r.Backlog))
-	filler := pairing{run: r, server: server.direct(), scenario: scenario{work: load.Send, callers: 128, queues: s.queues}, client: sdkBatched}
+	filler := pairing{run: r, server: server.direct(), scenario: scenario{work: load.Send, callers: min(128, 16<<20/s.bodySize()), queues: s.queues, size: s.size}, client: sdkBatched}
 	defer filler.close()
 	_, err := filler.do(ctx, time.Hour, messages)
 	return filler.topic, err
@@ -197,6 +224,9 @@ func (r *run) warmUp(ctx context.Context, server *server, chosen []scenario) err
 		if err != nil {
 			return err
 		}
+	}
+	if server.kind == distant {
+		sending.work = load.SendAsync
 	}
 	return r.exercise(ctx, &pairing{server: server, scenario: sending, client: java}, r.WarmUp)
 }

@@ -2,7 +2,9 @@ package bench
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
+	"time"
 
 	"github.com/rocketmqgo/rocketmq-go/interop/bench/load"
 )
@@ -13,10 +15,13 @@ const (
 	sdk        client = "sdk"
 	sdkBatched client = "sdk-batched"
 	java       client = "java"
+	javaTuned  client = "java-tuned"
 	clientGo   client = "clientgo"
 	grpcGo     client = "grpcgo"
 	bare       client = "bare"
 )
+
+func (c client) isJava() bool { return c == java || c == javaTuned }
 
 // program names the Go program that is the client. On the proxy and the gateway every client speaks gRPC.
 func (c client) program(b broker) string {
@@ -33,30 +38,41 @@ type broker string
 
 const (
 	apache5  broker = "apache"
+	distant  broker = "distant" // Apache, behind a relay
 	bundled  broker = "bundled"
 	proxy    broker = "proxy"   // Apache's, in front of its broker
 	gateway  broker = "gateway" // the gRPC port of rmq dev
 	noBroker broker = "file"
 )
 
+func brokers() []broker { return []broker{distant, apache5, proxy, gateway, bundled, noBroker} }
+
 func (b broker) speaksGRPC() bool { return b == proxy || b == gateway }
 
 // scenario is one kind of work, and who does it on which broker.
 type scenario struct {
-	name, title string
-	work        load.Work
-	size        int     // default 1 KiB
-	queues      int     // default 8
-	callers     int     // for sending
-	backlogs    float64 // for consuming: the topic's size, in usual backlogs
-	heap        int     // bytes that a Go client holds besides
-	syncFlush   bool
-	cold        bool // each round has a new client process and, if it can be chilled, a cold broker
-	clients     map[broker][]client
+	name, title        string
+	work               load.Work
+	size               int     // default 1 KiB
+	queues             int     // default 8
+	callers            int     // for sending
+	backlogs           float64 // for consuming: the topic's size, in usual backlogs
+	roundTrip          time.Duration
+	ordered, outliers  bool
+	handler            time.Duration
+	keys, rate, groups int
+	restart            bool // the broker restarts when the round has begun, and then gets one message
+	heap               int  // bytes that a Go client holds besides
+	syncFlush          bool
+	cold               bool // each round has a new client process and, if it can be chilled, a cold broker
+	clients            map[broker][]client
 }
 
 func (s scenario) bodySize() int   { return cmp.Or(s.size, 1024) }
 func (s scenario) queueCount() int { return cmp.Or(s.queues, 8) }
+
+// isSteady reports whether waiting, not the machine's speed, sets the figures, so that one round is enough.
+func (s scenario) isSteady() bool { return s.handler > 0 || s.work == load.Groups }
 
 // key names a row of results.
 type key struct {
@@ -73,7 +89,51 @@ const startUp, idle = "start", "idle"
 // heat is the scenarios whose figures are compared with each other. Their rounds alternate. They have one flush mode.
 type heat []scenario
 
-func scenarios() []scenario { return slices.Concat(append(heats(), proxyHeats()...)...) }
+func scenarios() []scenario {
+	return slices.Concat(slices.Concat(distantHeats(), heats(), proxyHeats())...)
+}
+
+// distantHeats have 4 queues, as a topic that a send creates does.
+func distantHeats() (all []heat) {
+	javas, javaAndSDK, sdkAlone := []client{java, javaTuned, sdk}, []client{java, sdk}, []client{sdk}
+	add := func(roundTrip time.Duration, clients []client, s scenario) {
+		s.name, s.roundTrip, s.queues, s.clients = fmt.Sprint("net", roundTrip.Milliseconds(), "-", s.name), roundTrip, 4, map[broker][]client{distant: clients}
+		all = append(all, heat{s})
+	}
+	const far, near = 20 * time.Millisecond, 2 * time.Millisecond
+	// The rates are about half of what Java can send and consume.
+	for _, link := range []struct {
+		roundTrip time.Duration
+		backlogs  float64
+		rate      int
+	}{{far, 0.05, 2800}, {near, 0.2, 8000}} {
+		for _, s := range []struct {
+			clients []client
+			scenario
+		}{
+			{javas, scenario{name: "push", title: "Push", work: load.Push, backlogs: link.backlogs}},
+			{javaAndSDK, scenario{name: "ordered-push", title: "Ordered push", work: load.Push, ordered: true, backlogs: link.backlogs}},
+			{javaAndSDK, scenario{name: "pop", title: "Pop", work: load.Pop, backlogs: link.backlogs / 3}},
+			{sdkAlone, scenario{name: "ordered-pop", title: "Ordered pop", work: load.Pop, ordered: true, backlogs: link.backlogs / 3}},
+			{javas, scenario{name: "async", title: "Async sends, no key", work: load.SendAsync}},
+			{javaAndSDK, scenario{name: "async-key", title: "Async sends, one key", work: load.SendAsync, keys: 1}},
+			{javaAndSDK, scenario{name: "async-keys", title: "Async sends, 100 keys", work: load.SendAsync, keys: 100}},
+			{javaAndSDK, scenario{name: "latency", title: "Send to handler", work: load.Latency, rate: link.rate}},
+		} {
+			add(link.roundTrip, s.clients, s.scenario)
+		}
+	}
+	for _, work := range []load.Work{load.Push, load.Pop} {
+		for _, handler := range []time.Duration{time.Millisecond, 20 * time.Millisecond, 200 * time.Millisecond} {
+			s := scenario{name: fmt.Sprint("handler-", work, "-", handler), title: fmt.Sprintf("%s, %d ms", work, handler.Milliseconds()), work: work, handler: handler}
+			s.backlogs = 0.01 + 0.2/float64(handler.Milliseconds())
+			add(far, javaAndSDK, s)
+			s.name, s.title, s.outliers = s.name+"-outliers", s.title+", with outliers", true
+			add(far, sdkAlone, s)
+		}
+	}
+	return all
+}
 
 func proxyHeats() []heat {
 	type on = map[broker][]client
@@ -108,6 +168,12 @@ func heats() []heat {
 				clients: on{apache5: sdkAlone, bundled: sdkAlone}},
 		},
 		{{name: "pop", title: "Pop consume", work: load.Pop, backlogs: 0.2, clients: on{apache5: javaAndSDK, bundled: sdkAlone}}},
+		{{name: "large", title: "push, 200 ms, 4 MiB bodies on 64 queues", work: load.Push, backlogs: 0.001, size: 4<<20 - 1024, queues: 64,
+			handler: 200 * time.Millisecond, clients: on{bundled: sdkAlone}}},
+		{{name: "groups-200", title: "200 idle groups", work: load.Groups, groups: 200, queues: 4, clients: on{bundled: sdkAlone}}},
+		{{name: "groups-2000", title: "2,000 idle groups", work: load.Groups, groups: 2000, queues: 4, clients: on{bundled: sdkAlone}}},
+		{{name: "groups-restart", title: "2,000 groups, from a broker's restart until each has a message", work: load.Groups, groups: 2000, queues: 4,
+			restart: true, clients: on{bundled: sdkAlone}}},
 		// These come late, because Apache's one broker keeps their queues.
 		{
 			{name: "send-queues", title: "Sync sends, 64 callers, 1,000 queues", work: load.Send, callers: 64, queues: 1000,

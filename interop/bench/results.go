@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go/interop/bench/load"
@@ -12,17 +11,17 @@ import (
 
 // sample is one round.
 type sample struct {
-	messages                   int
-	elapsed, p50, p99          time.Duration
-	rate                       float64 // messages per second
-	clientCPU, brokerCPU       float64 // µs per message
-	clientMemory, brokerMemory float64 // bytes at the peak
+	messages                            int
+	elapsed, inHandlers, p50, p99, p999 time.Duration
+	rate                                float64 // messages per second
+	clientCPU, brokerCPU                float64 // µs per message
+	clientMemory, brokerMemory          float64 // bytes at the peak
 }
 
 func sampleOf(report load.Report, client, broker meter) sample {
 	n := float64(report.Messages)
 	return sample{
-		messages: report.Messages, elapsed: report.Elapsed, p50: report.P50, p99: report.P99,
+		messages: report.Messages, elapsed: report.Elapsed, p50: report.P50, p99: report.P99, p999: report.P999, inHandlers: report.InHandlers,
 		rate:      n / report.Elapsed.Seconds(),
 		clientCPU: micros(client.cpu) / n, brokerCPU: micros(broker.cpu) / n,
 		clientMemory: client.peak, brokerMemory: broker.peak,
@@ -31,37 +30,43 @@ func sampleOf(report load.Report, client, broker meter) sample {
 
 func micros(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }
 
-// metric is one figure of a sample.
+// metric is one figure of a sample. Its name heads a column.
 type metric struct {
-	name, unit string
-	of         func(sample) float64
-	moreIsGood bool
+	name string
+	of   func(sample) float64
 }
 
-func rate() metric {
-	return metric{"rate", "/s", func(s sample) float64 { return s.rate }, true}
-}
+// workers is every client's default.
+const workers = 20
 
-func cost(name, unit string, of func(sample) float64) metric {
-	return metric{name, " " + unit, of, false}
-}
-
-func p50() metric { return cost("p50", "µs", func(s sample) float64 { return micros(s.p50) }) }
-func p99() metric { return cost("p99", "µs", func(s sample) float64 { return micros(s.p99) }) }
+func rate() metric { return metric{"Messages/s", func(s sample) float64 { return s.rate }} }
+func p50() metric  { return metric{"p50, µs", func(s sample) float64 { return micros(s.p50) }} }
+func p99() metric  { return metric{"p99, µs", func(s sample) float64 { return micros(s.p99) }} }
+func p999() metric { return metric{"p99.9, µs", func(s sample) float64 { return micros(s.p999) }} }
 func clientCPU() metric {
-	return cost("client CPU", "µs", func(s sample) float64 { return s.clientCPU })
+	return metric{"Client CPU, µs", func(s sample) float64 { return s.clientCPU }}
 }
 func brokerCPU() metric {
-	return cost("broker CPU", "µs", func(s sample) float64 { return s.brokerCPU })
-}
-func clientMemory() metric {
-	return cost("memory", "MiB", func(s sample) float64 { return s.clientMemory / (1 << 20) })
-}
-func brokerMemory() metric {
-	return cost("memory", "MiB", func(s sample) float64 { return s.brokerMemory / (1 << 20) })
+	return metric{"Broker CPU, µs", func(s sample) float64 { return s.brokerCPU }}
 }
 func duration() metric {
-	return cost("time", "ms", func(s sample) float64 { return micros(s.elapsed) / 1000 })
+	return metric{"Time, ms", func(s sample) float64 { return micros(s.elapsed) / 1000 }}
+}
+
+func clientMemory() metric {
+	return metric{"Client, MiB", func(s sample) float64 { return s.clientMemory / (1 << 20) }}
+}
+
+func brokerMemory() metric {
+	return metric{"Broker, MiB", func(s sample) float64 { return s.brokerMemory / (1 << 20) }}
+}
+
+func busyWorkers() metric {
+	return metric{"Workers busy, %", func(s sample) float64 { return 100 * s.inHandlers.Seconds() / s.elapsed.Seconds() / workers }}
+}
+
+func clientLoad() metric {
+	return metric{"Client, % of a core", func(s sample) float64 { return s.clientCPU * s.rate / 1e4 }}
 }
 
 // Results are the rounds of a run.
@@ -95,66 +100,20 @@ func (r *Results) spread(k key) string {
 
 func (r *Results) summary(k key) string {
 	text := r.spread(k) + "/s"
-	for _, m := range []metric{p99(), clientCPU(), brokerCPU()} {
+	for _, m := range []metric{p50(), p99(), p999(), busyWorkers(), clientCPU(), brokerCPU(), clientMemory()} {
 		if value := r.median(k, m); value > 0 {
-			text += fmt.Sprintf(", %s %s%s", m.name, figure(value), m.unit)
+			text += fmt.Sprintf("; %s: %s", m.name, figure(value))
 		}
 	}
 	return text
 }
 
-// Markdown returns the tables: the targets, and then every row that was measured.
-func (r *Results) Markdown() string {
-	var out strings.Builder
-	fmt.Fprintf(&out, "%s\n", r.setting)
-	r.writeTargets(&out)
-	r.writeRows(&out, "Sending", true, p50(), p99())
-	r.writeRows(&out, "Consuming", false)
-	return out.String()
-}
-
-func (r *Results) writeRows(out *strings.Builder, title string, sends bool, latencies ...metric) {
-	header := []string{"Work", "Client", "Broker", "Messages/s", "Slowest–fastest round"}
-	for _, m := range latencies {
-		header = append(header, m.name+", µs")
-	}
-	header = append(header, "Client CPU, µs", "Broker CPU, µs", "Client, MiB", "Broker, MiB")
-	var rows [][]string
-	for _, s := range scenarios() {
-		work := s.title
-		for _, b := range []broker{apache5, proxy, gateway, bundled, noBroker} {
-			for _, c := range s.clients[b] {
-				k := key{s.name, b, c}
-				if s.work.Sends() != sends || len(r.samples[k]) == 0 {
-					continue
-				}
-				row := []string{work, c.title(), b.title(), figure(r.median(k, rate())), r.spread(k)}
-				for _, m := range slices.Concat(latencies, []metric{clientCPU(), brokerCPU(), clientMemory(), brokerMemory()}) {
-					row = append(row, figure(r.median(k, m)))
-				}
-				rows, work = append(rows, row), ""
-			}
-		}
-	}
-	writeTable(out, title, header, rows)
-}
-
-func writeTable(out *strings.Builder, title string, header []string, rows [][]string) {
-	if len(rows) == 0 {
-		return
-	}
-	fmt.Fprintf(out, "\n### %s\n\n| %s |\n|%s\n", title, strings.Join(header, " | "), strings.Repeat("---|", len(header)))
-	for _, row := range rows {
-		fmt.Fprintf(out, "| %s |\n", strings.Join(row, " | "))
-	}
-}
-
 func (c client) title() string {
-	return map[client]string{sdk: "SDK", sdkBatched: "SDK, batching", java: "Java", clientGo: "client-go", grpcGo: "Apache's gRPC Go", bare: "Bare limit"}[c]
+	return map[client]string{sdk: "SDK", sdkBatched: "SDK, batching", java: "Java", javaTuned: "Java, tuned", clientGo: "client-go", grpcGo: "Apache's gRPC Go", bare: "Bare limit"}[c]
 }
 
 func (b broker) title() string {
-	return map[broker]string{apache5: "Apache", proxy: "Apache's proxy", gateway: "bundled gateway", bundled: "bundled", noBroker: "none"}[b]
+	return map[broker]string{apache5: "Apache", distant: "Apache", proxy: "Apache's proxy", gateway: "bundled gateway", bundled: "bundled", noBroker: "none"}[b]
 }
 
 // figure rounds to three digits, and groups thousands.

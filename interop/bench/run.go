@@ -62,10 +62,11 @@ func Run(ctx context.Context, config Config) (*Results, error) {
 		return nil, err
 	}
 	r.attempt(ctx, "starting servers", func() error { return r.timeStarts(ctx) })
+	r.attempt(ctx, "network", func() error { return r.withOwn(ctx, distant, r.startDistantApache, distantHeats()) })
 	r.attempt(ctx, "async flush", func() error { return r.withFlush(ctx, false) })
 	r.attempt(ctx, "sync flush", func() error { return r.withFlush(ctx, true) })
 	r.stopJava()
-	r.attempt(ctx, "gRPC", func() error { return r.withProxy(ctx) })
+	r.attempt(ctx, "gRPC", func() error { return r.withOwn(ctx, proxy, r.startProxy, proxyHeats()) })
 	r.stopJava()
 	return r.results, errors.Join(append(r.failures, ctx.Err())...)
 }
@@ -149,12 +150,12 @@ func (r *run) withFlush(ctx context.Context, syncFlush bool) (err error) {
 	return nil
 }
 
-// withProxy runs the heats over gRPC, which share one proxy.
-func (r *run) withProxy(ctx context.Context) (err error) {
-	chosen := slices.DeleteFunc(scenarios(), func(s scenario) bool { return len(r.selected(s, proxy)) == 0 })
+// withOwn runs heats that share a server of their own.
+func (r *run) withOwn(ctx context.Context, kind broker, start func(context.Context) (*server, error), heats []heat) (err error) {
+	chosen := slices.DeleteFunc(scenarios(), func(s scenario) bool { return len(r.selected(s, kind)) == 0 })
 	var server *server
 	if len(chosen) > 0 {
-		if server, err = r.startProxy(ctx); err != nil {
+		if server, err = start(ctx); err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, server.stop()) }()
@@ -162,7 +163,7 @@ func (r *run) withProxy(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	for _, h := range proxyHeats() {
+	for _, h := range heats {
 		r.attempt(ctx, h[0].name, func() error { return r.runHeat(ctx, server, h) })
 	}
 	return nil
@@ -172,19 +173,19 @@ func (r *run) withProxy(ctx context.Context) (err error) {
 func (r *run) runHeat(ctx context.Context, apache *server, h heat) (err error) {
 	var all []*pairing
 	for _, s := range h {
-		for _, kind := range []broker{apache5, proxy, gateway, bundled, noBroker} {
+		for _, kind := range brokers() {
 			clients := r.selected(s, kind)
 			if len(clients) == 0 {
 				continue
 			}
 			server := apache
-			if kind != apache5 && kind != proxy {
+			if kind != apache5 && kind != proxy && kind != distant {
 				if server, err = r.startOurs(ctx, kind, s.syncFlush); err != nil {
 					return err
 				}
 				defer func() { err = errors.Join(err, server.stop()) }()
 			}
-			if slices.Contains(clients, java) && r.java == nil {
+			if slices.ContainsFunc(clients, client.isJava) && r.java == nil {
 				if err := r.warmUp(ctx, server, h); err != nil {
 					return err
 				}

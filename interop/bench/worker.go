@@ -104,8 +104,8 @@ func (m *meter) lap() {
 	m.sampleMemory()
 }
 
-// do runs a job and measures it. After an error the worker is dead.
-func (w *worker) do(ctx context.Context, job load.Job, brokerPID int) (_ sample, err error) {
+// do runs a job and measures it. onStart may be nil. After an error the worker is dead.
+func (w *worker) do(ctx context.Context, job load.Job, on *server, onStart func() error) (_ sample, err error) {
 	defer func() {
 		if err != nil {
 			w.Kill()
@@ -115,9 +115,9 @@ func (w *worker) do(ctx context.Context, job load.Job, brokerPID int) (_ sample,
 	if err := w.jobs.Encode(job); err != nil {
 		return sample{}, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, job.Duration+2*time.Minute)
+	ctx, cancel := context.WithTimeout(ctx, job.Duration+3*time.Minute)
 	defer cancel()
-	client, broker := meter{pid: w.PID()}, meter{pid: brokerPID}
+	client, broker := meter{pid: w.PID()}, meter{pid: on.pid}
 	var tick <-chan time.Time
 	for {
 		select {
@@ -136,6 +136,12 @@ func (w *worker) do(ctx context.Context, job load.Job, brokerPID int) (_ sample,
 				return sampleOf(report, client, broker), errors.Join(client.err, broker.err)
 			case report.Event == load.Started:
 				tick = time.Tick(100 * time.Millisecond)
+				if onStart != nil {
+					if err := onStart(); err != nil {
+						return sample{}, err
+					}
+					broker.pid = on.pid
+				}
 			default:
 				tick = nil
 			}

@@ -8,33 +8,49 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.FutureTask;
+import java.util.concurrent.Semaphore;
 import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicIntegerArray;
+import java.util.concurrent.atomic.AtomicLong;
+import java.util.concurrent.atomic.AtomicLongArray;
+import java.util.concurrent.locks.LockSupport;
 import java.util.function.BiFunction;
+import java.util.function.Consumer;
 import java.util.function.IntConsumer;
+import java.util.function.LongUnaryOperator;
 import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
 import org.apache.rocketmq.client.consumer.listener.ConsumeConcurrentlyStatus;
+import org.apache.rocketmq.client.consumer.listener.ConsumeOrderlyStatus;
 import org.apache.rocketmq.client.consumer.listener.MessageListenerConcurrently;
+import org.apache.rocketmq.client.consumer.listener.MessageListenerOrderly;
 import org.apache.rocketmq.client.producer.DefaultMQProducer;
+import org.apache.rocketmq.client.producer.MessageQueueSelector;
+import org.apache.rocketmq.client.producer.SendCallback;
+import org.apache.rocketmq.client.producer.SendResult;
 import org.apache.rocketmq.client.producer.SendStatus;
+import org.apache.rocketmq.client.producer.selector.SelectMessageQueueByHash;
 import org.apache.rocketmq.common.consumer.ConsumeFromWhere;
 import org.apache.rocketmq.common.message.Message;
+import org.apache.rocketmq.common.message.MessageExt;
 
 /** Does the benchmark's jobs with Apache's Java client. The Go package load describes jobs and reports. */
 public class Load {
     private static final int STALL_SECONDS = 20;
+    /** How many asynchronous sends may be under way: as many as the SDK buffers. */
+    private static final int ASYNC_BUFFER = 4096;
 
     public static final class Job {
         public String work, nameServer, topic, group;
-        public int messages, first, size, callers;
-        public long duration;
+        public boolean tuned, ordered, outliers;
+        public int messages, first, size, callers, keys, rate;
+        public long duration, handler;
     }
 
     public static final class Report {
         public String event, error;
-        public long messages, elapsed, p50, p99;
+        public long messages, elapsed, p50, p99, p999, inHandlers;
 
         Report(String event) {
             this.event = event;
@@ -71,29 +87,47 @@ public class Load {
 
     private void run() {
         try {
-            if (job.work.equals("send")) {
+            if (job.keys > 0) {
+                job.callers = job.keys;
                 send();
-            } else {
-                consume();
+                return;
+            }
+            switch (job.work) {
+                case "send" -> send();
+                case "send-async" -> sendAsync();
+                case "latency" -> latency();
+                default -> consume();
             }
         } catch (Exception failure) {
             result.error = failure.toString();
             for (Throwable cause = failure.getCause(); cause != null; cause = cause.getCause()) {
                 result.error += ": " + cause;
             }
+        } finally {
+            report(result);
         }
-        report(result);
     }
 
-    Sender startSender() throws Exception {
+    private DefaultMQProducer startProducer() throws Exception {
         DefaultMQProducer producer = new DefaultMQProducer(job.group);
         producer.setNamesrvAddr(job.nameServer);
         producer.setSendMsgTimeout(10_000);
         producer.setCompressMsgBodyOverHowmuch(Integer.MAX_VALUE);
+        if (job.tuned) {
+            producer.setAutoBatch(true);
+        }
         producer.start();
+        return producer;
+    }
+
+    Sender startSender() throws Exception {
+        DefaultMQProducer producer = startProducer();
+        MessageQueueSelector byHash = new SelectMessageQueueByHash();
         return new Sender() {
             public void send(byte[] body) throws Exception {
-                SendStatus status = producer.send(new Message(job.topic, body)).getSendStatus();
+                Message message = new Message(job.topic, body);
+                // Each caller stands for one key.
+                SendStatus status = (job.keys > 0 ? producer.send(message, byHash, Thread.currentThread().getId()) : producer.send(message)).getSendStatus();
                 if (status != SendStatus.SEND_OK) {
                     throw new IllegalStateException("send status " + status);
                 }
@@ -128,9 +162,101 @@ public class Load {
             }
             int sent = Math.min(taken.get(), latencies.length);
             finish(sent);
-            Arrays.sort(latencies, 0, sent);
-            result.p50 = (long) latencies[sent / 2];
-            result.p99 = (long) latencies[(int) (sent * 99L / 100)];
+            summarize(latencies, sent);
+        }
+    }
+
+    private void summarize(float[] latencies, int count) {
+        Arrays.sort(latencies, 0, count);
+        result.p50 = (long) latencies[count / 2];
+        result.p99 = (long) latencies[(int) (count * 99L / 100)];
+        result.p999 = (long) latencies[(int) (count * 999L / 1000)];
+    }
+
+    private final class AsyncSender implements SendCallback, AutoCloseable {
+        private final DefaultMQProducer producer = startProducer();
+        private final Semaphore room = new Semaphore(ASYNC_BUFFER);
+        private final byte[] body = randomBody();
+        private volatile Throwable failure;
+
+        AsyncSender() throws Exception {
+        }
+
+        void send(int n) throws Exception {
+            room.acquire();
+            producer.send(new Message(job.topic, ByteBuffer.wrap(body.clone()).putLong(job.first + n).array()), this);
+        }
+
+        void flush() throws Exception {
+            room.acquire(ASYNC_BUFFER);
+            room.release(ASYNC_BUFFER);
+            if (failure != null) {
+                throw new IllegalStateException(failure);
+            }
+        }
+
+        public void onSuccess(SendResult sent) {
+            room.release();
+        }
+
+        public void onException(Throwable cause) {
+            failure = cause;
+            room.release();
+        }
+
+        public void close() {
+            producer.shutdown();
+        }
+    }
+
+    private void sendAsync() throws Exception {
+        try (AsyncSender sender = new AsyncSender()) {
+            sender.send(0);
+            sender.flush();
+            start();
+            int n = 1;
+            for (; n < job.messages && System.nanoTime() - began < job.duration; n++) {
+                sender.send(n);
+            }
+            sender.flush();
+            finish(n - 1);
+        }
+    }
+
+    private void latency() throws Exception {
+        AtomicLongArray arrived = new AtomicLongArray(job.messages);
+        Semaphore arrivals = new Semaphore(0);
+        IntConsumer handler = number -> {
+            if (arrived.compareAndSet(number, 0, System.nanoTime())) {
+                arrivals.release();
+            }
+        };
+        try (AsyncSender sender = new AsyncSender(); AutoCloseable consumer = startConsumer(handler)) {
+            sender.send(0);
+            await(arrivals, 1);
+            Thread.sleep(1000); // for the consumer to begin on its other queues too
+            start();
+            LongUnaryOperator due = n -> began + n * 1_000_000_000L / job.rate;
+            for (int n = 1; n < job.messages; n++) {
+                for (long wait; (wait = due.applyAsLong(n) - System.nanoTime()) > 0; ) {
+                    LockSupport.parkNanos(wait);
+                }
+                sender.send(n);
+            }
+            sender.flush();
+            await(arrivals, job.messages - 1);
+            finish(job.messages - 1);
+            float[] latencies = new float[job.messages - 1];
+            for (int n = 1; n < job.messages; n++) {
+                latencies[n - 1] = arrived.get(n) - due.applyAsLong(n);
+            }
+            summarize(latencies, latencies.length);
+        }
+    }
+
+    private static void await(Semaphore arrivals, int count) throws InterruptedException {
+        if (!arrivals.tryAcquire(count, STALL_SECONDS, TimeUnit.SECONDS)) {
+            throw new IllegalStateException("only " + arrivals.availablePermits() + " of " + count + " messages arrived");
         }
     }
 
@@ -169,15 +295,59 @@ public class Load {
         consumer.setPollNameServerInterval(500);
         consumer.getDefaultMQPushConsumerImpl().setPullTimeDelayMillsWhenException(20);
         consumer.subscribe(job.topic, "*");
-        consumer.registerMessageListener((MessageListenerConcurrently) (messages, context) -> {
-            handler.accept((int) ByteBuffer.wrap(messages.get(0).getBody()).getLong());
-            return ConsumeConcurrentlyStatus.CONSUME_SUCCESS;
-        });
+        if (job.tuned) {
+            consumer.setPullBatchSize(1024);
+            consumer.setPullBatchSizeInBytes(4 << 20);
+            consumer.setPullThresholdForQueue(10_000);
+            consumer.setConsumeMessageBatchMaxSize(32);
+        }
+        Consumer<List<MessageExt>> handleAll = messages -> messages.forEach(m -> handler.accept((int) ByteBuffer.wrap(m.getBody()).getLong()));
+        if (job.ordered) {
+            consumer.registerMessageListener((MessageListenerOrderly) (messages, context) -> {
+                handleAll.accept(messages);
+                return ConsumeOrderlyStatus.SUCCESS;
+            });
+        } else {
+            consumer.registerMessageListener((MessageListenerConcurrently) (messages, context) -> {
+                handleAll.accept(messages);
+                return ConsumeConcurrentlyStatus.CONSUME_SUCCESS;
+            });
+        }
         consumer.start();
         return consumer::shutdown;
     }
 
+    /** Consumes for the job's duration, with a handler that takes time. */
+    private void work() throws Exception {
+        AtomicInteger count = new AtomicInteger();
+        AtomicLong busy = new AtomicLong();
+        Semaphore calls = new Semaphore(0);
+        IntConsumer handler = number -> {
+            if (began == 0) {
+                start();
+                calls.release();
+            }
+            long from = System.nanoTime(), end = began + job.duration;
+            if (from < end) {
+                LockSupport.parkNanos(Math.min(job.handler * (job.outliers && number % 100 == 99 ? 100 : 1), end - from));
+                busy.addAndGet(Math.min(System.nanoTime(), end) - from);
+                count.incrementAndGet();
+            }
+        };
+        try (AutoCloseable consumer = startConsumer(handler)) {
+            await(calls, 1);
+            TimeUnit.NANOSECONDS.sleep(job.duration + 20_000_000);
+            finish(count.get());
+            result.elapsed = job.duration;
+            result.inHandlers = busy.get();
+        }
+    }
+
     private void consume() throws Exception {
+        if (job.handler > 0) {
+            work();
+            return;
+        }
         AtomicIntegerArray seen = new AtomicIntegerArray(job.messages);
         AtomicInteger count = new AtomicInteger();
         CountDownLatch complete = new CountDownLatch(1);

@@ -9,6 +9,7 @@ import (
 	"log"
 	"os"
 	"runtime"
+	"slices"
 	"time"
 )
 
@@ -18,12 +19,19 @@ type Work string
 const (
 	Send        Work = "send"
 	SendBatched Work = "send-batched" // with the SDK's automatic batching
-	Push        Work = "push"
-	Pop         Work = "pop"
+	// SendAsync has one caller. A client that cannot keep a key's order that way has one caller for each key instead.
+	SendAsync Work = "send-async"
+	Push      Work = "push"
+	Pop       Work = "pop"
+	// Latency sends asynchronously at a fixed rate, and times each message from when it was due to its handler.
+	Latency Work = "latency"
+	// Groups runs many push consumers on one client. With no Duration it ends when each has got a message.
+	Groups Work = "groups"
 )
 
-// Sends tells sending from consuming.
-func (w Work) Sends() bool { return w == Send || w == SendBatched }
+// Sends reports whether the work is only sending, and Drains whether it needs a backlog.
+func (w Work) Sends() bool  { return w == Send || w == SendBatched || w == SendAsync }
+func (w Work) Drains() bool { return w == Push || w == Pop }
 
 // Job is one round. Every body starts with the message's number, in 8 big-endian bytes.
 type Job struct {
@@ -38,7 +46,18 @@ type Job struct {
 	// Heap is how many bytes a Go client holds meanwhile, as the rest of an application would.
 	Heap int `json:"heap,omitempty"`
 
+	// Tuned gives Java the best settings that were found for the work.
+	Tuned bool `json:"tuned"`
+
+	// These are for consuming. With a Handler, the round ends after Duration.
+	Ordered  bool          `json:"ordered"`
+	Handler  time.Duration `json:"handler"`
+	Outliers bool          `json:"outliers"` // one call in a hundred takes 100 times as long
+	Groups   int           `json:"groups"`
+
 	// These are for sending.
+	Keys     int           `json:"keys"`
+	Rate     int           `json:"rate"`  // per second
 	First    int           `json:"first"` // the first message's number
 	Size     int           `json:"size"`
 	Callers  int           `json:"callers"`
@@ -55,12 +74,14 @@ const (
 
 // Report is an event. Only Closed has the other fields.
 type Report struct {
-	Event    string        `json:"event"`
-	Error    string        `json:"error,omitempty"`
-	Messages int           `json:"messages,omitempty"` // without the first
-	Elapsed  time.Duration `json:"elapsed,omitempty"`
-	P50      time.Duration `json:"p50,omitempty"`
-	P99      time.Duration `json:"p99,omitempty"`
+	Event      string        `json:"event"`
+	Error      string        `json:"error,omitempty"`
+	Messages   int           `json:"messages,omitempty"` // without the first
+	Elapsed    time.Duration `json:"elapsed,omitempty"`
+	P50        time.Duration `json:"p50,omitempty"`
+	P99        time.Duration `json:"p99,omitempty"`
+	P999       time.Duration `json:"p999,omitempty"`
+	InHandlers time.Duration `json:"inHandlers,omitempty"` // summed over the workers
 }
 
 // Round is a job under way.
@@ -102,6 +123,20 @@ func (r *Round) start() {
 func (r *Round) finish(messages int) {
 	r.result.Messages, r.result.Elapsed = messages, time.Since(r.began)
 	r.report(Report{Event: Finished})
+}
+
+func (r *Round) summarize(latencies []float32) {
+	slices.Sort(latencies)
+	if n := len(latencies); n > 0 {
+		r.result.P50, r.result.P99, r.result.P999 = time.Duration(latencies[n/2]), time.Duration(latencies[n*99/100]), time.Duration(latencies[n*999/1000])
+	}
+}
+
+// Time counts the given work as the timed part of a round of so many messages.
+func (r *Round) Time(messages int, work func() error) error {
+	r.start()
+	defer r.finish(messages)
+	return work()
 }
 
 func (r *Round) report(report Report) {

@@ -3,7 +3,6 @@ package load
 import (
 	"crypto/rand"
 	"encoding/binary"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -45,10 +44,7 @@ func (r *Round) Send(newCaller func(body []byte) func() error) error {
 	}
 	latencies = latencies[:min(int(taken.Load()), len(latencies))]
 	r.finish(len(latencies))
-	if n := len(latencies); n > 0 {
-		slices.Sort(latencies)
-		r.result.P50, r.result.P99 = time.Duration(latencies[n/2]), time.Duration(latencies[n*99/100])
-	}
+	r.summarize(latencies)
 	return nil
 }
 

@@ -25,7 +25,7 @@ func run() (err error) {
 	config := bench.Config{Progress: os.Stderr}
 	only := flag.String("run", "", "measure only the SCENARIO/BROKER/CLIENT names that match this `regexp`, such as 'push/bundled'")
 	out := flag.String("out", "", "keep the tables so far in this `file`")
-	limit := flag.Duration("limit", 25*time.Minute, "stop after this long, and print what was measured")
+	limit := flag.Duration("limit", 50*time.Minute, "stop after this long, and print what was measured")
 	flag.IntVar(&config.Rounds, "rounds", 5, "rounds to take the median of")
 	flag.DurationVar(&config.Round, "round", time.Second, "length of a round of sending")
 	flag.DurationVar(&config.WarmUp, "warm-up", 90*time.Second, "load for each new JVM before it is measured")

@@ -4,9 +4,9 @@ package jobs
 import (
 	"context"
 	"errors"
+	"strconv"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/consumer"
 	"github.com/rocketmqgo/rocketmq-go/interop/bench/load"
 	"github.com/rocketmqgo/rocketmq-go/producer"
 )
@@ -17,9 +17,12 @@ func Serve(newClient func(string, ...rocketmq.Option) (*rocketmq.Client, error))
 		if err != nil {
 			return err
 		}
-		work := consume
-		if r.Work.Sends() {
-			work = send
+		work := send
+		switch {
+		case r.Work.Drains():
+			work = drain
+		case r.Work == load.Groups:
+			work = runGroups
 		}
 		return errors.Join(work(r, client), client.Close(context.Background()))
 	})
@@ -34,6 +37,14 @@ func send(r *load.Round, client *rocketmq.Client) error {
 	if err != nil {
 		return err
 	}
+	switch r.Work {
+	case load.SendAsync:
+		return r.SendAsync(asyncSender(r, p))
+	case load.Latency:
+		var stop func() error
+		err := r.Latency(asyncSender(r, p), func(handle func([]byte)) { stop = consume(r, client, r.Group, handle) })
+		return errors.Join(err, stop())
+	}
 	return r.Send(func(body []byte) func() error {
 		return func() error {
 			_, err := p.Send(context.Background(), &rocketmq.Message{Topic: r.Topic, Body: body})
@@ -42,39 +53,13 @@ func send(r *load.Round, client *rocketmq.Client) error {
 	})
 }
 
-type runner interface {
-	Subscribe(topic string, filter rocketmq.Filter, handler consumer.Handler) error
-	Run(ctx context.Context) error
-}
-
-func newConsumer(r *load.Round, client *rocketmq.Client) (runner, error) {
-	if r.GRPC { // The server starts a new group at the beginning of a young topic.
-		return consumer.NewPush(client, r.Group)
+func asyncSender(r *load.Round, p *producer.DefaultProducer) load.AsyncSender {
+	sent := 0
+	return func(body []byte, done func(error)) error {
+		m := rocketmq.Message{Topic: r.Topic, Body: body}
+		if sent++; r.Keys > 0 {
+			m.ShardingKey = strconv.Itoa(sent % r.Keys)
+		}
+		return p.SendAsync(context.Background(), &m, func(_ producer.Result, err error) { done(err) })
 	}
-	fromFirst := consumer.WithStart(consumer.FromFirst())
-	if r.Work == load.Pop {
-		return consumer.NewPop(client, r.Group, fromFirst)
-	}
-	return consumer.NewPush(client, r.Group, fromFirst)
-}
-
-func consume(r *load.Round, client *rocketmq.Client) error {
-	c, err := newConsumer(r, client)
-	if err != nil {
-		return err
-	}
-	tally := r.NewTally()
-	err = c.Subscribe(r.Topic, rocketmq.All(), func(_ context.Context, d *rocketmq.Delivery) error {
-		tally.Count(d.Body)
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	ctx, stop := context.WithCancel(context.Background())
-	ended := make(chan error, 1)
-	go func() { ended <- c.Run(ctx) }()
-	err = tally.Wait()
-	stop()
-	return errors.Join(err, <-ended)
 }
