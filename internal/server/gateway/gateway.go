@@ -26,7 +26,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/rmqpb"
 )
 
-// docs/broker.md states these limits.
+// docs/gateway.md states these limits.
 const (
 	maxClients            = 2000
 	maxCallsPerConnection = 1024

@@ -65,7 +65,11 @@ func TestReplacingEveryMemberCancelsAndRepeatsNothing(t *testing.T) {
 			s.Until("the new member's first call", func() bool { return handled.Load() || s.kind.pops() && s.kind.ordered })
 			return r
 		}
-		bodies := s.sendKeyed(4000, 200)
+		backlog := 4000
+		if s.kind.engine == popReceive { // It works on one message at a time, and makes two requests for each.
+			backlog = 600
+		}
+		bodies := s.sendKeyed(backlog, 200)
 		for _, old := range []running{deploy(), deploy(), deploy()} {
 			deploy()
 			old.halt()
@@ -73,7 +77,9 @@ func TestReplacingEveryMemberCancelsAndRepeatsNothing(t *testing.T) {
 		}
 		require.Less(s.T, s.done.Len(), len(bodies), "the backlog must outlast the deployment")
 		work.Store(0)
-		s.Await(func() bool { return s.done.Len() >= len(bodies) })
+		for done := 0; done < backlog; done = s.done.Len() {
+			s.Until("more of the backlog", func() bool { return s.done.Len() > done })
+		}
 		require.Empty(s.T, cancelled.All())
 		require.Equal(s.T, bodies, s.doneBodies())
 		s.requireKeysInOrder()
