@@ -56,7 +56,7 @@ func TestReadLimitsAndFilters(t *testing.T) {
 		require.NoError(t, err, name)
 		assert.Equal(t, test.want, visited, name)
 		assert.Len(t, bodiesOf(t, bytes.TrimPrefix(got.Records, []byte("head"))), len(test.want), name)
-		assert.Equal(t, ReadResult{Records: got.Records, Count: len(test.want), Next: test.next, Bounds: Bounds{0, 100}}, got, name)
+		assert.Equal(t, ReadResult{Records: got.Records, Count: len(test.want), Next: test.next, Work: got.Work, Bounds: Bounds{0, 100}}, got, name)
 	}
 }
 
