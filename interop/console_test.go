@@ -74,7 +74,8 @@ func (v visit) manageTopic() {
 	v.Type("Name", v.topic+"\r")
 	v.Sees("Queues 8 on 1 broker")
 	v.Press("Resize")
-	v.Type("Queues per broker", "2\r")
+	v.Type("Queues per broker", "2")
+	v.Press("Resize")
 	v.Sees("Queues 2 on 1 broker")
 }
 
@@ -137,13 +138,13 @@ func (v visit) followAndRedriveAFailure() {
 	v.Screenshot("path")
 
 	v.Press("Dead letters")
-	v.Sees("Newest")
+	v.Sees("Open", "Newest")
 	v.Screenshot("dead-letter-groups")
 	v.Go("/#/dead-letters/" + group)
 	v.Press("Select all")
 	v.Screenshot("dead-letters")
 	v.Press("Redrive 1")
-	v.Press("Redrive")
+	v.Press("Redrive 1")
 	v.Sees("Redrove 1 dead letter")
 	assert.Equal(v.t, sent.ID, o.await(m, 3)[2].ID)
 }

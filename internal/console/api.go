@@ -8,6 +8,7 @@ import (
 	"mime"
 	"net/http"
 	"net/url"
+	"reflect"
 	"strings"
 	"time"
 
@@ -22,17 +23,35 @@ const (
 )
 
 // answer is the body of every API response: data, perhaps with the servers that are missing from it, or an error.
+// During an outage it has the error and the last data known.
 type answer[T any] struct {
 	Data     T         `json:"data"`
 	Problems []problem `json:"problems,omitempty"`
 	Error    string    `json:"error,omitempty"`
+	// KnownAt is when Data was true, if it is old.
+	KnownAt time.Time `json:"knownAt,omitzero"`
 }
 
+// problem is a server whose part an answer lacks.
 type problem struct {
 	Broker  string `json:"broker"`
 	Address string `json:"address"`
 	Error   string `json:"error"`
+	// MissingSince is set for a broker that has left the NameServer.
+	MissingSince time.Time `json:"missingSince,omitzero"`
+	// MoreMatches is true if the broker answered, and has more than a search returns.
+	MoreMatches bool `json:"moreMatches,omitempty"`
 }
+
+func problemsOf(err error) (problems []problem) {
+	for _, f := range failuresOf(err) {
+		problems = append(problems, problem{f.Broker, f.Address, explain(f.Err), f.MissingSince, errors.Is(f.Err, admin.ErrMoreMatches)})
+	}
+	return problems
+}
+
+// conflict refuses a change because the cluster is no longer as the visitor saw it.
+type conflict struct{ error }
 
 // badRequest is an error in what the visitor asked for.
 type badRequest struct{ error }
@@ -63,25 +82,51 @@ func (c *Console) call(work func(*session, context.Context, http.ResponseWriter,
 	}
 }
 
-// view serves something that changes nothing. What some servers gave is shown even if others failed.
-func view[T any](c *Console, show func(*session, context.Context, url.Values) (T, error)) http.Handler {
-	return c.call(func(s *session, ctx context.Context, w http.ResponseWriter, r *http.Request) error {
+type showFunc[T any] = func(*session, context.Context, url.Values) (T, error)
+
+// view serves something that changes nothing. What some servers gave is shown even if others failed,
+// and if none answers, what they last gave.
+func view[T any](c *Console, path string, show showFunc[T]) endpoint {
+	return endpoint{http.MethodGet, path, c.call(func(s *session, ctx context.Context, w http.ResponseWriter, r *http.Request) error {
+		request := path + "?" + r.URL.Query().Encode()
 		data, err := show(s, ctx, r.URL.Query())
+		if s.isOutage(ctx, err) {
+			outage, status := answer[json.RawMessage]{Problems: problemsOf(err), Error: explain(err)}, http.StatusBadGateway
+			if last, known := c.known.get(request); known {
+				outage.Data, outage.KnownAt, status = last.data, last.at, http.StatusOK
+			}
+			writeJSON(w, status, outage)
+			return nil
+		}
 		if isFatal(err) {
 			return err
 		}
-		result := answer[T]{Data: data}
-		for _, f := range failuresOf(err) {
-			result.Problems = append(result.Problems, problem{f.Broker, f.Address, explain(f.Err)})
+		text, encodingErr := json.Marshal(data)
+		if encodingErr != nil {
+			return encodingErr
 		}
-		writeJSON(w, http.StatusOK, result)
+		if err == nil {
+			c.known.put(request, text)
+		}
+		writeJSON(w, http.StatusOK, answer[json.RawMessage]{Data: text, Problems: problemsOf(err)})
 		return nil
-	})
+	}), nil, reflect.TypeFor[T]()}
+}
+
+// liveView is view for what a change is decided by, and so must be neither old nor partial.
+func liveView[T any](c *Console, path string, show showFunc[T]) endpoint {
+	return endpoint{http.MethodGet, path, c.call(func(s *session, ctx context.Context, w http.ResponseWriter, r *http.Request) error {
+		data, err := show(s, ctx, r.URL.Query())
+		if err == nil {
+			writeJSON(w, http.StatusOK, answer[T]{Data: data})
+		}
+		return err
+	}), nil, reflect.TypeFor[T]()}
 }
 
 // change serves something that alters the cluster. Only a script can send JSON, which stops the forms of other
 // sites even in a browser that does not say where a request comes from.
-func change[In, Out any](c *Console, apply func(*session, context.Context, In) (Out, error)) http.Handler {
+func change[In, Out any](c *Console, path string, apply func(*session, context.Context, In) (Out, error)) endpoint {
 	applying := c.call(func(s *session, ctx context.Context, w http.ResponseWriter, r *http.Request) error {
 		var in In
 		decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxRequestBody))
@@ -101,7 +146,7 @@ func change[In, Out any](c *Console, apply func(*session, context.Context, In) (
 		}
 		return err
 	})
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return endpoint{http.MethodPost, path, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); {
 		case c.config.ReadOnly:
 			writeError(w, http.StatusForbidden, errors.New("this console is read-only"))
@@ -110,7 +155,7 @@ func change[In, Out any](c *Console, apply func(*session, context.Context, In) (
 		default:
 			applying(w, r)
 		}
-	})
+	}), reflect.TypeFor[In](), reflect.TypeFor[Out]()}
 }
 
 func failuresOf(err error) []admin.Failure {
@@ -123,13 +168,21 @@ func failuresOf(err error) []admin.Failure {
 // isFatal is false for nil and for an error that comes with a partial result.
 func isFatal(err error) bool { return err != nil && failuresOf(err) == nil }
 
+// whole makes a partial failure fatal, where there is no partial result to show.
+func whole(err error) error {
+	if err == nil || isFatal(err) {
+		return err
+	}
+	return errors.New(explain(err))
+}
+
 func statusOf(err error) int {
 	switch {
 	case errors.As(err, new(badRequest)), errors.Is(err, rocketmq.ErrInvalidMessage):
 		return http.StatusBadRequest
 	case errors.Is(err, admin.ErrNotFound), errors.Is(err, rocketmq.ErrTopicNotFound):
 		return http.StatusNotFound
-	case errors.Is(err, admin.ErrExists):
+	case errors.Is(err, admin.ErrExists), errors.As(err, new(conflict)):
 		return http.StatusConflict
 	}
 	return http.StatusBadGateway

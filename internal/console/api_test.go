@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -48,7 +49,12 @@ func TestBadRequestsSayWhatIsWrong(t *testing.T) {
 		{"topic/send", `{"topic":"absent","body":"x"}`, "404.*absent"},
 		{"topic/send", `{"topic":"orders","bodi":"x"}`, "400.*bodi"},
 		{"topic/send", `{"body":"` + strings.Repeat("x", maxRequestBody), "400.*1024 KiB"},
-		{"dead-letters/redrive", `{"group":"g"}`, "400.*1 to 50"},
+		{"dead-letters/redrive", `{"group":"g"}`, "400.*1 to 1000"},
+		{"dead-letters/discard", `{"group":"g","search":{}}`, "400.*needs an end"},
+		{"dead-letters?group=g&state=closed", "", "400.*closed"},
+		{"messages?topic=orders&after=broker-a%3Dx", "", "400.*names no page"},
+		{"messages?topic=orders&by=key&term=k&after=-1", "", "400.*names no page"},
+		{"messages?topic=orders&by=time&after=1.2", "", "400.*names no page"},
 	} {
 		w := serve(c, request("/api/"+test[0], test[1]))
 		assert.Regexp(t, "^"+test[2], fmt.Sprint(w.Code, w.Body), test[0])
@@ -65,27 +71,39 @@ func TestBrowsingMissesAndRepeatsNothing(t *testing.T) {
 	var batch []*rocketmq.Message // stored within one millisecond, so that pages end inside it
 	for i := range 2*pageSize + 20 {
 		bodies = append(bodies, fmt.Sprint(i))
-		batch = append(batch, &rocketmq.Message{Topic: "single", Body: []byte(bodies[i])})
+		batch = append(batch, &rocketmq.Message{Topic: "single", Keys: []string{"k"}, Body: []byte(bodies[i])})
 	}
 	_, err = p.SendBatch(t.Context(), batch)
 	require.NoError(t, err)
 
-	var seen []string
-	for page := (listing{}); seen == nil || page.Next != ""; {
-		page = ask[listing](t, c, "messages?topic=single&by=time&after="+page.Next, "").Data
-		require.NotEmpty(t, page.Messages)
-		for _, m := range page.Messages {
-			seen = append(seen, m.Preview)
-		}
-	}
-	assert.Equal(t, bodies, seen)
+	assert.Equal(t, bodies, previewsOf(allPages(t, c, "messages?topic=single&by=time")))
+	assert.Equal(t, bodies, previewsOf(allPages(t, c, "messages?topic=single&by=key&term=k")))
 
 	cluster.Seed("orders", bodies...)
-	all, newest := cluster.Messages("orders"), ask[listing](t, c, "messages?topic=orders", "").Data.Messages
-	require.Len(t, newest, pageSize)
-	for i, m := range newest {
-		assert.True(t, m.StoredAt.Equal(all[len(all)-1-i].StoredAt), i)
+	first := ask[listing](t, c, "messages?topic=orders", "").Data
+	cluster.Seed("orders", "while the first page is being read")
+	newest := append(first.Messages, pagesAfter(t, c, "messages?topic=orders", first.Next)...)
+	assert.ElementsMatch(t, bodies, previewsOf(newest))
+	assert.True(t, slices.IsSortedFunc(newest, func(a, b summary) int { return b.StoredAt.Compare(a.StoredAt) }))
+}
+
+func allPages(t *testing.T, c *Console, path string) []summary { return pagesAfter(t, c, path, "") }
+
+func pagesAfter(t *testing.T, c *Console, path, after string) (all []summary) {
+	for all == nil || after != "" {
+		page := ask[listing](t, c, path+"&after="+url.QueryEscape(after), "").Data
+		require.NotEmpty(t, page.Messages)
+		require.LessOrEqual(t, len(page.Messages), pageSize)
+		all, after = append(all, page.Messages...), page.Next
 	}
+	return all
+}
+
+func previewsOf(messages []summary) (previews []string) {
+	for _, m := range messages {
+		previews = append(previews, m.Preview)
+	}
+	return previews
 }
 
 func TestALargeBodyIsCutButDownloadsWhole(t *testing.T) {
@@ -139,29 +157,26 @@ func TestADeadLettersPathWithoutATraceInANamespace(t *testing.T) {
 	go func() { ended <- push.Run(t.Context()) }()
 	t.Cleanup(func() { assert.NoError(t, <-ended) })
 
-	var letters []summary
+	var letters []letterRow
 	bed.Eventually(t, "the dead letter", func() bool {
-		letters = ask[listing](t, c, "dead-letters?group=billing", "").Data.Messages
+		letters = ask[letterListing](t, c, "dead-letters?group=billing", "").Data.Letters
 		return len(letters) == 1
 	})
-	counts := ask[[]deadLetterCount](t, c, "dead-letters/groups", "").Data
+	assert.Equal(t, "no stock", letters[0].Cause)
+	counts := ask[[]admin.LetterCount](t, c, "dead-letters/groups", "").Data
 	require.Len(t, counts, 1)
 	assert.Equal(t, "billing", counts[0].Group)
 
-	type shownPath struct {
-		Steps  []struct{ Kind string }
-		Groups []groupStanding
-	}
-	var path shownPath
+	var path pathView
 	bed.Eventually(t, "the index", func() bool {
-		path = ask[shownPath](t, c, "message/path"+letters[0].query(), "").Data
+		path = ask[pathView](t, c, "message/path"+letters[0].query(), "").Data
 		return len(path.Steps) == 3
 	})
-	assert.Equal(t, "[{send} {stored} {dead-letter}]", fmt.Sprint(path.Steps))
+	assert.Equal(t, []admin.TraceKind{"send", "stored", "dead-letter"}, kindsOf(path))
 	assert.Equal(t, []groupStanding{{Group: "billing", Standing: standingDead}}, path.Groups)
 
-	twice := redriveRequest{"billing", []place{letters[0].place, letters[0].place}}
-	assert.Equal(t, 1, ask[int](t, c, "dead-letters/redrive", jsonOf(t, twice)).Data)
+	twice := letterChange{Group: "billing", Letters: []admin.LetterPlace{admin.LetterPlace(letters[0].place), admin.LetterPlace(letters[0].place)}}
+	assert.Equal(t, 1, ask[letterOutcome](t, c, "dead-letters/redrive", jsonOf(t, twice)).Data.Done)
 	bed.Eventually(t, "the second delivery", func() bool { return len(deliveries) == 2 })
 }
 

@@ -80,14 +80,16 @@ type history[T any] struct {
 type sample[T any] struct {
 	At    int64 `json:"at"` // Unix milliseconds
 	Value T     `json:"value"`
+	// Partial is true if some broker's part is not in Value.
+	Partial bool `json:"partial,omitempty"`
 }
 
 // add returns a copy of the history with the new sample.
-func (h *history[T]) add(value T) []sample[T] {
+func (h *history[T]) add(value T, partial bool) []sample[T] {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	now := time.Now().UnixMilli()
 	h.samples = slices.DeleteFunc(h.samples, func(s sample[T]) bool { return s.At < now-historyLength.Milliseconds() || s.At/1000 >= now/1000 })
-	h.samples = append(h.samples, sample[T]{now, value})
+	h.samples = append(h.samples, sample[T]{now, value, partial})
 	return slices.Clone(h.samples)
 }

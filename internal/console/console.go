@@ -38,6 +38,7 @@ type Console struct {
 	config   Config
 	handler  http.Handler
 	sessions sessions
+	known    lastKnown
 	calls    chan struct{} // one token per API call in progress
 }
 
@@ -61,41 +62,6 @@ func New(config Config) *Console {
 	return c
 }
 
-func (c *Console) api() http.Handler {
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET /api/about", c.about)
-	mux.Handle("GET /api/brokers", view(c, (*session).showBrokers))
-	mux.Handle("GET /api/findings", view(c, (*session).showFindings))
-	mux.Handle("GET /api/lag", view(c, (*session).showLag))
-
-	mux.Handle("GET /api/topics", view(c, (*session).showTopics))
-	mux.Handle("GET /api/topics/usage", view(c, (*session).showUsage))
-	mux.Handle("GET /api/topic", view(c, (*session).showTopic))
-	mux.Handle("GET /api/topic/usage", view(c, (*session).showTopicUsage))
-	mux.Handle("POST /api/topic/create", change(c, (*session).createTopic))
-	mux.Handle("POST /api/topic/resize", change(c, (*session).resizeTopic))
-	mux.Handle("POST /api/topic/send", change(c, (*session).send))
-
-	mux.Handle("GET /api/groups", view(c, (*session).showGroups))
-	mux.Handle("GET /api/groups/progress", view(c, (*session).showProgress))
-	mux.Handle("GET /api/group", view(c, (*session).showGroup))
-	mux.Handle("GET /api/group/reports", view(c, (*session).showReports))
-	mux.Handle("GET /api/group/findings", view(c, (*session).showGroupFindings))
-	mux.Handle("GET /api/group/plan", view(c, (*session).planReset))
-	mux.Handle("POST /api/group/reset", change(c, (*session).reset))
-	mux.Handle("GET /api/client", view(c, (*session).showClient))
-
-	mux.Handle("GET /api/messages", view(c, (*session).search))
-	mux.Handle("GET /api/message", view(c, (*session).showMessage))
-	mux.Handle("GET /api/message/body", c.call((*session).download))
-	mux.Handle("GET /api/message/path", view(c, (*session).showPath))
-
-	mux.Handle("GET /api/dead-letters", view(c, (*session).showDeadLetters))
-	mux.Handle("GET /api/dead-letters/groups", view(c, (*session).showDeadLetterCounts))
-	mux.Handle("POST /api/dead-letters/redrive", change(c, (*session).redrive))
-	return mux
-}
-
 func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	setSecurityHeaders(w.Header())
 	c.handler.ServeHTTP(w, r)
@@ -104,12 +70,13 @@ func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // Close ends the work in progress and closes the client.
 func (c *Console) Close(ctx context.Context) error { return c.sessions.close(ctx) }
 
+type about struct {
+	NameServer string `json:"nameServer"`
+	Namespace  string `json:"namespace"`
+	ReadOnly   bool   `json:"readOnly"`
+}
+
 func (c *Console) about(w http.ResponseWriter, _ *http.Request) {
-	type about struct {
-		NameServer string `json:"nameServer"`
-		Namespace  string `json:"namespace"`
-		ReadOnly   bool   `json:"readOnly"`
-	}
 	writeJSON(w, http.StatusOK, answer[about]{Data: about{c.config.NameServer, c.config.Namespace, c.config.ReadOnly}})
 }
 

@@ -1,82 +1,174 @@
 package console
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"iter"
 	"net/url"
-	"slices"
-	"strings"
 	"time"
 
-	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/admin"
-	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
-type deadLetterCount struct {
-	Group  string    `json:"group"`
-	Count  int64     `json:"count"`
-	Newest time.Time `json:"newest"`
+const (
+	// maxChosenLetters is how many dead letters one change deals with.
+	maxChosenLetters = 1000
+	// stepTime is how long a step of a change at a limited rate lasts, and so how soon a visitor can stop it.
+	stepTime = 2 * time.Second
+)
+
+func (s *session) showLetterCounts(ctx context.Context, _ url.Values) ([]admin.LetterCount, error) {
+	return s.letterCounts.get(ctx)
 }
 
-func (s *session) showDeadLetterCounts(ctx context.Context, _ url.Values) ([]deadLetterCount, error) {
-	return s.deadLetters.get(ctx)
+// letterStatus is why a dead letter failed, and what has been done about it.
+type letterStatus struct {
+	State    admin.LetterState `json:"state"`
+	MarkedAt time.Time         `json:"markedAt,omitzero"`
+	Cause    string            `json:"cause"`
+	Attempts int               `json:"attempts"`
+	FailedAt time.Time         `json:"failedAt,omitzero"`
+	Damage   string            `json:"damage,omitempty"`
 }
 
-func (s *session) fetchDeadLetterCounts(ctx context.Context) ([]deadLetterCount, error) {
-	topics, listErr := s.topics.get(ctx)
-	topics = slices.DeleteFunc(slices.Clone(topics), func(t admin.Topic) bool { return !protocol.IsDeadLetterTopic(t.Name) })
-	counts, err := inParallel(topics, func(t admin.Topic) (deadLetterCount, error) {
-		detail, err := s.admin.DescribeTopic(ctx, t.Name, brokersOf(t.Brokers))
-		if errors.Is(err, rocketmq.ErrTopicNotFound) {
-			err = nil // it is not in the routes yet
+func statusOfLetter(l *admin.Letter) letterStatus {
+	status := letterStatus{State: l.State, MarkedAt: l.MarkedAt, Cause: l.Cause, Attempts: l.Attempts, FailedAt: l.FailedAt}
+	if l.Damage != nil {
+		status.Damage = explain(l.Damage)
+	}
+	return status
+}
+
+type letterRow struct {
+	summary
+	letterStatus
+}
+
+type letterListing struct {
+	Letters []letterRow `json:"letters"`
+	// Next, if there are more, is the "after" of the following page.
+	Next string `json:"next,omitempty"`
+}
+
+// letterSearch is a filter as a visitor gives it.
+type letterSearch struct {
+	Topic string `json:"topic"`
+	Cause string `json:"cause"`
+	From  string `json:"from"`
+	To    string `json:"to"`
+}
+
+func (l letterSearch) filter() (admin.LetterFilter, error) {
+	from, to, err := timeRange(l.From, l.To)
+	return admin.LetterFilter{Topic: l.Topic, Cause: l.Cause, From: from, To: to}, err
+}
+
+func (s *session) showLetters(ctx context.Context, query url.Values) (l letterListing, _ error) {
+	group, groupErr := required(query, "group")
+	filter, err := letterSearch{query.Get("topic"), query.Get("cause"), query.Get("from"), query.Get("to")}.filter()
+	if err := cmp.Or(groupErr, err); err != nil {
+		return l, err
+	}
+	switch state := admin.LetterState(query.Get("state")); state {
+	case "", admin.LetterOpen:
+	case admin.LetterRedriven, admin.LetterDiscarded:
+		filter.States = []admin.LetterState{state}
+	case "all":
+		filter.States = admin.LetterStates()
+	default:
+		return l, badRequestf("a dead letter is open, redriven or discarded, not %q", state)
+	}
+	letters, next, err := pageOf(query.Get("after"), filter.From, func(from time.Time) iter.Seq2[*admin.Letter, error] {
+		filter.From = from
+		return s.admin.Letters(ctx, group, filter)
+	}, func(l *admin.Letter) letterRow { return letterRow{summaryOf(l.Delivery), statusOfLetter(l)} })
+	return letterListing{letters, next}, err
+}
+
+// letterAt returns nil if there is no such dead letter.
+func (s *session) letterAt(ctx context.Context, group string, at place) (*admin.Letter, error) {
+	filter := admin.LetterFilter{States: admin.LetterStates(), Places: []admin.LetterPlace{admin.LetterPlace(at)}}
+	for letter, err := range s.admin.Letters(ctx, group, filter, admin.OnBrokers(at.Queue.Broker)) {
+		return letter, err
+	}
+	return nil, nil
+}
+
+// letterChange names some dead letters of a group, or has a search for its open ones.
+type letterChange struct {
+	Group   string              `json:"group"`
+	Letters []admin.LetterPlace `json:"letters,omitempty"`
+	Search  *letterSearch       `json:"search,omitempty"`
+	// Again also takes those of Letters that are no longer open. Without it, a change that is repeated does nothing.
+	Again bool `json:"again,omitempty"`
+	// Rate is in letters per second, or 0 for no limit.
+	Rate float64 `json:"rate,omitempty"`
+}
+
+type letterOutcome struct {
+	Done int `json:"done"`
+	// Rest, if the search has more, is what to ask for next. Its range is closed, so that it never takes letters that fail anew.
+	Rest *letterSearch `json:"rest,omitempty"`
+}
+
+type letterWork func(context.Context, string, admin.LetterFilter, ...admin.Option) (int, error)
+
+func (s *session) redrive(ctx context.Context, c letterChange) (letterOutcome, error) {
+	return s.changeLetters(ctx, c, "redrove", s.admin.RedriveLetters)
+}
+
+func (s *session) discard(ctx context.Context, c letterChange) (letterOutcome, error) {
+	return s.changeLetters(ctx, c, "discarded", s.admin.DiscardLetters)
+}
+
+func (s *session) changeLetters(ctx context.Context, c letterChange, did string, work letterWork) (outcome letterOutcome, err error) {
+	if c.Group == "" || (len(c.Letters) == 0) == (c.Search == nil) || len(c.Letters) > maxChosenLetters {
+		return outcome, badRequestf("this needs a group, and a search or 1 to %d dead letters", maxChosenLetters)
+	}
+	if c.Rate != 0 && (c.Rate < 1 || c.Search == nil) {
+		return outcome, badRequestf("a rate is at least 1 per second, and goes with a search")
+	}
+	filter := admin.LetterFilter{Places: c.Letters}
+	if c.Search != nil {
+		if filter.Places, outcome.Rest, err = s.nextStep(ctx, c); err != nil || filter.Places == nil {
+			return outcome, err
 		}
-		count := deadLetterCount{Group: strings.TrimPrefix(t.Name, protocol.DeadLetterTopic("")), Count: heldBy(detail.Queues)}
-		for _, q := range detail.Queues {
-			if q.LastStoredAt.After(count.Newest) {
-				count.Newest = q.LastStoredAt
-			}
+	} else if c.Again {
+		filter.States = admin.LetterStates()
+	}
+	// Only the letters' brokers are needed, so another that is down holds nothing up.
+	var brokers []string
+	for _, p := range filter.Places {
+		brokers = append(brokers, p.Queue.Broker)
+	}
+	if outcome.Done, err = work(ctx, c.Group, filter, admin.OnBrokers(brokers...), admin.AtRate(c.Rate)); err != nil {
+		err = fmt.Errorf("%s %d of %d: %w", did, outcome.Done, len(filter.Places), err)
+	}
+	return outcome, err
+}
+
+// nextStep returns the first open letters that a search finds, and the search for the rest.
+func (s *session) nextStep(ctx context.Context, c letterChange) (places []admin.LetterPlace, rest *letterSearch, _ error) {
+	filter, err := c.Search.filter()
+	if err != nil {
+		return nil, nil, err
+	}
+	if filter.To.IsZero() {
+		return nil, nil, badRequestf("a search to act on needs an end, or it would take letters that fail anew")
+	}
+	limit := maxChosenLetters
+	if c.Rate > 0 {
+		limit = int(min(c.Rate*stepTime.Seconds(), maxChosenLetters))
+	}
+	for letter, err := range s.admin.Letters(ctx, c.Group, filter) {
+		if err != nil {
+			return nil, nil, fmt.Errorf("not all that match can be read, so select those that are listed: %w", err)
 		}
-		return count, err
-	})
-	return slices.DeleteFunc(counts, func(c deadLetterCount) bool { return c.Count == 0 }), worstError(listErr, err)
-}
-
-func (s *session) showDeadLetters(ctx context.Context, query url.Values) (listing, error) {
-	group, err := required(query, "group")
-	if err != nil {
-		return listing{}, err
-	}
-	return pageOf(query, func(from, to time.Time) iter.Seq2[*rocketmq.Delivery, error] {
-		return s.admin.DeadLetters(ctx, group, from, to)
-	})
-}
-
-type redriveRequest struct {
-	Group   string  `json:"group"`
-	Letters []place `json:"letters"`
-}
-
-// redrive returns how many it sent. A message that died twice is sent once.
-func (s *session) redrive(ctx context.Context, r redriveRequest) (int, error) {
-	if r.Group == "" || len(r.Letters) == 0 || len(r.Letters) > pageSize {
-		return 0, badRequestf("a redrive needs a group and 1 to %d dead letters", pageSize)
-	}
-	found, err := inParallel(r.Letters, func(p place) (*rocketmq.Delivery, error) { return s.admin.FindByOffset(ctx, p.Queue, p.Offset) })
-	if err != nil {
-		return 0, fmt.Errorf("nothing was redriven: %w", err)
-	}
-	var letters []*rocketmq.Delivery
-	for _, letter := range found {
-		if !slices.ContainsFunc(letters, func(d *rocketmq.Delivery) bool { return d.ID == letter.ID }) {
-			letters = append(letters, letter)
+		if len(places) == limit {
+			return places, &letterSearch{filter.Topic, filter.Cause, letter.StoredAt.Format(time.RFC3339Nano), filter.To.Format(time.RFC3339Nano)}, nil
 		}
+		places = append(places, admin.LetterPlace{Queue: letter.Queue, Offset: letter.Offset})
 	}
-	sent, err := s.admin.Redrive(ctx, r.Group, letters...)
-	if err != nil {
-		err = fmt.Errorf("redrove the first %d of %d: %w", sent, len(letters), err)
-	}
-	return sent, err
+	return places, nil, nil
 }

@@ -1,16 +1,13 @@
 package console
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net/url"
 	"slices"
-	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/admin"
-	"github.com/rocketmqgo/rocketmq-go/internal/console/timespec"
 )
 
 // maxReports is how many of a group's members are asked what they hold.
@@ -18,6 +15,27 @@ const maxReports = 256
 
 func (s *session) showGroups(ctx context.Context, _ url.Values) ([]admin.Group, error) {
 	return s.groups.get(ctx)
+}
+
+// groupFindings is the kinds of problem that the diagnosis has found in a group.
+type groupFindings struct {
+	Group   string              `json:"group"`
+	Kinds   []admin.FindingKind `json:"kinds"`
+	Serious bool                `json:"serious"`
+}
+
+func (s *session) showFindingsByGroup(ctx context.Context, _ url.Values) (rows []groupFindings, _ error) {
+	findings, err := s.findings.get(ctx)
+	index := make(map[string]int)
+	for _, f := range findings { // serious ones come first
+		if _, seen := index[f.Group]; !seen {
+			index[f.Group], rows = len(rows), append(rows, groupFindings{Group: f.Group, Serious: f.Serious})
+		}
+		if row := &rows[index[f.Group]]; !slices.Contains(row.Kinds, f.Kind) {
+			row.Kinds = append(row.Kinds, f.Kind)
+		}
+	}
+	return slices.DeleteFunc(rows, func(row groupFindings) bool { return row.Group == "" }), err
 }
 
 // group finds the group that a query names. One that is not in the cached list may be newer than the list.
@@ -64,9 +82,9 @@ type report struct {
 
 // showReports is apart from showGroup because a frozen member takes over 10 s not to answer.
 func (s *session) showReports(ctx context.Context, query url.Values) ([]report, error) {
-	g, err := s.group(ctx, query)
-	if isFatal(err) {
-		return nil, err
+	g, groupErr := s.group(ctx, query)
+	if isFatal(groupErr) {
+		return nil, groupErr
 	}
 	members, err := s.admin.Members(ctx, g.Name, brokersOf(g.Brokers))
 	reports, _ := inParallel(first(members.Connections, maxReports), func(c admin.Connection) (report, error) {
@@ -80,7 +98,7 @@ func (s *session) showReports(ctx context.Context, query url.Values) ([]report, 
 		}
 		return r, nil
 	})
-	return reports, err
+	return reports, worstError(groupErr, err)
 }
 
 func (s *session) showGroupFindings(ctx context.Context, query url.Values) (findingsView, error) {
@@ -90,38 +108,6 @@ func (s *session) showGroupFindings(ctx context.Context, query url.Values) (find
 	}
 	// Ownership can be judged only with every broker's queues in view, so this one is not narrowed.
 	return findingsViewOf(s.admin.DiagnoseGroup(ctx, g.Name))
-}
-
-// planReset is all or nothing, so that a plan never silently lacks a broker's queues.
-func (s *session) planReset(ctx context.Context, query url.Values) ([]admin.OffsetChange, error) {
-	group, groupErr := required(query, "group")
-	topic, topicErr := required(query, "topic")
-	to, err := timespec.ParsePlace(query.Get("to"), time.Now(), admin.AtStart(), admin.AtEnd(), admin.AtTime)
-	if err := cmp.Or(groupErr, topicErr, err); err != nil {
-		return nil, badRequest{err}
-	}
-	plan, err := s.admin.PlanReset(ctx, group, topic, to)
-	if err != nil && !isFatal(err) {
-		return nil, fmt.Errorf("not every broker answered: %s", explain(err))
-	}
-	return plan, err
-}
-
-type resetRequest struct {
-	Group string `json:"group"`
-	// Changes is the plan that the visitor saw.
-	Changes []admin.OffsetChange `json:"changes"`
-}
-
-func (s *session) reset(ctx context.Context, r resetRequest) ([]admin.OffsetChange, error) {
-	if r.Group == "" || len(r.Changes) == 0 {
-		return nil, badRequestf("a reset needs a group and at least one queue")
-	}
-	done, err := s.admin.SetOffsets(ctx, r.Group, r.Changes)
-	if err != nil {
-		err = fmt.Errorf("moved %d of %d queues: %w", len(done), len(r.Changes), err)
-	}
-	return done, err
 }
 
 type clientView struct {
@@ -137,5 +123,5 @@ func (s *session) showClient(ctx context.Context, query url.Values) (clientView,
 	info, err := s.admin.RunningInfo(ctx, g.Name, query.Get("client"), brokersOf(g.Brokers))
 	folded := foldStacks(info.Stacks, g.Name, info.Workers)
 	info.Stacks = "" // other clients give the whole process's
-	return clientView{info, folded}, worstError(err, groupErr)
+	return clientView{info, folded}, worstError(whole(err), groupErr)
 }

@@ -6,9 +6,11 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"unicode/utf8"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/admin"
 	"github.com/rocketmqgo/rocketmq-go/internal/console/messagejson"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/origin"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
@@ -28,6 +30,13 @@ func (s *session) message(ctx context.Context, query url.Values) (*rocketmq.Deli
 	if err := queue.UnmarshalText([]byte(query.Get("queue"))); err != nil {
 		return nil, badRequest{err}
 	}
+	if id := query.Get("id"); id != "" { // a delayed message has no offset until it is due
+		found, err := s.admin.FindByID(ctx, queue.Topic, id, admin.OnBrokers(queue.Broker))
+		if len(found) == 0 {
+			return nil, whole(err)
+		}
+		return found[len(found)-1], nil
+	}
 	offset, err := strconv.ParseUint(query.Get("offset"), 10, 62)
 	if err != nil {
 		return nil, badRequestf("%q is not an offset", query.Get("offset"))
@@ -41,6 +50,8 @@ type messageView struct {
 	Size int `json:"size"`
 	// FirstTopic is the topic that it was sent to, which a retry or a dead letter has left.
 	FirstTopic string `json:"firstTopic"`
+	// Letter is set for a dead letter.
+	Letter *letterStatus `json:"letter,omitempty"`
 }
 
 func (s *session) showMessage(ctx context.Context, query url.Values) (messageView, error) {
@@ -50,7 +61,16 @@ func (s *session) showMessage(ctx context.Context, query url.Values) (messageVie
 	}
 	size := len(d.Body)
 	d.Body = cutBody(d.Body, maxShownBody)
-	return messageView{messagejson.Of(d), size, s.firstTopic(d)}, nil
+	v := messageView{Message: messagejson.Of(d), Size: size, FirstTopic: s.firstTopic(d)}
+	if group, isDead := strings.CutPrefix(d.Queue.Topic, protocol.DeadLetterPrefix); isDead {
+		letter, err := s.letterAt(ctx, group, place{d.Queue, d.Offset})
+		if letter == nil {
+			return v, err
+		}
+		status := statusOfLetter(letter)
+		v.Letter = &status
+	}
+	return v, nil
 }
 
 func (s *session) firstTopic(d *rocketmq.Delivery) string {

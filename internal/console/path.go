@@ -10,7 +10,6 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/admin"
-	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
 // maxPathGroups is how many of a topic's groups are asked about one message.
@@ -25,7 +24,7 @@ type pathView struct {
 	TraceError string          `json:"traceError,omitempty"`
 }
 
-// The kinds of step that stored copies show. Traces add the others.
+// The kinds of step that stored copies show. Traces and the states of dead letters add the others.
 const (
 	stepStored     admin.TraceKind = "stored"
 	stepRetry      admin.TraceKind = "retry"
@@ -40,26 +39,30 @@ type step struct {
 	Group   string            `json:"group,omitempty"`
 	Host    string            `json:"host,omitempty"`
 	Attempt int               `json:"attempt,omitempty"`
-	*place
+	// Copy is what the broker stored in this step, and DueAt is set while that waits for its delay.
+	Copy  *storedCopy `json:"copy,omitempty"`
+	DueAt time.Time   `json:"dueAt,omitzero"`
+	// Cause and Open are a dead letter's.
+	Cause string `json:"cause,omitempty"`
+	Open  bool   `json:"open,omitempty"`
+}
+
+type storedCopy struct {
+	place
+	ID string `json:"id"`
 }
 
 func storedStep(kind admin.TraceKind, group string, d *rocketmq.Delivery) step {
-	return step{Kind: kind, Time: d.StoredAt, Group: group, place: &place{d.Queue, d.Offset}}
+	return step{Kind: kind, Time: d.StoredAt, Group: group, DueAt: d.DeliverAt, Copy: &storedCopy{place{d.Queue, d.Offset}, d.ID}}
 }
 
-type standing string
-
-const (
-	standingUnknown standing = "unknown"
-	standingWaiting standing = "waiting"
-	standingPassed  standing = "passed"
-	standingDead    standing = "dead"
-)
-
-type groupStanding struct {
-	Group    string   `json:"group"`
-	Standing standing `json:"standing"`
-	copies   []step
+// letterSteps returns a message's death, and what was done about it.
+func letterSteps(group string, l *admin.Letter) []step {
+	death := storedStep(stepDeadLetter, group, l.Delivery)
+	if death.Cause, death.Open = l.Cause, l.State == admin.LetterOpen; death.Open {
+		return []step{death}
+	}
+	return []step{death, {Kind: admin.TraceKind(l.State), Time: l.MarkedAt, Group: group}}
 }
 
 func (s *session) showPath(ctx context.Context, query url.Values) (v pathView, _ error) {
@@ -78,14 +81,14 @@ func (s *session) showPath(ctx context.Context, query url.Values) (v pathView, _
 		topicErr = nil
 	}
 	v.MoreGroups = max(len(detail.Groups)-maxPathGroups, 0)
-	v.Groups, err = inParallel(first(detail.Groups, maxPathGroups), func(group string) (groupStanding, error) { return s.standingOf(ctx, group, d) })
-
 	events, traceErr := s.admin.Trace(ctx, d.ID, admin.InTraceTopic(s.config.TraceTopic))
-	if v.Traced = len(events) > 0; traceErr != nil {
-		v.TraceError = explain(traceErr)
+	if v.Traced = len(events) > 0; isFatal(traceErr) {
+		v.TraceError, traceErr = explain(traceErr), nil
 	}
+	d.Topic = topic
+	v.Groups, err = inParallel(first(detail.Groups, maxPathGroups), func(group string) (groupStanding, error) { return s.standingOf(ctx, group, d, events) })
 	v.Steps = stepsOf(d, events, v.Groups)
-	return v, worstError(topicErr, err)
+	return v, worstError(topicErr, traceErr, err)
 }
 
 // stepsOf keeps the send before the store, whatever the two clocks say, and orders the rest by time.
@@ -104,7 +107,7 @@ func stepsOf(d *rocketmq.Delivery, events []admin.TraceEvent, groups []groupStan
 	}
 	later = slices.Insert(later, 0, storedStep(stepStored, "", d))
 	for _, g := range groups {
-		later = append(later, g.copies...)
+		later = append(later, g.steps...)
 	}
 	// Within a millisecond, a retry is queued before the attempt that it causes.
 	rank := func(s step) int64 {
@@ -115,25 +118,4 @@ func stepsOf(d *rocketmq.Delivery, events []admin.TraceEvent, groups []groupStan
 	}
 	slices.SortStableFunc(later, func(a, b step) int { return cmp.Compare(rank(a), rank(b)) })
 	return append(sends, later...)
-}
-
-// standingOf asks only the message's own broker, which is where its retries and dead letters go.
-func (s *session) standingOf(ctx context.Context, group string, d *rocketmq.Delivery) (groupStanding, error) {
-	g, broker := groupStanding{Group: group, Standing: standingUnknown}, admin.OnBrokers(d.Queue.Broker)
-	lag, err := s.admin.Lag(ctx, group, broker)
-	if i := slices.IndexFunc(lag.Queues, func(q admin.QueueLag) bool { return q.Queue == d.Queue }); i >= 0 {
-		if g.Standing = standingWaiting; lag.Queues[i].Offset > d.Offset {
-			g.Standing = standingPassed
-		}
-	}
-	// Most messages have no such copies, and many groups no such topics, so a failure here says nothing.
-	retries, _ := s.admin.FindByID(ctx, protocol.RetryTopic(group), d.ID, broker)
-	for _, retry := range retries {
-		g.copies = append(g.copies, storedStep(stepRetry, group, retry))
-	}
-	letters, _ := s.admin.FindByID(ctx, protocol.DeadLetterTopic(group), d.ID, broker)
-	for _, letter := range letters {
-		g.copies, g.Standing = append(g.copies, storedStep(stepDeadLetter, group, letter)), standingDead
-	}
-	return g, err
 }

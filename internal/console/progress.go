@@ -37,14 +37,14 @@ func (s *session) fetchAllProgress(ctx context.Context) (allProgress, error) {
 	}
 	groups = slices.DeleteFunc(slices.Clone(groups), func(g admin.Group) bool { return g.System })
 	rows, err := inParallel(groups, func(g admin.Group) (progress, error) { return s.progressOf(ctx, g) })
-	if isFatal(err) {
+	if err = worstError(listErr, err); isFatal(err) {
 		return allProgress{}, err
 	}
 	var total int64
 	for _, row := range rows {
 		total += row.Lag
 	}
-	return allProgress{rows, s.lagHistory.add(total)}, worstError(listErr, err)
+	return allProgress{rows, s.lagHistory.add(total, err != nil)}, err
 }
 
 func (s *session) progressOf(ctx context.Context, g admin.Group) (progress, error) {

@@ -2,6 +2,7 @@ package console
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -25,13 +26,13 @@ type session struct {
 	admin    *admin.Admin
 	producer func() (*producer.DefaultProducer, error)
 
-	brokers     cached[brokersView]
-	findings    cached[[]admin.Finding]
-	topics      cached[[]admin.Topic]
-	usage       cached[[]admin.TopicUsage]
-	groups      cached[[]admin.Group]
-	allProgress cached[allProgress]
-	deadLetters cached[[]deadLetterCount]
+	brokers      cached[brokersView]
+	findings     cached[[]admin.Finding]
+	topics       cached[[]admin.Topic]
+	usage        cached[[]admin.TopicUsage]
+	groups       cached[[]admin.Group]
+	allProgress  cached[allProgress]
+	letterCounts cached[[]admin.LetterCount]
 
 	trafficHistory history[traffic]
 	lagHistory     history[int64]
@@ -52,7 +53,7 @@ func newSession(config *Config) (*session, error) {
 	s.usage.init(2*time.Second, func(ctx context.Context) ([]admin.TopicUsage, error) { return s.admin.TopicUsage(ctx) })
 	s.groups.init(2*time.Second, func(ctx context.Context) ([]admin.Group, error) { return s.admin.Groups(ctx) })
 	s.allProgress.init(time.Second, s.fetchAllProgress)
-	s.deadLetters.init(2*time.Second, s.fetchDeadLetterCounts)
+	s.letterCounts.init(2*time.Second, func(ctx context.Context) ([]admin.LetterCount, error) { return s.admin.CountLetters(ctx) })
 	return s, nil
 }
 
@@ -62,6 +63,13 @@ func (s *session) forget() {
 	s.usage.forget()
 	s.groups.forget()
 	s.allProgress.forget()
+	s.letterCounts.forget()
+}
+
+// isApache reports whether some broker is not the bundled one, which alone measures its topics.
+func (s *session) isApache(ctx context.Context) bool {
+	_, err := s.usage.get(ctx)
+	return errors.Is(err, rocketmq.ErrUnsupported)
 }
 
 // sessions opens a session for the first visitor, and closes it when it has been idle.

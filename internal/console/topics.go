@@ -3,6 +3,7 @@ package console
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/url"
 	"slices"
 
@@ -37,6 +38,14 @@ func (s *session) showTopic(ctx context.Context, query url.Values) (admin.TopicD
 		return admin.TopicDetail{}, err
 	}
 	return s.admin.DescribeTopic(ctx, topic)
+}
+
+func (s *session) showDraining(ctx context.Context, query url.Values) ([]admin.DrainingQueue, error) {
+	topic, err := required(query, "topic")
+	if err != nil {
+		return nil, err
+	}
+	return s.admin.Draining(ctx, topic)
 }
 
 func required(query url.Values, name string) (string, error) {
@@ -115,7 +124,15 @@ func (s *session) createTopic(ctx context.Context, t newTopic) (struct{}, error)
 	if err := t.check(); err != nil {
 		return struct{}{}, err
 	}
-	return struct{}{}, s.admin.CreateTopic(ctx, t.Topic, admin.TopicConfig{WriteQueues: t.Queues}, admin.InCluster(t.Cluster))
+	return struct{}{}, partlyMade(s.admin.CreateTopic(ctx, t.Topic, admin.TopicConfig{WriteQueues: t.Queues}, admin.InCluster(t.Cluster)))
+}
+
+// partlyMade says that a change went ahead on the brokers that did not fail.
+func partlyMade(err error) error {
+	if err == nil || isFatal(err) || errors.Is(err, admin.ErrExists) {
+		return err
+	}
+	return fmt.Errorf("this is done on every broker but these, so repeat it when they are back: %w", err)
 }
 
 type newSize struct {
@@ -132,7 +149,8 @@ func (s *session) resizeTopic(ctx context.Context, t newSize) ([]rocketmq.Queue,
 	if t.DropRead {
 		options = append(options, admin.DropReadQueues())
 	}
-	return s.admin.ResizeTopic(ctx, t.Topic, t.Queues, options...)
+	kept, err := s.admin.ResizeTopic(ctx, t.Topic, t.Queues, options...)
+	return kept, partlyMade(err)
 }
 
 type testMessage struct {
@@ -150,7 +168,7 @@ type sent struct {
 
 func (s *session) send(ctx context.Context, m testMessage) (sent, error) {
 	// A broker may create a topic on its first message, and so bring back one that was deleted meanwhile.
-	if _, err := s.admin.Routes(ctx, m.Topic); err != nil {
+	if routes, err := s.admin.Routes(ctx, m.Topic); len(routes) == 0 {
 		return sent{}, err
 	}
 	p, err := s.producer()

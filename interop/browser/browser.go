@@ -29,6 +29,7 @@ const (
 	// screenshotsVariable names a directory for screenshots. Without it none are taken.
 	screenshotsVariable = "RMQ_TEST_SCREENSHOTS"
 	width, height       = 1280, 800
+	phoneWidth          = 360
 )
 
 // Tab is a browser with one tab. The test fails if a script throws, breaks the page's security policy or asks another site for anything.
@@ -175,9 +176,27 @@ func (b *Tab) Keys(keys string) {
 	b.run(chromedp.KeyEvent(keys))
 }
 
-// Screenshot saves the page in light and dark, and as a phone shows it.
+// InZone puts the browser in a time zone, such as "Asia/Shanghai".
+func (b *Tab) InZone(name string) {
+	b.t.Helper()
+	b.run(emulation.SetTimezoneOverride(name))
+}
+
+// fitsAPhone fails if anything on a phone's screen is cut off or must be scrolled to sideways. A hex dump may be.
+func (b *Tab) fitsAPhone(name string) {
+	b.t.Helper()
+	var tooWide []string
+	b.run(chromedp.EmulateViewport(phoneWidth, height),
+		chromedp.Evaluate(`[...document.querySelectorAll('html, nav, dialog, .card, .scroll, td')]
+			.filter(e => e.scrollWidth > e.clientWidth + 1).map(e => e.outerHTML.slice(0, 120))`, &tooWide),
+		chromedp.EmulateViewport(width, height))
+	assert.Empty(b.t, tooWide, "%s does not fit a phone", name)
+}
+
+// Screenshot checks that the page fits a phone, and saves it in light and dark, and as a phone shows it.
 func (b *Tab) Screenshot(name string) {
 	b.t.Helper()
+	b.fitsAPhone(name)
 	dir := os.Getenv(screenshotsVariable)
 	if dir == "" {
 		return
@@ -185,7 +204,7 @@ func (b *Tab) Screenshot(name string) {
 	for _, view := range []struct {
 		name, scheme string
 		width        int64
-	}{{"phone", "light", 420}, {"dark", "dark", width}, {"light", "light", width}} {
+	}{{"phone", "light", phoneWidth}, {"dark", "dark", width}, {"light", "light", width}} {
 		var image []byte
 		b.run(chromedp.EmulateViewport(view.width, height),
 			emulation.SetEmulatedMedia().WithFeatures([]*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: view.scheme}}),

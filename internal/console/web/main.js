@@ -1,5 +1,5 @@
 // Shows the page that the address names.
-import { render } from './lib/dom.js';
+import { byID, render } from './lib/dom.js';
 import { Page, live } from './lib/page.js';
 import { parseLocation } from './lib/links.js';
 import { applyTheme, sidebar } from './lib/sidebar.js';
@@ -14,8 +14,7 @@ import { messages } from './pages/messages.js';
 import { message } from './pages/message.js';
 import { deadLetterGroups, deadLetters } from './pages/dead_letters.js';
 
-// By first path segment, and then by the number of segments that follow.
-// A page is a function of its Page and those segments, and returns the function that draws it.
+/** By first path segment, and then by the number of segments that follow. @type {Map<string, (PageMaker | null)[]>} */
 const routes = new Map([
   ['', [overview]],
   ['topics', [topics, topic]],
@@ -25,15 +24,16 @@ const routes = new Map([
 ]);
 
 const notFound = () => () => empty('There is no such page', 'Choose one from the menu.');
-const main = document.getElementById('main');
+const main = byID('main');
 const shell = new Page(drawShell);
 const about = shell.watch('about');
+/** @type {Page | undefined} */
 let current;
 
 function drawShell() {
-  render(document.getElementById('sidebar'), sidebar(parseLocation().path[0], about.data, drawShell));
+  render(byID('sidebar'), sidebar(parseLocation().path[0], about.data, drawShell));
   if (!about.data) {
-    render(main, loaded(about));
+    render(main, loaded(about, () => null));
   } else if (!current) {
     navigate();
   }
@@ -41,10 +41,13 @@ function drawShell() {
 
 function navigate() {
   const { path: [section, ...names], query } = parseLocation();
-  const focused = current && (document.activeElement.id || main.id);
+  const focused = current && (document.activeElement?.id || main.id);
   current?.close();
   document.querySelector('dialog')?.close();
-  const page = current = new Page(() => render(main, view()), { query, about: about.data });
+  const page = current = new Page(() => {
+    render(main, view());
+    main.classList.toggle('old', Boolean(page.old));
+  }, { query, readOnly: about.data?.readOnly });
   const view = (routes.get(section)?.[names.length] ?? notFound)(page, ...names);
   render(main, null);
   page.draw();
@@ -58,7 +61,7 @@ addEventListener('hashchange', () => about.data && navigate());
 document.addEventListener('visibilitychange', () => live.wake());
 addEventListener('keydown', event => {
   const search = main.querySelector('input[type=search]');
-  if (event.key === '/' && search && !event.target.matches('input, textarea, select')) {
+  if (event.key === '/' && search instanceof HTMLInputElement && !document.activeElement?.matches('input, textarea, select')) {
     event.preventDefault();
     search.select();
   }

@@ -5,17 +5,23 @@ const maxHexBytes = 16 << 10;
 const maxIndent = 32;
 const maxColouredTokens = 20000;
 
-// bodyViews returns, by name, the functions that draw a body. One that does not suit it is missing.
+/**
+ * Returns a body's length and, by name, the functions that draw it. One that does not suit it is missing.
+ * @param {api.MessageView} message @returns {{length: number, views: Record<string, (() => Content) | undefined>}}
+ */
 export function bodyViews({ body = '', bodyBase64 }) {
   const bytes = bodyBase64 ? Uint8Array.from(atob(bodyBase64), c => c.charCodeAt(0)) : new TextEncoder().encode(body);
   return {
     length: bytes.length,
-    json: isJSON(body) && (() => h('pre.body', indent(body))),
-    text: () => h('pre.body', bodyBase64 ? new TextDecoder().decode(bytes) : body),
-    hex: () => h('pre.body.hex', hexDump(bytes)),
+    views: {
+      json: isJSON(body) ? () => h('pre.body', indent(body)) : undefined,
+      text: () => h('pre.body', bodyBase64 ? new TextDecoder().decode(bytes) : body),
+      hex: () => h('pre.body.hex', hexDump(bytes)),
+    },
   };
 }
 
+/** @param {string} text */
 function isJSON(text) {
   try {
     JSON.parse(text);
@@ -25,9 +31,9 @@ function isJSON(text) {
   }
 }
 
-// indent works on the text, because parsing would round large numbers, reorder keys and drop repeated ones.
+/** Works on the text, because parsing would round large numbers, reorder keys and drop repeated ones. @param {string} json */
 function indent(json) {
-  const tokens = json.match(/"[^"\\]*(?:\\.[^"\\]*)*"|[{[]\s*[}\]]|[{}[\],:]|[^\s{}[\],:]+/g);
+  const tokens = json.match(/"[^"\\]*(?:\\.[^"\\]*)*"|[{[]\s*[}\]]|[{}[\],:]|[^\s{}[\],:]+/g) ?? [];
   let depth = 0;
   const newLine = () => `\n${'  '.repeat(Math.min(depth, maxIndent))}`;
   const coloured = tokens.length <= maxColouredTokens;
@@ -49,7 +55,9 @@ function indent(json) {
   return coloured ? parts : parts.join('');
 }
 
+/** @param {Uint8Array} bytes */
 function hexDump(bytes) {
+  /** @param {number} n @param {number} width */
   const hex = (n, width) => n.toString(16).padStart(width, '0');
   const lines = [];
   for (let at = 0; at < Math.min(bytes.length, maxHexBytes); at += 16) {

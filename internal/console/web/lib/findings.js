@@ -1,17 +1,14 @@
 // What rmq doctor finds.
 import { h } from './dom.js';
-import { count, sentence } from './format.js';
+import { count, words } from './format.js';
 import { clientLink, groupLink } from './links.js';
 import { badge, joined } from './ui.js';
 
 const shownAtFirst = 4;
 
+/** @param {api.FindingsView} view */
 export function findingList({ findings, total }) {
-  const item = f => h('li',
-    badge(f.serious ? 'Serious' : 'Warning', f.serious ? 'bad' : 'warning'),
-    h('div',
-      h('h3', joined([sentence(f.kind.replaceAll('-', ' ')), f.broker, f.group && groupLink(f.group), f.clientId && clientLink(f.group, f.clientId)].filter(Boolean), ' · ')),
-      h('p', f.detail)));
+  findings ??= [];
   const rest = findings.slice(shownAtFirst);
   return [
     h('ul.findings', findings.slice(0, shownAtFirst).map(item)),
@@ -20,3 +17,10 @@ export function findingList({ findings, total }) {
       h('ul.findings', rest.map(item))),
   ];
 }
+
+/** @param {api.Finding} f */
+const item = ({ serious, kind, broker, group, clientId, detail }) => h('li',
+  badge(serious ? 'Serious' : 'Warning', serious ? 'bad' : 'warning'),
+  h('div',
+    h('h3', joined([words(kind), broker, group && groupLink(group), group && clientId && clientLink(group, clientId)].filter(Boolean), ' · ')),
+    h('p', detail)));

@@ -1,10 +1,11 @@
 // Keeps a page's data fresh while it is on screen, and asks for nothing while it is hidden or paused.
-import { get } from './api.js';
+import { errorOf, get } from './api.js';
 
 const retryAfter = 3000;
 
 export const live = {
   paused: false,
+  /** @type {Set<{reload(): void}>} */
   waiting: new Set(),
   get on() { return !this.paused && !document.hidden; },
   wake() {
@@ -13,35 +14,50 @@ export const live = {
 };
 
 export class Page {
+  /** @type {Resource<unknown>[]} */
   #resources = [];
+  closed = false;
 
-  constructor(draw, { query, about } = {}) {
-    Object.assign(this, { query, about, closed: false });
-    this.draw = () => this.closed || draw();
+  /** @param {() => void} draw @param {{query?: URLSearchParams, readOnly?: boolean}} [settings] */
+  constructor(draw, { query = new URLSearchParams(), readOnly = false } = {}) {
+    this.query = query;
+    this.readOnly = readOnly;
+    this.draw = () => {
+      if (!this.closed) draw();
+    };
   }
 
-  // watch loads path now and then every so many seconds, or else until it has succeeded once.
+  /**
+   * Loads path now and then every so many seconds, or else until it has a whole answer.
+   * @template {keyof api.Views} Path
+   * @param {Path} path @param {Query} [query] @param {number} [seconds]
+   */
   watch(path, query, seconds) {
-    const resource = new Resource(this, path, query, seconds);
+    const resource = new Resource(this, signal => get(path, query, signal), seconds);
     this.#resources.push(resource);
     return resource;
   }
 
-  // problems are the servers that failed in any of the page's data, each once.
+  /** The servers that failed in any of the page's data, each once. */
   get problems() {
-    return [...new Map(this.#resources.flatMap(r => r.problems).map(p => [p.broker + p.address, p])).values()];
+    return [...new Map(this.#resources.flatMap(r => r.problems).map(p => [p.broker || p.address, p])).values()];
   }
 
-  // staleBecause is the error that keeps some of what is shown from being refreshed.
-  get staleBecause() {
-    return this.#resources.find(r => r.data && r.error)?.error;
+  /** Whether some broker's part is missing from what is shown. */
+  get partial() {
+    return this.#resources.some(r => r.data && !r.old && r.problems.length > 0);
+  }
+
+  /** The age of the oldest data that cannot be refreshed, and the reason. */
+  get old() {
+    return this.#resources.flatMap(r => r.old ?? []).sort((a, b) => a.at - b.at).at(0);
   }
 
   reload() {
     this.#resources.forEach(r => r.reload());
   }
 
-  // remember keeps a setting in the address, without loading the page again.
+  /** Keeps a setting in the address, without loading the page again. @param {string} name @param {string} value */
   remember(name, value) {
     if (value) this.query.set(name, value);
     else this.query.delete(name);
@@ -55,15 +71,25 @@ export class Page {
   }
 }
 
-class Resource {
+/** @template T */
+export class Resource {
+  /** @type {T | undefined} */
   data;
+  /** @type {import('./api.js').APIError | undefined} */
   error;
+  /** @type {api.Problem[]} */
   problems = [];
-  #timer;
-  #request;
+  /** @type {Answer<T>['old']} */
+  old;
+  #loadedAt = 0;
+  #timer = 0;
+  #request = new AbortController();
 
-  constructor(page, path, query, seconds) {
-    Object.assign(this, { page, path, query, seconds });
+  /** @param {Page} page @param {(signal: AbortSignal) => Promise<Answer<T>>} load @param {number} [seconds] */
+  constructor(page, load, seconds) {
+    this.page = page;
+    this.load = load;
+    this.seconds = seconds;
     this.reload();
   }
 
@@ -71,18 +97,24 @@ class Resource {
     this.stop();
     if (this.page.closed) return;
     const { signal } = this.#request = new AbortController();
-    const outcome = await get(this.path, this.query, signal).then(answer => ({ ...answer, error: null }), error => ({ error }));
+    const outcome = await this.load(signal).catch(errorOf);
     if (signal.aborted) return;
-    Object.assign(this, outcome);
-    if (this.seconds || (this.error && this.error.status !== 400)) {
-      this.#timer = setTimeout(() => live.on ? this.reload() : live.waiting.add(this), this.error ? retryAfter : this.seconds * 1000);
+    this.problems = outcome.problems;
+    if (outcome instanceof Error) {
+      this.error = outcome;
+      this.old = this.data && { at: this.#loadedAt, because: outcome.message };
+    } else {
+      [this.data, this.old, this.error, this.#loadedAt] = [outcome.data, outcome.old, undefined, outcome.old?.at ?? Date.now()];
     }
+    const mayMend = this.error ? this.error.status !== 400 : this.old || this.problems.some(p => !p.moreMatches);
+    const wait = this.seconds && !this.error ? this.seconds * 1000 : (mayMend || this.seconds) && retryAfter;
+    if (wait) this.#timer = setTimeout(() => live.on ? this.reload() : live.waiting.add(this), wait);
     this.page.draw();
   }
 
   stop() {
     clearTimeout(this.#timer);
-    this.#request?.abort();
+    this.#request.abort();
     live.waiting.delete(this);
   }
 }

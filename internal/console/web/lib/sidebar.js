@@ -1,5 +1,5 @@
 // The menu, and the settings that hold on every page.
-import { h } from './dom.js';
+import { byID, h } from './dom.js';
 import { href } from './links.js';
 import { live } from './page.js';
 import { badge } from './ui.js';
@@ -12,20 +12,23 @@ const sections = [
   ['dead-letters', 'Dead letters', 'M10 3l8 14H2zM10 8.5v3.5M10 14.5v.1'],
 ];
 const themes = ['auto', 'light', 'dark'];
+/** @param {string} path */
 const icon = path => h('svg.icon', { viewBox: '0 0 20 20', 'aria-hidden': 'true' }, h('path', { d: path }));
 
+/** Applies a theme, or else the one last chosen. @param {string} [theme] */
 export function applyTheme(theme) {
   try {
     if (theme) localStorage.setItem('theme', theme);
-    theme ??= localStorage.getItem('theme');
+    theme ??= localStorage.getItem('theme') ?? undefined;
   } catch {
     // Without storage the choice lasts until the tab is closed.
   }
-  document.documentElement.dataset.theme = themes.includes(theme) ? theme : themes[0];
+  document.documentElement.dataset.theme = themes.find(known => known === theme) ?? themes[0];
 }
 
+/** @param {string} section @param {api.About | undefined} about @param {() => void} redraw */
 export function sidebar(section, about, redraw) {
-  const { theme } = document.documentElement.dataset;
+  const { theme = themes[0] } = document.documentElement.dataset;
   const togglePause = () => {
     live.paused = !live.paused;
     live.wake();
@@ -36,7 +39,7 @@ export function sidebar(section, about, redraw) {
     redraw();
   };
   return [
-    h('button.skip', { onclick: () => document.getElementById('main').focus() }, 'Skip to content'),
+    h('button.skip', { onclick: () => byID('main').focus() }, 'Skip to content'),
     h('a.brand', { href: '#/' }, h('img', { src: 'logo.svg', alt: '' }), h('span', h('b', 'rmq'), ' console')),
     h('nav', { 'aria-label': 'Sections' }, sections.map(([path, name, drawing]) =>
       h('a', { href: href([path]), 'aria-current': path === section && 'page' }, icon(drawing), name))),

@@ -9,10 +9,12 @@ import { subscriptionList } from './group.js';
 const slowCall = 5e9, blockedCall = 60e9; // nanoseconds
 const shownCalls = 10;
 
-export function client(page, group, id) {
+/** @type {PageMaker} */
+export const client = (page, group, id) => {
   const info = page.watch('client', { group, client: id }, 3);
   const rateTable = table(page), queueTable = table(page);
 
+  /** @param {api.ClientView} c */
   const show = c => [
     card('Rates and times', rateTable(Object.entries(c.rates ?? {}).map(([topic, rates]) => ({ topic, ...rates })), [
       { title: 'Topic', cell: r => topicLink(r.topic) },
@@ -38,8 +40,9 @@ export function client(page, group, id) {
   ];
 
   return () => [heading(page, id, { crumbs: [link('Groups', ['groups']), groupLink(group)] }), loaded(info, show)];
-}
+};
 
+/** @param {api.FoldedStacks} folded */
 function workers({ stacks, omitted, anyGroup }) {
   if (!stacks) return empty('No worker is running', 'Workers start when messages arrive. A pull consumer has none.');
   return [
@@ -49,26 +52,27 @@ function workers({ stacks, omitted, anyGroup }) {
   ];
 }
 
+/** @param {api.Stack} stack @param {number} index */
 function stack({ frames, threads, calls }, index) {
-  const longest = calls?.[0].busy;
+  const longest = calls?.[0].busy ?? 0;
   return h('details.stack', { open: index === 0 },
     h('summary',
-      h('b', format.count(threads.length, 'worker')), ' ',
+      h('b', format.count(threads?.length ?? 0, 'worker')), ' ',
       calls && badge(`busy for ${format.nanos(longest)}`, longest >= blockedCall ? 'bad' : longest >= slowCall ? 'warning' : 'good'), ' ',
       h('code.muted', splitFrame(frames?.find(isApplication) ?? frames?.[0] ?? '')[0].split('/').at(-1))),
     calls ? h('ul.calls',
       calls.slice(0, shownCalls).map(call => h('li',
         h('code', messageLink(call.messageId, call)), muted(`${call.queue}, offset ${call.offset}`), muted(`worker ${call.name.split('_').at(-1)}`), h('b', format.nanos(call.busy)))),
       calls.length > shownCalls && h('li', muted(`and ${calls.length - shownCalls} more`)))
-      : h('p.muted', someOf(threads, 3, name => name)),
+      : h('p.muted', someOf(threads ?? [], 3, name => name)),
     h('ol.frames', frames?.map(splitFrame).map(([name, file]) => h('li', name, ' ', h('span.muted', { title: file }, file.split('/').at(-1))))));
 }
 
-// splitFrame reads "function(file:line)".
+/** Reads "function(file:line)". @param {string} frame */
 function splitFrame(frame) {
   const at = frame.lastIndexOf('(');
   return at > 0 ? [frame.slice(0, at), frame.slice(at + 1, -1)] : [frame, ''];
 }
 
-// The top of a stack is usually the runtime waiting, which says less than who called it.
+/** The top of a stack is usually the runtime waiting, which says less than who called it. @param {string} frame */
 const isApplication = frame => !/^(runtime|sync|time|syscall|internal|net|os|io|bufio|context|java|jdk|sun)[./]/.test(frame);

@@ -1,11 +1,13 @@
-import { h } from '../lib/dom.js';
-import { dateTime } from '../lib/format.js';
+import { h, submitted } from '../lib/dom.js';
+import { count, number, withZone } from '../lib/format.js';
 import { goTo } from '../lib/links.js';
 import { messageColumns, pager } from '../lib/message_list.js';
 import { table } from '../lib/table.js';
-import { card, empty, field, heading, loaded, tabs } from '../lib/ui.js';
+import { card, empty, field, heading, loaded, tabs, timeInput } from '../lib/ui.js';
 
+/** @type {[string, string][]} */
 const modes = [['newest', 'Newest'], ['id', 'Id'], ['key', 'Key'], ['time', 'Time']];
+/** @type {Record<string, string>} */
 const whyNone = {
   newest: 'The topic is empty.',
   id: 'A message that was just sent can take a moment to be indexed, and an old one may have been removed.',
@@ -13,28 +15,30 @@ const whyNone = {
   time: 'Try a wider range.',
 };
 
-export function messages(page) {
+/** @type {PageMaker} */
+export const messages = page => {
+  /** @type {Fields} */
   const asked = { topic: '', by: 'newest', ...Object.fromEntries(page.query) };
   const topics = page.watch('topics'), results = asked.topic && page.watch('messages', asked);
   const messageTable = table(page);
   let by = asked.by;
 
-  const search = form => {
-    const { from, to, ...fields } = Object.fromEntries(new FormData(form));
-    goTo(['messages'], { ...fields, by, from: from && new Date(from).toISOString(), to: to && new Date(to).toISOString() });
-  };
-  const onsubmit = event => {
-    event.preventDefault();
-    search(event.target);
-  };
-  const choose = mode => {
+  const onsubmit = submitted(({ from = '', to = '', ...fields }) => goTo(['messages'], { ...fields, by, from: withZone(from), to: withZone(to) }));
+  const choose = (/** @type {string} */ mode) => {
     by = mode;
     page.draw();
   };
-  const timeField = (label, name) =>
-    field(label, h('input', { name, key: name, type: 'datetime-local', step: 1, value: Date.parse(asked[name]) ? dateTime(asked[name]).slice(0, 19) : null }));
+  /** @param {api.Listing} found */
+  const show = ({ messages, next, total = 0 }) => {
+    const shown = messages?.length ?? 0, order = asked.by === 'newest' ? 'newest first' : 'oldest first';
+    return [
+      messageTable(messages ?? [], Object.values(messageColumns), empty('No message found', whyNone[asked.by])),
+      (shown > 0 || asked.after) && pager(page, ['messages'], `${total > shown ? `${number(shown)} of ${count(total, 'message')}` : count(shown, 'message')}, ${order}`, next),
+    ];
+  };
 
-  let options; // made once, since there may be thousands
+  /** @type {Content} made once, since there may be thousands */
+  let options;
   return () => [
     heading(page, 'Messages'),
     h('form.card.search', { onsubmit },
@@ -44,11 +48,9 @@ export function messages(page) {
       h('div.terms',
         (by === 'id' || by === 'key') && field(by === 'id' ? 'Message id or offset id' : 'Key',
           h('input', { id: 'term', name: 'term', key: by, required: true, value: by === asked.by && asked.term, spellcheck: 'false' })),
-        by === 'time' && [timeField('From', 'from'), timeField('Until', 'to')]),
+        by === 'time' && [field('From', timeInput('from', asked.from)), field('Until', timeInput('to', asked.to))]),
       h('button.primary', { id: 'search' }, 'Search')),
-    card(null, results ? loaded(results, found => [
-      messageTable(found.messages ?? [], messageColumns, empty('No message found', whyNone[asked.by])),
-      pager(page, ['messages'], found, asked.by === 'newest' ? 'newest first' : 'oldest first'),
-    ]) : empty('Choose a topic', 'See its newest messages, or find one by its id, a key or the time it was stored. Looking moves no group’s offsets.')),
+    card(null, results ? loaded(results, show)
+      : empty('Choose a topic', 'See its newest messages, or find one by its id, a key or the time it was stored. Looking moves no group’s offsets.')),
   ];
-}
+};

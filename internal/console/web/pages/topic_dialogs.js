@@ -5,9 +5,12 @@ import { count } from '../lib/format.js';
 import { goTo } from '../lib/links.js';
 import { field, toast } from '../lib/ui.js';
 
+/** @param {number} value @param {string} [hint] */
 const queuesField = (value, hint) => field('Queues per broker', h('input', { name: 'queues', type: 'number', min: 1, max: 1024, required: true, value }), hint);
 
+/** @param {Page} page */
 export function createTopic(page) {
+  /** @type {string[]} */
   let clusters = [];
   const redraw = ask({
     title: 'Create a topic',
@@ -17,7 +20,7 @@ export function createTopic(page) {
       clusters.length > 1 && field('Cluster', h('select', { name: 'cluster' }, clusters.map(name => h('option', name)))),
     ],
     label: () => 'Create',
-    async submit({ topic, queues, cluster }) {
+    async submit({ topic, queues, cluster = '' }) {
       await post('topic/create', { topic: topic.trim(), queues: Number(queues), cluster });
       toast(`Created ${topic}.`);
       if (!page.closed) goTo(['topics', topic.trim()]);
@@ -29,25 +32,28 @@ export function createTopic(page) {
   }, () => {}); // submitting reports the same failure
 }
 
-export function resizeTopic(page, topic) {
+/** @param {Page} page @param {api.Topic} topic */
+export function resizeTopic(page, topic, dropRead = false) {
   ask({
     title: `Resize ${topic.name}`,
     content: () => [
       queuesField(Object.values(topic.brokers)[0]?.writeQueues),
       h('p.muted', 'Sharding keys will hash to other queues, so order per key is not kept across the change. '
         + 'Shrinking stops writes to the other queues at once, and keeps them readable while they hold anything.'),
-      h('label.check', h('input', { type: 'checkbox', name: 'dropRead' }), 'Drop queues that every group has read'),
+      h('label.check', h('input', { type: 'checkbox', name: 'dropRead', checked: dropRead }), 'Drop queues that every group has read'),
       h('p.muted', 'Their messages are then out of reach for broadcast members, new groups and resets.'),
     ],
+    dangerous: true,
     label: () => 'Resize',
     async submit({ queues, dropRead }) {
-      const { data: kept } = await post('topic/resize', { topic: topic.name, queues: Number(queues), dropRead: Boolean(dropRead) });
-      toast(kept.length ? `Resized, with ${count(kept.length, 'queue')} kept readable. Resize again later to drop them.` : `Resized ${topic.name}.`);
-      page.reload();
+      const { data: kept } = await post('topic/resize', { topic: topic.name, queues: Number(queues), dropRead: Boolean(dropRead) })
+        .finally(() => page.reload());
+      toast(kept.length ? `Resized, with ${count(kept.length, 'queue')} kept readable. This page says when they have drained.` : `Resized ${topic.name}.`);
     },
   });
 }
 
+/** @param {string} topic */
 export function sendMessage(topic) {
   ask({
     title: `Send a test message to ${topic}`,
@@ -65,6 +71,7 @@ export function sendMessage(topic) {
   });
 }
 
+/** @param {string} text */
 function parseProperties(text) {
   return Object.fromEntries(text.split('\n').filter(line => line.trim()).map(line => {
     const at = line.indexOf('=');

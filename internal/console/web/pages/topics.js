@@ -5,7 +5,8 @@ import { figure, nameFilter, table } from '../lib/table.js';
 import { action, badge, card, code, empty, heading, loaded, muted, someOf } from '../lib/ui.js';
 import { createTopic } from './topic_dialogs.js';
 
-export function topics(page) {
+/** @type {PageMaker} */
+export const topics = page => {
   const list = page.watch('topics', {}, 5), usage = page.watch('topics/usage', {}, 5);
   const topicTable = table(page, { sortBy: 'Topic' });
   const create = () => createTopic(page);
@@ -28,14 +29,16 @@ export function topics(page) {
       ], filter.noMatch || empty('No topics yet', ['Create one, or send a message: ', code('rmq send orders hello')])))]),
     ];
   };
-}
+};
 
+/** @param {api.Topic} topic */
 export function topicBadges(topic) {
   const configs = Object.values(topic.brokers);
   const type = configs[0]?.attributes?.['message.type'];
   return [
     topic.system && badge('System'),
     type && type !== 'NORMAL' && badge(type),
+    configs.some(c => c.readQueues > c.writeQueues) && badge('Shrinking'),
     configs.some(c => c.denyWrites) && badge('Writes denied', 'warning'),
     configs.some(c => c.denyReads) && badge('Reads denied', 'warning'),
   ];
