@@ -17,7 +17,7 @@ import (
 func TestOneOfTwoMastersIsDown(t *testing.T) {
 	t.Parallel()
 	cluster := rmqtest.Start(t, rmqtest.WithBrokers(2))
-	outage.OneOfTwoMasters(t, testbed.At(cluster.NameServer(), testbed.Bundled), cluster.Broker(1).Crash, cluster.Broker(1).Restart)
+	outage.OneOfTwoMasters(t, testbed.At(cluster.NameServer(), testbed.Bundled), cluster.Broker(1).Crash)
 }
 
 func TestTheBundledNameServerReportsABrokerThatNoAdminSaw(t *testing.T) {
@@ -53,6 +53,13 @@ func TestAMissingBrokerOutlastsTheNameServerThatSawItGo(t *testing.T) {
 	brokers, err := admin.New(cluster.Client()).Brokers(ctx)
 	require.ErrorIs(t, err, admin.ErrBrokerMissing)
 	assert.Len(t, brokers, 1)
+
+	cluster.Broker(1).Restart()
+	_, err = adm.Brokers(ctx)
+	require.NoError(t, err)
+	notes, err := adm.KV(ctx, "RMQ_KNOWN_BROKERS")
+	require.NoError(t, err)
+	assert.NotContains(t, notes["broker-b"], "missingSince", "or its next absence would date from this one")
 }
 
 func TestAMissingBrokerConcernsOnlyItsOwnClustersTopics(t *testing.T) {

@@ -19,8 +19,7 @@ func TestLongAdminWithOneOfTwoApacheMastersDown(t *testing.T) {
 	testbed.Long(t)
 	eachVersion(t, func(t *testing.T, v apache.Version) {
 		cluster := startApache(t, apache.Config{Version: v, Masters: 2})
-		second := cluster.Masters[1]
-		outage.OneOfTwoMasters(t, bedOf(cluster), func() { second.Kill() }, func() { require.NoError(t, second.Restart(t.Context())) })
+		outage.OneOfTwoMasters(t, bedOf(cluster), cluster.Masters[1].Kill)
 	})
 }
 

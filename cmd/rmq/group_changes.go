@@ -97,7 +97,7 @@ func newGroupResetCommand() *cobra.Command {
 		if err := c.requireGroup(ctx, args[0]); err != nil {
 			return err
 		}
-		plan, err := c.agreeOnReset(args[0], func() ([]admin.OffsetChange, error) {
+		makePlan := func() ([]admin.OffsetChange, error) {
 			plan, err := c.admin.PlanReset(ctx, args[0], args[1], position, c.scope()...)
 			if isPartial(err) {
 				return nil, fmt.Errorf("%w\nNothing was changed. To reset only the other brokers' queues, name them with --broker", err)
@@ -105,7 +105,10 @@ func newGroupResetCommand() *cobra.Command {
 				return nil, err
 			}
 			return keepQueues(plan, args[1], *queues)
-		})
+		}
+		plan, err := agreeOnReset(makePlan, func(plan []admin.OffsetChange, lead string) error {
+			return c.confirm(changesTable(plan), "%sThis moves %s as shown.", lead, args[0])
+		}, !c.yes)
 		if err != nil {
 			return err
 		}
@@ -118,11 +121,11 @@ func newGroupResetCommand() *cobra.Command {
 	})
 }
 
-// agreeOnReset plans again after each answer, since the group and the topic move on while the question waits.
-func (c *clientCommand) agreeOnReset(group string, makePlan func() ([]admin.OffsetChange, error)) ([]admin.OffsetChange, error) {
+// agreeOnReset plans again after a question that has waited, since the group and the topic move on meanwhile.
+func agreeOnReset(makePlan func() ([]admin.OffsetChange, error), confirm func(plan []admin.OffsetChange, lead string) error, waits bool) ([]admin.OffsetChange, error) {
 	plan, err := makePlan()
-	for question := "This moves %s as shown."; err == nil; question = "Meanwhile it has become more. This moves %s as shown." {
-		if err := c.confirm(changesTable(plan), question, group); err != nil || c.yes {
+	for lead := ""; err == nil; lead = "Meanwhile it has become more. " {
+		if err := confirm(plan, lead); err != nil || !waits {
 			return plan, err
 		}
 		agreed := resetplan.EffectOf(plan)

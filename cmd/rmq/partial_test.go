@@ -1,10 +1,13 @@
 package main
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
+	"github.com/rocketmqgo/rocketmq-go/admin"
 	"github.com/rocketmqgo/rocketmq-go/rmqtest"
 )
 
@@ -28,4 +31,27 @@ func TestCommandsNameAStoppedBroker(t *testing.T) {
 
 	s.ok("broker forget broker-b")
 	assert.NotContains(t, s.ok("topic list"), "PARTIAL")
+}
+
+func TestAResetThatGrowsWhileTheQuestionWaitsIsAskedAboutAgain(t *testing.T) {
+	committed, asked := []int64{0, 525, 530}, []int64{}
+	plan, err := agreeOnReset(func() ([]admin.OffsetChange, error) {
+		return []admin.OffsetChange{{From: committed[len(asked)]}}, nil
+	}, func(plan []admin.OffsetChange, _ string) error {
+		asked = append(asked, plan[0].From)
+		return nil
+	}, true)
+	require.NoError(t, err)
+	assert.Equal(t, []int64{0, 525}, asked)
+	assert.EqualValues(t, 530, plan[0].From)
+}
+
+func TestADelayedMessageIsShownWithItsDueTime(t *testing.T) {
+	s := newShell(t)
+	s.ok("send orders later --delay 1h --key", "k\u200b")
+	listed := s.ok("message key orders", "k\u200b")
+	assert.Regexp(t, `due 2\d+.*"k\\u200b"`, listed)
+	id := strings.Fields(strings.Split(listed, "\n")[1])[1]
+	assert.Regexp(t, `Due +2\d+`, s.ok("message get orders", strings.ToLower(id)))
+	assert.Contains(t, s.fails("message deliver orders "+id+" billing --yes"), "not due until")
 }

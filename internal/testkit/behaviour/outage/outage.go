@@ -15,8 +15,8 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/producer"
 )
 
-// OneOfTwoMasters needs a cluster of broker-a and broker-b, and the means to stop and start the latter.
-func OneOfTwoMasters(t *testing.T, bed *testbed.Bed, stop, start func()) {
+// OneOfTwoMasters needs a cluster of broker-a and broker-b, and the means to stop the latter.
+func OneOfTwoMasters(t *testing.T, bed *testbed.Bed, stop func()) {
 	ctx, topic, group := t.Context(), bed.Topic(t, 1), bed.Group(t)
 	client := bed.Client(t)
 	sender, err := producer.New(client, producer.WithoutFaultTolerance())
@@ -37,13 +37,7 @@ func OneOfTwoMasters(t *testing.T, bed *testbed.Bed, stop, start func()) {
 	stopped := time.Now().Truncate(time.Second)
 	stop()
 	adm := admin.New(bed.Client(t)) // as a command does, it knows only what the cluster tells it
-	awaitMissing := func(want bool) {
-		bed.Eventually(t, "the routes", func() bool {
-			_, err := adm.Brokers(ctx)
-			return errors.Is(err, admin.ErrBrokerMissing) == want
-		})
-	}
-	awaitMissing(true)
+	bed.Eventually(t, "the broker to leave the routes", func() bool { return errors.Is(errorOf(adm.Brokers(ctx)), admin.ErrBrokerMissing) })
 
 	for name, err := range callsOnAllBrokers(t, adm, topic, group) {
 		var partial *admin.PartialError
@@ -68,10 +62,6 @@ func OneOfTwoMasters(t *testing.T, bed *testbed.Bed, stop, start func()) {
 	require.NoError(t, err)
 	assert.Len(t, moved, 1)
 
-	start()
-	awaitMissing(false)
-	stop()
-	awaitMissing(true)
 	require.NoError(t, adm.ForgetBroker(ctx, "broker-b"))
 	_, err = adm.Lag(ctx, group)
 	assert.NoError(t, err)
