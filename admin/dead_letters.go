@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"strings"
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/origin"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
@@ -21,11 +23,23 @@ func (a *Admin) DeadLetters(ctx context.Context, group string, from, to time.Tim
 				return // the topic comes with the first dead letter
 			}
 			if letter != nil {
-				letter.Topic = cmp.Or(a.ns.Unwrap(letter.SystemProperty(protocol.PropRetryTopic)), letter.Topic)
+				letter.Topic = cmp.Or(a.ns.Unwrap(firstTopic(letter)), letter.Topic)
 			}
 			if !yield(letter, err) {
 				return
 			}
 		}
 	}
+}
+
+// firstTopic returns the wire name of the topic that a dead letter was sent to, or "" if it does not say.
+// If it died in a pop retry topic behind Apache's proxy, it names that one.
+func firstTopic(letter *rocketmq.Delivery) string {
+	named, group := letter.SystemProperty(protocol.PropRetryTopic), strings.TrimPrefix(origin.Of(letter).Topic, protocol.DeadLetterPrefix)
+	for _, source := range popRetrySources() {
+		if topic, found := strings.CutPrefix(named, source.Topic(group, "")); found {
+			return topic
+		}
+	}
+	return named
 }

@@ -237,7 +237,7 @@ func (r *letterReader) letterOf(record protocol.Record, damage error) *Letter {
 		decoded, _ = convert.Deliveries(r.ns, r.box.broker.Name, record.Append(nil)) // Only a body can fail.
 	}
 	letter.Delivery = &decoded[0]
-	letter.Topic = cmp.Or(r.ns.Unwrap(letter.SystemProperty(protocol.PropRetryTopic)), letter.Topic)
+	letter.Topic = cmp.Or(r.ns.Unwrap(firstTopic(letter.Delivery)), letter.Topic)
 	if producer, err := netip.ParseAddrPort(letter.SystemProperty(protocol.PropBornHost)); err == nil {
 		letter.BornHost = producer
 	}

@@ -79,3 +79,27 @@ func TestARedriveNamesTheBrokerThatItLeftOut(t *testing.T) {
 	assert.Positive(t, first*second)
 	assert.Equal(t, 10, first+second)
 }
+
+func TestAConsumerNeedsNoMoreRightsToRecordACause(t *testing.T) {
+	t.Parallel()
+	account := rmqtest.Account{AccessKey: "billing", SecretKey: "012345678", Subscribe: []string{"orders"}, Groups: []string{"billing"}}
+	cluster := rmqtest.Start(t, rmqtest.WithACL(account), rmqtest.WithTopic("orders", 1))
+	keys := rocketmq.WithCredentials(account.AccessKey, account.SecretKey)
+	for i, client := range []*rocketmq.Client{cluster.Client(keys), cluster.GRPCClient(keys)} {
+		push, err := consumer.NewPush(client, "billing", consumer.WithMaxRetries(0))
+		require.NoError(t, err)
+		require.NoError(t, push.Subscribe("orders", rocketmq.All(), func(context.Context, *rocketmq.Delivery) error { return errors.New("broken") }))
+		go func() { _ = push.Run(t.Context()) }() // Close returns the same outcome.
+		require.NoError(t, push.WaitReady(t.Context()))
+		cluster.Seed("orders", "fails")
+		cluster.WaitForDeadLetters("billing", i+1)
+		cluster.WaitForGroup("billing", "orders")
+		require.NoError(t, push.Close(t.Context()))
+	}
+	var causes []string
+	for letter, err := range admin.New(cluster.Client()).Letters(t.Context(), "billing", admin.LetterFilter{}) {
+		require.NoError(t, err)
+		causes = append(causes, letter.Cause)
+	}
+	assert.Equal(t, []string{"broken", "broken"}, causes)
+}

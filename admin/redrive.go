@@ -109,7 +109,7 @@ func (r *redrive) send(ctx context.Context, letter *rocketmq.Delivery) error {
 
 func (r *redrive) trySend(ctx context.Context, letter *rocketmq.Delivery) error {
 	stored := origin.Of(letter)
-	source := letterSource{letter.Queue.Broker, r.ns.Wrap(letter.SystemProperty(protocol.PropRetryTopic))}
+	source := letterSource{letter.Queue.Broker, r.ns.Wrap(firstTopic(letter))}
 	if source.topic == "" {
 		return errors.New("it does not say which topic it came from")
 	}
@@ -121,8 +121,9 @@ func (r *redrive) trySend(ctx context.Context, letter *rocketmq.Delivery) error 
 		}
 		r.targets[source] = target
 	}
-	if target.topic != protocol.RetryTopic(r.group) {
-		return r.sendToPopRetry(ctx, target, letter, source.topic)
+	// A send-back would keep a wrong first topic, for which no member has a handler.
+	if target.topic != protocol.RetryTopic(r.group) || firstTopic(letter) != letter.SystemProperty(protocol.PropRetryTopic) {
+		return r.sendCopy(ctx, target, letter, source.topic)
 	}
 	// A plain send to the retry topic would reset the count, but 5.x dead-letters it while the group holds a queue lock.
 	return r.command(ctx, target.broker.Address, protocol.ReqSendBack, &protocol.SendBackRequest{
@@ -281,13 +282,13 @@ func (r *redrive) deletePlaceholders(ctx context.Context) {
 	}
 }
 
-func (r *redrive) sendToPopRetry(ctx context.Context, t redriveTarget, letter *rocketmq.Delivery, firstTopic string) error {
+func (r *redrive) sendCopy(ctx context.Context, t redriveTarget, letter *rocketmq.Delivery, wireTopic string) error {
 	stored := origin.Of(letter)
 	properties := protocol.AppendPropertiesExcept(nil, []byte(stored.Properties), protocol.PropOriginGroup)
 	record := protocol.Record{
 		Flag: stored.Flag, BornTime: letter.BornAt.UnixMilli(), Properties: protocol.AppendProperty(properties, protocol.PropOriginGroup, r.group),
 	}
-	header := record.ResendHeader(t.topic, firstTopic, letter.ID)
+	header := record.ResendHeader(t.topic, wireTopic, letter.ID)
 	body := letter.Body
 	if compress.CodecOf(stored.SysFlag) != compress.None {
 		// Inflated, it might be over the broker's size limit.

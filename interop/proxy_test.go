@@ -93,7 +93,7 @@ func TestLongTheRemotingPortOfTwoProxiesBehindNAT(t *testing.T) {
 func (p proxied) checkRules(t *testing.T) {
 	for name, rule := range map[string]func(*testing.T){
 		"keys": p.keysPassWhereTheyCan, "types": p.aRefusalNamesTheType, "retry": p.aFirstRetryIsOnTime, "no retry queues": p.aGroupWithoutRetryQueuesLosesNothing,
-		"commit": p.aCommitComesByCheckBack, "unsupported": p.whatItLacksIsNamed, "timers and readers": p.timersAndOtherReadersWork,
+		"commit": p.aCommitComesByCheckBack, "unsupported": p.whatItLacksIsNamed, "timers and readers": p.timersAndOtherReadersWork, "cause": p.aDeadLetterHasItsCause,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -163,6 +163,26 @@ func (p proxied) aGroupWithoutRetryQueuesLosesNothing(t *testing.T) {
 		}
 		return nil
 	}), 2)
+}
+
+func (p proxied) aDeadLetterHasItsCause(t *testing.T) {
+	o, topic, group := oursOn(t, p.proxy), p.topic(t, "NORMAL"), p.direct.Group(t)
+	o.join(group, topic, func(_ context.Context, d *rocketmq.Delivery) error {
+		if d.Attempt == 1 {
+			return consumer.RetryAfter(time.Second, nil)
+		}
+		return consumer.DeadLetter(errors.New("no stock"))
+	})
+	o.send(o.producer(), rocketmq.Message{Topic: topic, Body: []byte("x")})
+	adm := admin.New(p.direct.Client(t))
+	var letter *admin.Letter
+	p.direct.Eventually(t, "a dead letter", func() bool {
+		for letter = range adm.Letters(t.Context(), group, admin.LetterFilter{}) {
+			break
+		}
+		return letter != nil
+	})
+	assert.Equal(t, []any{"no stock", 2, topic, "x"}, []any{letter.Cause, letter.Attempts, letter.Topic, string(letter.Body)})
 }
 
 func (p proxied) aCommitComesByCheckBack(t *testing.T) {

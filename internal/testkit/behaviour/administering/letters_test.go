@@ -182,6 +182,18 @@ func TestALetterOfAnotherClientDoesNotShowAnEarlierCause(t *testing.T) {
 	assert.Equal(t, second.StoredAt, second.FailedAt)
 }
 
+// Apache's proxy makes such letters.
+func TestALetterThatNamesAPopRetryTopicReachesItsHandler(t *testing.T) {
+	g := setUp(t, rocketmq.WithNamespace("ns")).failing(0)
+	g.mended.Store(true)
+	header := new(protocol.Record).ResendHeader(protocol.RetryTopic("ns%"+g.group), protocol.PopRetryV1.Topic("ns%"+g.group, "ns%"+g.topic), "ID1")
+	header.ReconsumeTimes, header.MaxReconsumeTimes = 2, 1
+	require.NoError(t, convert.Instance(g.bed.Client(t)).SendRaw(g.ctx, g.bed.Masters(t)[0], &header, []byte("letter")))
+	g.awaitOpen(1)
+	g.redrive(1, admin.LetterFilter{Topic: g.topic})
+	assert.Equal(t, g.topic, g.await(g.member, 1)[0].Topic)
+}
+
 func TestALetterThatCannotBeDecodedCanBeDiscarded(t *testing.T) {
 	g := setUp(t).failing(0)
 	header := protocol.SendRequest{
