@@ -13,9 +13,9 @@ import (
 
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/pflag"
-	"go.yaml.in/yaml/v3"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/yamltext"
 	"github.com/rocketmqgo/rocketmq-go/rmqgrpc"
 )
 
@@ -37,6 +37,8 @@ type connection struct {
 	timeout                                 time.Duration
 
 	grpc bool // only send and consume have the flag
+	// ignoreVariables keeps the credentials in the environment from going to a second cluster.
+	ignoreVariables bool
 
 	useTLS                                bool
 	caFile, certFile, keyFile, serverName string
@@ -93,6 +95,9 @@ func (c *connection) address() string {
 
 // credentials reads the file in the form of mqadmin's tools.yml.
 func (c *connection) credentials() (rocketmq.Credentials, error) {
+	if c.credentialsFile == "" && c.ignoreVariables {
+		return rocketmq.Credentials{}, nil
+	}
 	if c.credentialsFile == "" {
 		found := rocketmq.Credentials{
 			AccessKey: os.Getenv(accessKeyVariable), SecretKey: os.Getenv(secretKeyVariable), SecurityToken: os.Getenv(securityTokenVariable),
@@ -100,7 +105,8 @@ func (c *connection) credentials() (rocketmq.Credentials, error) {
 		if (found.AccessKey == "") != (found.SecretKey == "") {
 			return found, fmt.Errorf("set both %s and %s, or neither", accessKeyVariable, secretKeyVariable)
 		}
-		return found, nil
+		return found, cmp.Or(checkPasted("$"+accessKeyVariable, found.AccessKey), checkPasted("$"+secretKeyVariable, found.SecretKey),
+			checkPasted("$"+securityTokenVariable, found.SecurityToken))
 	}
 	text, err := os.ReadFile(c.credentialsFile)
 	if err != nil {
@@ -111,14 +117,26 @@ func (c *connection) credentials() (rocketmq.Credentials, error) {
 		SecretKey     string `yaml:"secretKey"`
 		SecurityToken string `yaml:"securityToken"`
 	}
-	// A type error quotes the value, which may be the secret; a syntax error gives only the line.
-	if err := yaml.Unmarshal(text, &file); err != nil && !errors.As(err, new(*yaml.TypeError)) {
+	root, err := yamltext.Parse(text)
+	if err != nil {
 		return rocketmq.Credentials{}, fmt.Errorf("%s: %w", c.credentialsFile, err)
+	}
+	if root != nil {
+		_ = root.Decode(&file) // Its error could quote the secret, and the check below says enough.
 	}
 	if file.AccessKey == "" || file.SecretKey == "" {
 		return rocketmq.Credentials{}, fmt.Errorf(`%s needs the lines "accessKey: ..." and "secretKey: ..."`, c.credentialsFile)
 	}
-	return rocketmq.Credentials{AccessKey: file.AccessKey, SecretKey: file.SecretKey, SecurityToken: file.SecurityToken}, nil
+	return rocketmq.Credentials{AccessKey: file.AccessKey, SecretKey: file.SecretKey, SecurityToken: file.SecurityToken},
+		checkPasted(c.credentialsFile, file.AccessKey+file.SecretKey+file.SecurityToken)
+}
+
+// checkPasted names what a broker could only report as a wrong signature.
+func checkPasted(source, secret string) error {
+	if odd := yamltext.Invisible(secret); odd != "" {
+		return fmt.Errorf("%s holds %s: type it again", source, odd)
+	}
+	return nil
 }
 
 func (c *connection) tlsConfig() (*tls.Config, error) {

@@ -98,6 +98,8 @@ func TestMistakesInTheFileNameTheLineAndNoSecret(t *testing.T) {
 		{"secretKey: hunter2", "secretKey:hunter2"}:  ": yaml: line",
 		{"10.10.103.*", "10.10.300.*"}:               `:3: "10.10.300.*" is not an address`,
 		{accounts, "# nothing yet"}:                  ": no accounts",
+		{"accounts:", "```yaml\naccounts:"}:          ": line 7 is a Markdown fence",
+		{"hunter2-secret", "hunter2\u00a0"}:          ": line 12 holds a non-breaking space",
 		{"accounts:", "---\naccounts:"}:              ": more than one YAML document",
 	} {
 		_, err := acl.Parse(acl.FileName, []byte(strings.Replace(accounts, change[0], change[1], 1)))

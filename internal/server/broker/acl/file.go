@@ -1,7 +1,6 @@
 package acl
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +10,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/yamltext"
 )
 
 // FileName is what Apache calls the file that Load reads.
@@ -38,13 +39,13 @@ func Load(path string) (*Policy, error) {
 // Parse reads the text of a plain_acl.yml. An unknown key is an error, because a
 // misspelt one could drop a denial. Errors give the line and never hold a secret.
 func Parse(name string, data []byte) (*Policy, error) {
-	document, err := decodeDocument(data)
+	root, err := yamltext.Parse(data)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	r := fileReader{name: name}
 	set := &accountSet{accounts: make(map[string]*account)}
-	for _, root := range document.Content {
+	if root != nil {
 		r.mapping(root, map[string]func(*yaml.Node){
 			"globalWhiteRemoteAddresses": func(n *yaml.Node) {
 				for _, item := range r.list(n) {
@@ -66,25 +67,6 @@ func Parse(name string, data []byte) (*Policy, error) {
 		return nil, r.err
 	}
 	return policyOf(set), nil
-}
-
-func decodeDocument(data []byte) (*yaml.Node, error) {
-	document, decoder := new(yaml.Node), yaml.NewDecoder(bytes.NewReader(data))
-	err := decoder.Decode(document)
-	if err == nil {
-		err = decoder.Decode(new(yaml.Node))
-	}
-	switch {
-	case err == nil:
-		return nil, errors.New("more than one YAML document: remove the --- line")
-	case errors.Is(err, io.EOF):
-		return document, nil
-	case strings.Contains(err.Error(), "unknown anchor"): // its text could be a secret
-		return nil, errors.New("a value starts with *: put it in quotes")
-	case bytes.ContainsAny(data, "\t\u00a0"):
-		return nil, fmt.Errorf("%w (the file holds tabs or no-break spaces, and YAML needs plain ones)", err)
-	}
-	return nil, err
 }
 
 // fileReader walks the YAML nodes and keeps the first error. Decoding into structs would quote values in errors.
