@@ -1,16 +1,16 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"context"
-	"fmt"
+	"errors"
 	"io"
 
 	"github.com/spf13/cobra"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/cmd/rmq/internal/terminal"
-	"github.com/rocketmqgo/rocketmq-go/cmd/rmq/internal/textlines"
 	"github.com/rocketmqgo/rocketmq-go/internal/console/messagejson"
 	"github.com/rocketmqgo/rocketmq-go/producer"
 )
@@ -18,7 +18,8 @@ import (
 func newSendCommand() *cobra.Command {
 	c := newClientCommand("send TOPIC [BODY]", "Send a message, or one for each line of standard input", `rmq send orders '{"id":1}' --tag paid --key order-1`,
 		"rmq send logs < app.log", "rmq dlq export billing | rmq send orders-replay --jsonl")
-	c.Long = c.Short + ".\n\nLines are sent in order, and blank ones skipped. The first that fails ends the command, which names it.\n" +
+	c.Long = c.Short + ".\n\nBlank lines are skipped. Lines of one sharding key keep their order, as do all on a topic with one queue.\n" +
+		"A bad line ends the command, with exactly the lines before it stored. If a broker fails, it lists those that are not.\n" +
 		"With --jsonl each line is an object with body or bodyBase64, and optionally tag, keys, shardingKey, priority and\n" +
 		"properties, as --json prints them elsewhere. Flags fill in what a line leaves out."
 	var template rocketmq.Message
@@ -38,23 +39,16 @@ func newSendCommand() *cobra.Command {
 			return err
 		}
 		template.Topic, template.Properties = args[0], properties
-		send := func(text []byte) (producer.Result, error) {
-			message, err := compose(template, text, *jsonLines)
-			if err != nil {
-				return producer.Result{}, err
-			}
-			result, err := sender.Send(ctx, &message)
-			if err == nil && c.json {
-				err = terminal.WriteJSON(c.OutOrStdout(), messagejson.Message{ID: result.ID, OffsetID: result.OffsetID, Queue: result.Queue, Offset: result.Offset}, false)
-			}
-			return result, err
-		}
 		if len(args) == 1 {
-			return c.sendLines(ctx, send)
+			return (&lineSender{clientCommand: c, sender: sender, template: template, jsonLines: *jsonLines}).run(ctx)
 		}
-		result, err := send([]byte(args[1]))
-		if c.json {
+		message, err := compose(template, []byte(args[1]), *jsonLines)
+		if err != nil {
 			return err
+		}
+		result, err := sender.Send(ctx, &message)
+		if err == nil && c.json {
+			return writeResult(c.OutOrStdout(), result)
 		}
 		if result.Queue.ID < 0 { // A proxy chose it.
 			return c.done(err, "Sent %s to %s.", result.ID, args[0])
@@ -63,45 +57,33 @@ func newSendCommand() *cobra.Command {
 	})
 }
 
+func writeResult(out io.Writer, result producer.Result) error {
+	return terminal.WriteJSON(out, messagejson.Message{ID: result.ID, OffsetID: result.OffsetID, Queue: result.Queue, Offset: result.Offset}, false)
+}
+
+// compose does not keep text.
 func compose(template rocketmq.Message, text []byte, isJSON bool) (rocketmq.Message, error) {
-	if template.Body = text; !isJSON {
+	if !isJSON {
+		template.Body = bytes.Clone(text)
 		return template, nil
 	}
 	message, err := messagejson.Parse(text)
+	switch {
+	case err != nil && bytes.HasPrefix(bytes.TrimSpace(text), []byte("[")):
+		return message, errors.New("it begins a JSON array, and --jsonl wants one object on each line; convert it with jq -c '.[]'")
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return message, errors.New("the line ends inside its object, and --jsonl wants a whole one on each line; if it is pretty-printed, convert it with jq -c")
+	}
 	message.Topic, message.Delay, message.DelayLevel = template.Topic, template.Delay, template.DelayLevel
-	message.Properties = keyValues(message.Properties).over(template.Properties)
+	if len(template.Properties) > 0 {
+		message.Properties = keyValues(message.Properties).over(template.Properties)
+	}
 	message.Tag, message.ShardingKey = cmp.Or(message.Tag, template.Tag), cmp.Or(message.ShardingKey, template.ShardingKey)
 	message.Priority = cmp.Or(message.Priority, template.Priority)
 	if message.Keys == nil {
 		message.Keys = template.Keys
 	}
 	return message, err
-}
-
-// sendLines waits for each line's acknowledgement, so that after a failure exactly the lines before it are stored.
-func (c *clientCommand) sendLines(ctx context.Context, send func([]byte) (producer.Result, error)) error {
-	var progress terminal.Progress
-	if terminal.Is(c.InOrStdin()) {
-		fmt.Fprintln(c.ErrOrStderr(), "Type one message per line, and Ctrl-D to end.")
-	} else if !c.json {
-		progress = terminal.NewProgress(c.ErrOrStderr(), "sending", -1)
-	}
-	sent := 0
-	for line, err := range textlines.Read(interruptible(ctx, c.InOrStdin())) {
-		if err == nil {
-			_, err = send(line.Text)
-		}
-		if err != nil {
-			progress.Done()
-			return fmt.Errorf("line %d: %w (sent %s before it)", line.Number, err, count(sent, "message"))
-		}
-		sent++
-		progress.Add(1)
-	}
-	if progress.Done(); c.json {
-		return nil
-	}
-	return c.done(nil, "Sent %s.", count(sent, "message"))
 }
 
 // interruptible returns a reader that fails when ctx ends, which a read from standard input does not.
