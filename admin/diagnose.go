@@ -9,7 +9,6 @@ import (
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
-	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
 
@@ -34,6 +33,7 @@ const (
 	QueueUnreadable          FindingKind = "queue-unreadable"
 	RetryQueuesMissing       FindingKind = "retry-queues-missing"
 	QueuesNotPinned          FindingKind = "queues-not-pinned"
+	GroupMissing             FindingKind = "group-missing"
 )
 
 // Finding is one problem. Fields that do not apply are zero.
@@ -70,17 +70,10 @@ func (a *Admin) Diagnose(ctx context.Context, options ...Option) ([]Finding, err
 	}
 	ofSettings, settingsErr := gather(answering, func(b Broker) ([]Finding, error) { return a.diagnoseSettings(ctx, b) })
 	findings = append(findings, ofSettings...)
-	names, listErr := gather(answering, func(b Broker) (names []string, err error) {
-		table, err := a.groupConfigs(ctx, b)
-		for name := range table {
-			if a.ns.Holds(name) && !protocol.IsSystemGroup(name) {
-				names = append(names, a.ns.Unwrap(name))
-			}
-		}
-		return names, err
+	placed, listErr := a.readPlacement(ctx, answering)
+	perGroup, errs := syncx.Map(maxParallel, placed.userGroups(a.ns), func(group string) ([]Finding, error) {
+		return a.diagnosePlacedGroup(ctx, answering, placed, group)
 	})
-	slices.Sort(names)
-	perGroup, errs := syncx.Map(maxParallel, slices.Compact(names), func(group string) ([]Finding, error) { return a.diagnoseGroup(ctx, answering, group) })
 	return seriousFirst(append(findings, slices.Concat(perGroup...)...)), merge(append(errs, err, settingsErr, listErr)...)
 }
 
@@ -90,8 +83,9 @@ func (a *Admin) DiagnoseGroup(ctx context.Context, group string, options ...Opti
 	if err != nil {
 		return nil, err
 	}
-	findings, err := a.diagnoseGroup(ctx, brokers.readers(), group)
-	return seriousFirst(findings), err
+	placed, listErr := a.readPlacement(ctx, brokers.readers())
+	findings, err := a.diagnosePlacedGroup(ctx, brokers.readers(), placed, group)
+	return seriousFirst(findings), merge(err, listErr)
 }
 
 func seriousFirst(findings []Finding) []Finding {
