@@ -27,7 +27,7 @@ linters:
       # cmd, examples, interop and the test beds are on top, and tests may import anything.
       rules:
         leaves:
-          files: ["${config-path}/internal/{bubble,syncx,logging,sdk/meter,sdk/origin,sdk/workpool,server/clock,testkit/memnet,testkit/testcert,wire/compress,wire/javaprops,wire/jsontext,wire/sql92}/*.go", "!$test"]
+          files: ["${config-path}/internal/{bubble,syncx,logging,sdk/meter,sdk/origin,sdk/workpool,server/clock,testkit/memnet,testkit/testcert,wire/compress,wire/javaprops,wire/jsontext,wire/sql92,wire/yamltext}/*.go", "!$test"]
           list-mode: lax
           deny: &module [{pkg: github.com/rocketmqgo/rocketmq-go, desc: imports point down; see docs/architecture.md}]
         remoting:
@@ -188,7 +188,7 @@ linters:
           files: ["${config-path}/admin/*.go", "!$test"]
           list-mode: lax
           deny: *module
-          allow: [*root, *remoting, *wire, *syncx, *instance, *origin, *convert]
+          allow: [*root, *remoting, *wire, *syncx, *instance, *origin, *convert, github.com/rocketmqgo/rocketmq-go/producer]
         store-and-listener:
           files: ["${config-path}/internal/server/{listener,store}/**", "!$test"]
           list-mode: lax

@@ -11,7 +11,7 @@ import (
 // AtRate has a redrive or a copy send at most so many messages per second. The default, and 0, is no limit.
 func AtRate(perSecond float64) Option { return option(func(s *scope) { s.rate = perSecond }) }
 
-// WithProgress has a redrive, a discard or a copy say how many messages it has dealt with so far. Calls do not overlap.
+// WithProgress has a redrive, a discard, a copy or ApplyChanges say how many items it has dealt with so far. Calls do not overlap.
 func WithProgress(report func(done int)) Option {
 	return option(func(s *scope) { s.progress = report })
 }

@@ -26,6 +26,8 @@ type scope struct {
 	brokers    []string
 	traceTopic string
 	dropRead   bool
+	shrink     bool
+	prune      bool
 	rate       float64
 	progress   func(done int)
 }
