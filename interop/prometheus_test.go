@@ -2,7 +2,9 @@ package interop
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -19,8 +21,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/admin"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
 	"github.com/rocketmqgo/rocketmq-go/internal/testkit/testbed"
+	"github.com/rocketmqgo/rocketmq-go/interop/apache"
 	"github.com/rocketmqgo/rocketmq-go/interop/process"
 )
 
@@ -28,6 +32,7 @@ const (
 	alertsFile     = "../deploy/prometheus/alerts.yml"
 	alertTestsFile = "../deploy/prometheus/alerts_test.yml"
 	dashboardFile  = "../deploy/grafana/brokers.json"
+	exporterFile   = "../deploy/grafana/exporter.json"
 )
 
 func TestEachAlertFiresOnSuitableData(t *testing.T) {
@@ -53,11 +58,38 @@ func TestPrometheusAnswersEveryQueryOnABusyBroker(t *testing.T) {
 	rmq(t, "", "namesrv", "--listen", nameServer)
 	rmq(t, "", "broker", "--listen", freeAddr(t), "--namesrv", nameServer, "--metrics-listen", metrics, "--flush", "sync")
 	assert.Equal(t, "ok\n", string(httpGet(t, "http://"+metrics+"/healthz")))
-	prometheus := startPrometheus(t, metrics)
+	prometheus := startPrometheus(t, metrics, startExporter(t, nameServer))
+	await := loadUntil(t, testbed.At(nameServer, testbed.Bundled), prometheus)
+	checkDashboard(t, dashboardFile, await)
+	checkDashboard(t, exporterFile, await)
+	// What a rule compares with its threshold must exist, or it could never fire.
+	for _, measure := range capturesIn(t, alertsFile, `expr: (.*) > [\d.]+\n`) {
+		await(measure, func(value float64) bool { return value >= 0 })
+	}
+	await(`ALERTS{alertname="RocketMQDeadLetters", alertstate="firing"}`, func(value float64) bool { return value == 1 })
+}
 
-	bed := testbed.At(nameServer, testbed.Bundled)
-	o, topic := oursOn(t, bed), bed.Topic(t, 2)
-	o.join(bed.Group(t), topic, func(_ context.Context, d *rocketmq.Delivery) error {
+func TestLongPrometheusAnswersTheExportersQueriesOnApache(t *testing.T) {
+	testbed.Long(t)
+	for _, version := range []apache.Version{apache.V5, apache.V4} {
+		t.Run(string(version), func(t *testing.T) {
+			bed, namespace := apacheBed(t, version), rand.Text()
+			prometheus := startPrometheus(t, startExporter(t, bed.NameServer, "--namespace", namespace))
+			checkDashboard(t, exporterFile, loadUntil(t, bed, prometheus, rocketmq.WithNamespace(namespace)))
+		})
+	}
+}
+
+// loadUntil starts a group that retries and gives up on some messages, beside one that is stopped.
+// What it returns sends messages until a query has a wanted value.
+func loadUntil(t *testing.T, bed *testbed.Bed, prometheus string, options ...rocketmq.Option) func(query string, wanted func(float64) bool) {
+	o, topic, group, stopped := oursOn(t, bed, options...), testbed.Name(t), testbed.Name(t), testbed.Name(t)
+	adm := admin.New(o.Client)
+	require.NoError(t, errors.Join(adm.EnsureTopic(t.Context(), topic, admin.TopicConfig{WriteQueues: 2}),
+		adm.EnsureGroup(t.Context(), group, admin.GroupConfig{}), adm.EnsureGroup(t.Context(), stopped, admin.GroupConfig{})))
+	_, err := adm.ResetOffsets(t.Context(), stopped, topic, admin.AtStart())
+	require.NoError(t, err)
+	o.join(group, topic, func(_ context.Context, d *rocketmq.Delivery) error {
 		switch {
 		case bodyOf(d) == "dead":
 			return consumer.DeadLetter(nil)
@@ -67,8 +99,7 @@ func TestPrometheusAnswersEveryQueryOnABusyBroker(t *testing.T) {
 		return nil
 	})
 	p := o.producer()
-	// The load lasts only as long as a query is awaited.
-	await := func(query string, wanted func(float64) bool) {
+	return func(query string, wanted func(float64) bool) {
 		bed.Eventually(t, "a value of "+query, func() bool {
 			for _, body := range []string{"plain", "retried", "dead"} {
 				o.send(p, rocketmq.Message{Topic: topic, Body: []byte(body)})
@@ -76,22 +107,31 @@ func TestPrometheusAnswersEveryQueryOnABusyBroker(t *testing.T) {
 			return wanted(largestAnswer(t, prometheus, query))
 		})
 	}
-	grafana := strings.NewReplacer("$cluster", ".*", "$__rate_interval", "1m", `\"`, `"`)
-	for _, query := range capturesIn(t, dashboardFile, `"expr": "(.*)",`) {
-		await(grafana.Replace(query), func(value float64) bool { return value > 0 })
-	}
-	for _, metric := range capturesIn(t, dashboardFile, `label_values\((\w+), cluster\)`) {
-		await(metric+`{cluster!=""}`, func(value float64) bool { return value > 0 })
-	}
-	// What a rule compares with its threshold must exist, or it could never fire.
-	for _, measure := range capturesIn(t, alertsFile, `expr: (.*) > [\d.]+\n`) {
-		await(measure, func(value float64) bool { return value >= 0 })
-	}
-	await(`ALERTS{alertname="RocketMQDeadLetters", alertstate="firing"}`, func(value float64) bool { return value == 1 })
 }
 
-// startPrometheus returns the address of a Prometheus that scrapes target and evaluates the alerts.
-func startPrometheus(t *testing.T, target string) string {
+func checkDashboard(t *testing.T, file string, await func(string, func(float64) bool)) {
+	grafana := strings.NewReplacer("$cluster", ".*", "$instance", ".*", "$__rate_interval", "1m", `\"`, `"`)
+	for _, query := range capturesIn(t, file, `"expr": "(.*)",`) {
+		await(grafana.Replace(query), func(value float64) bool { return value > 0 })
+	}
+	for _, variable := range capturesIn(t, file, `label_values\((\w+, \w+)\)`) {
+		metric, label, _ := strings.Cut(variable, ", ")
+		await(metric+"{"+label+`!=""}`, func(value float64) bool { return value > 0 })
+	}
+}
+
+// startExporter returns its address.
+func startExporter(t *testing.T, nameServer string, args ...string) string {
+	addr := freeAddr(t)
+	p, err := process.Start(exec.Command(rmqProgram(t), append([]string{"exporter", "-n", nameServer, "--listen", addr}, args...)...), filepath.Join(t.TempDir(), "output.log"))
+	require.NoError(t, err)
+	t.Cleanup(p.Kill)
+	require.NoError(t, p.AwaitOutput(t.Context(), "Metrics"))
+	return addr
+}
+
+// startPrometheus returns the address of a Prometheus that scrapes the targets and evaluates the alerts.
+func startPrometheus(t *testing.T, targets ...string) string {
 	dir, addr := t.TempDir(), freeAddr(t)
 	rules, err := filepath.Abs(alertsFile)
 	require.NoError(t, err)
@@ -99,8 +139,8 @@ func startPrometheus(t *testing.T, target string) string {
 	require.NoError(t, os.WriteFile(config, fmt.Appendf(nil, `
 global: {scrape_interval: 1s, evaluation_interval: 1s}
 rule_files: [%q]
-scrape_configs: [{job_name: rocketmq, static_configs: [{targets: [%q]}]}]
-`, rules, target), 0o600))
+scrape_configs: [{job_name: rocketmq, static_configs: [{targets: ["%s"]}]}]
+`, rules, strings.Join(targets, `", "`)), 0o600))
 	p, err := process.Start(exec.Command("prometheus", "--config.file", config, "--storage.tsdb.path", filepath.Join(dir, "data"),
 		"--web.listen-address", addr), filepath.Join(dir, "output.log"))
 	require.NoError(t, err)

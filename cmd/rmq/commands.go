@@ -14,7 +14,8 @@ func addCommands(root *cobra.Command) {
 	broker := newBrokerCommand()
 	broker.AddCommand(brokerAdminCommands()...)
 	section("Servers:", newDevCommand(), newNameServerCommand(), broker, newStoreCommand())
-	section("Messages:", newSendCommand(), newConsumeCommand(), newMessageCommand(), newDeadLetterCommand())
-	section("Cluster:", newClusterCommand(), newTopicCommand(), newGroupCommand(), newAccessCommand(), newDoctorCommand(), newConsoleCommand(), newBenchCommand())
+	section("Messages:", newSendCommand(), newConsumeCommand(), newMessageCommand(), newDeadLetterCommand(), newCopyCommand())
+	section("Cluster:", newClusterCommand(), newTopicCommand(), newGroupCommand(), newExportCommand(), newApplyCommand(), newAccessCommand(),
+		newDoctorCommand(), newConsoleCommand(), newExporterCommand(), newBenchCommand())
 	root.AddCommand(newVersionCommand())
 }

@@ -17,7 +17,8 @@ import (
 
 func newGroupCommand() *cobra.Command {
 	return newParentCommand("group", "Inspect and manage consumer groups", newGroupListCommand(), newGroupDescribeCommand(), newGroupLagCommand(),
-		newGroupClientCommand(), newGroupResetCommand(), newGroupCreateCommand(), newGroupUpdateCommand(), newGroupModeCommand(), newGroupDeleteCommand())
+		newGroupClientCommand(), newGroupResetCommand(), newGroupCloneCommand(), newGroupCreateCommand(), newGroupUpdateCommand(),
+		newGroupModeCommand(), newGroupDeleteCommand())
 }
 
 // requireGroup keeps a mistyped name from looking like a group with nothing to show.
@@ -74,26 +75,6 @@ func subscriptionsTable(subscriptions []admin.Subscription) *terminal.Table {
 	for _, s := range subscriptions {
 		table.Add(s.Topic, s.Expression)
 	}
-	return table
-}
-
-func newGroupLagCommand() *cobra.Command {
-	c := newClientCommand("lag GROUP", "Show how far a group is behind in each queue", "rmq group lag billing").scoped()
-	return c.runs(func(ctx context.Context, args []string) error {
-		lag, err := c.admin.Lag(ctx, args[0], c.scope()...)
-		if err == nil && len(lag.Queues) == 0 {
-			err = c.requireGroup(ctx, args[0])
-		}
-		return show(c, lag, err, lagTable(lag))
-	})
-}
-
-func lagTable(lag admin.Lag) *terminal.Table {
-	table := terminal.NewTable("QUEUE", "OFFSET", "MAX", "LAG", "LAST CONSUMED WAS STORED", "HELD")
-	for _, q := range lag.Queues {
-		table.Add(q.Queue, q.Offset, q.MaxOffset, q.Lag, q.LastStoredAt, q.Held)
-	}
-	table.Add("total", "", "", lag.Total)
 	return table
 }
 

@@ -1,4 +1,4 @@
-# Alerts for the bundled broker. docs/observability.md describes the metrics.
+# Alerts for the bundled broker, and for any cluster through rmq exporter. docs/observability.md describes the metrics.
 groups:
   - name: rocketmq
     rules:
@@ -32,8 +32,21 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.node_id }} refuses sends; its /healthz says why."
+      # Only the exporter knows which letters are open. For a group that it does not report, new letters count.
       - alert: RocketMQDeadLetters
-        expr: sum by (cluster, consumer_group) (increase(rocketmq_send_to_dlq_messages_total[10m])) > 0
+        expr: (max by (consumer_group) (rocketmq_group_dead_letters{state="open"}) or sum by (cluster, consumer_group) (increase(rocketmq_send_to_dlq_messages_total[10m])) unless on (consumer_group) rocketmq_group_dead_letters) > 0
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.consumer_group }} has new dead letters."
+          summary: "{{ $labels.consumer_group }} has dead letters to redrive or discard."
+      - alert: RocketMQMessagesWaiting
+        expr: max by (instance, consumer_group) (rocketmq_group_oldest_waiting_seconds) > 600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A message has waited over 10 minutes for {{ $labels.consumer_group }}."
+      - alert: RocketMQExporterIncomplete
+        expr: max by (instance) (1 - rocketmq_exporter_complete) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot read the whole cluster, so its figures may be too low; its log says why."

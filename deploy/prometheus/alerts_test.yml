@@ -83,4 +83,41 @@ tests:
         eval_time: 10m
         exp_alerts:
           - exp_labels: {cluster: c, consumer_group: bad, severity: warning}
-            exp_annotations: {summary: "bad has new dead letters."}
+            exp_annotations: {summary: "bad has dead letters to redrive or discard."}
+  - name: RocketMQDeadLetters with the exporter
+    interval: 1m
+    input_series:
+      - {series: 'rocketmq_send_to_dlq_messages_total{cluster="c", consumer_group="bad", topic="t"}', values: 0+1x20}
+      - {series: 'rocketmq_group_dead_letters{consumer_group="bad", state="open"}', values: 2+0x10 0+0x9}
+      - {series: 'rocketmq_group_dead_letters{consumer_group="bad", state="redriven"}', values: 0+0x10 2+0x9}
+    alert_rule_test:
+      - {alertname: RocketMQDeadLetters, eval_time: 12m}
+      - alertname: RocketMQDeadLetters
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {consumer_group: bad, severity: warning}
+            exp_annotations: {summary: "bad has dead letters to redrive or discard."}
+  - name: RocketMQMessagesWaiting
+    interval: 1m
+    input_series:
+      - {series: 'rocketmq_group_oldest_waiting_seconds{instance="i", consumer_group="bad"}', values: 0+60x20}
+      - {series: 'rocketmq_group_oldest_waiting_seconds{instance="i", consumer_group="good"}', values: 5+0x20}
+    alert_rule_test:
+      - {alertname: RocketMQMessagesWaiting, eval_time: 12m}
+      - alertname: RocketMQMessagesWaiting
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {instance: i, consumer_group: bad, severity: warning}
+            exp_annotations: {summary: "A message has waited over 10 minutes for bad."}
+  - name: RocketMQExporterIncomplete
+    interval: 1m
+    input_series:
+      - {series: 'rocketmq_exporter_complete{instance="bad"}', values: 0+0x20}
+      - {series: 'rocketmq_exporter_complete{instance="good"}', values: 1+0x20}
+    alert_rule_test:
+      - {alertname: RocketMQExporterIncomplete, eval_time: 1m}
+      - alertname: RocketMQExporterIncomplete
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {instance: bad, severity: critical}
+            exp_annotations: {summary: "bad cannot read the whole cluster, so its figures may be too low; its log says why."}
