@@ -5,10 +5,12 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -16,23 +18,28 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// TestExamples runs every example. Each must succeed and print something, and those listed must print a match.
+// TestExamples runs every example. Each must succeed and print a match.
 func TestExamples(t *testing.T) {
 	want := map[string]string{
-		"quickstart":      "received [0-9A-F]{32}: order 1",
-		"send-async":      "stored 10000",
-		"send-compressed": "received 12000 bytes",
-		"send-idempotent": "offset: 0",
-		"send-priority":   "priority 3 -> jobs/broker-a/3",
-		"transaction":     `received "in stock"`,
-		"request-reply":   "HELLO",
-		"client-hooks":    "handling request r-17",
-		"message-trace":   "delivery by demo: ok",
+		"credentials":    "denied: true",
+		"deduplicate":    "^charged o-1\ncharged o-2\n$",
+		"delay":          `^"thank you" came after`,
+		"ordered":        "(?s)o-1: paid, attempt 2.*o-1: shipped",
+		"poller":         "(?s)audited closed.*replayed opened",
+		"pop":            "(?s)encoded holiday.mov.*priority 3: password reset\npriority 2",
+		"pull":           "offset 0: o-3",
+		"push":           "booked on attempt 2",
+		"push-batch":     "inserting 20 rows",
+		"push-broadcast": "^after a start: prices changed\nafter a start: stock changed\n$",
+		"push-control":   "(?s)^got the job sent during the pause.*ConsumeMessageThread_runners",
+		"quickstart":     "received [0-9A-F]{32}: order 1",
+		"request-reply":  "HELLO",
+		"send":           "(?s)^stored in orders.*message 1 is in.*stored 10000",
+		"tracing":        "(?s)handling request r-17.*delivery by billing: ok",
+		"transaction":    `received "in stock"`,
 	}
 	program, names := buildAll(t)
-	for name := range want {
-		require.Contains(t, names, name)
-	}
+	require.ElementsMatch(t, slices.Collect(maps.Keys(want)), names)
 	for _, name := range names {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -43,7 +50,6 @@ func TestExamples(t *testing.T) {
 			example.Dir, example.Stderr, example.Env = t.TempDir(), &stderr, append(os.Environ(), "EXAMPLE="+name)
 			stdout, err := example.Output()
 			require.NoError(t, err, "%s%s", stdout, &stderr)
-			require.NotEmpty(t, stdout)
 			require.Regexp(t, want[name], string(stdout))
 		})
 	}
@@ -70,6 +76,7 @@ func buildAll(t *testing.T) (program string, names []string) {
 		if _, err := os.Stat(filepath.Join(filepath.Dir(file), "go.mod")); err == nil || !mainPackage.Match(source) {
 			continue
 		}
+		require.NotRegexp(t, `rocketmq-go/(examples|(.*/)?internal)/`, string(source), "%s would not build in another module", file)
 		source = mainPackage.ReplaceAll(source, []byte("package example"))
 		if bytes.Contains(source, []byte("\nfunc main()")) {
 			name := filepath.Dir(file)

@@ -4,47 +4,47 @@ package main
 import (
 	"context"
 	"fmt"
+	"log"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
-	"github.com/rocketmqgo/rocketmq-go/examples/internal/demo"
+	"github.com/rocketmqgo/rocketmq-go/devserver"
+	"github.com/rocketmqgo/rocketmq-go/producer"
 )
 
-func main() { demo.Run(run) }
+func main() {
+	ctx := context.Background()
+	server := must(devserver.Start(ctx)) // With a real cluster, leave this out.
+	defer server.Close(ctx)
+	client := must(rocketmq.NewClient(server.NameServer()))
+	defer client.Close(ctx)
+	sender := must(producer.New(client))
 
-func run(ctx context.Context, client *rocketmq.Client) error {
-	orders := demo.Messages("orders", "o-1", "o-1", "o-2")
-	for _, m := range orders {
-		m.ShardingKey = "customer-7"
+	for _, order := range []string{"o-1", "o-1", "o-2"} {
+		must(sender.Send(ctx, &rocketmq.Message{Topic: "orders", ShardingKey: "customer-7", Body: []byte(order)}))
 	}
-	if err := demo.Send(ctx, client, orders...); err != nil {
-		return err
-	}
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
 
-	store, err := consumer.NewMemoryDedupStore(100_000)
-	if err != nil {
-		return err
-	}
 	byOrderNumber := consumer.WithDedupKey(func(d *rocketmq.Delivery) string { return string(d.Body) })
-	push, err := consumer.NewPush(client, "billing",
+	push := must(consumer.NewPush(client, "billing",
 		consumer.WithStart(consumer.FromFirst()),
 		consumer.WithOrdered(),
-		consumer.WithMiddleware(consumer.Deduplicate(store, byOrderNumber)),
-	)
-	if err != nil {
-		return err
-	}
-	err = push.Subscribe("orders", rocketmq.All(), func(_ context.Context, d *rocketmq.Delivery) error {
+		consumer.WithMiddleware(consumer.Deduplicate(must(consumer.NewMemoryDedupStore(100_000)), byOrderNumber)),
+	))
+	running, stop := context.WithCancel(ctx)
+	check(push.Subscribe("orders", rocketmq.All(), func(_ context.Context, d *rocketmq.Delivery) error {
 		fmt.Printf("charged %s\n", d.Body)
 		if string(d.Body) == "o-2" {
 			stop()
 		}
 		return nil
-	})
+	}))
+	check(push.Run(running))
+}
+
+func must[T any](value T, err error) T { check(err); return value }
+
+func check(err error) {
 	if err != nil {
-		return err
+		log.Fatal(err)
 	}
-	return push.Run(ctx)
 }

@@ -4,39 +4,47 @@ package main
 import (
 	"context"
 	"fmt"
-	"slices"
+	"log"
 	"sync/atomic"
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
-	"github.com/rocketmqgo/rocketmq-go/examples/internal/demo"
+	"github.com/rocketmqgo/rocketmq-go/devserver"
+	"github.com/rocketmqgo/rocketmq-go/producer"
 )
 
-func main() { demo.Run(run) }
+func main() {
+	ctx := context.Background()
+	server := must(devserver.Start(ctx)) // With a real cluster, leave this out.
+	defer server.Close(ctx)
+	client := must(rocketmq.NewClient(server.NameServer()))
+	defer client.Close(ctx)
+	sender := must(producer.New(client))
 
-func run(ctx context.Context, client *rocketmq.Client) error {
 	const total = 100
-	if err := demo.Send(ctx, client, demo.Messages("clicks", slices.Repeat([]string{"click"}, total)...)...); err != nil {
-		return err
+	for range total {
+		must(sender.Send(ctx, &rocketmq.Message{Topic: "clicks", Body: []byte("click")}))
 	}
-	push, err := consumer.NewPush(client, "warehouse",
-		consumer.WithBatchSize(20), consumer.WithBatchWait(200*time.Millisecond), consumer.WithStart(consumer.FromFirst()))
-	if err != nil {
-		return err
-	}
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
+
+	push := must(consumer.NewPush(client, "warehouse",
+		consumer.WithBatchSize(20), consumer.WithBatchWait(200*time.Millisecond), consumer.WithStart(consumer.FromFirst())))
+	running, stop := context.WithCancel(ctx)
 	var inserted atomic.Int64
-	err = push.SubscribeBatch("clicks", rocketmq.All(), func(_ context.Context, batch []*rocketmq.Delivery) error {
+	check(push.SubscribeBatch("clicks", rocketmq.All(), func(_ context.Context, batch []*rocketmq.Delivery) error {
 		fmt.Printf("inserting %d rows\n", len(batch))
 		if inserted.Add(int64(len(batch))) == total {
 			stop()
 		}
-		return nil // an error would retry the whole batch, and a *consumer.BatchError only some of it
-	})
+		return nil // An error would retry the whole batch, and a *consumer.BatchError only some of it.
+	}))
+	check(push.Run(running))
+}
+
+func must[T any](value T, err error) T { check(err); return value }
+
+func check(err error) {
 	if err != nil {
-		return err
+		log.Fatal(err)
 	}
-	return push.Run(ctx)
 }

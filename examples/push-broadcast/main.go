@@ -4,51 +4,49 @@ package main
 import (
 	"context"
 	"fmt"
+	"log"
 	"os"
 	"path/filepath"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
-	"github.com/rocketmqgo/rocketmq-go/examples/internal/demo"
+	"github.com/rocketmqgo/rocketmq-go/devserver"
+	"github.com/rocketmqgo/rocketmq-go/producer"
 )
 
-func main() { demo.Run(run) }
+func main() {
+	ctx := context.Background()
+	server := must(devserver.Start(ctx)) // With a real cluster, leave this out.
+	defer server.Close(ctx)
+	client := must(rocketmq.NewClient(server.NameServer()))
+	defer client.Close(ctx)
+	sender := must(producer.New(client))
 
-func run(ctx context.Context, client *rocketmq.Client) error {
-	dir, err := os.MkdirTemp("", "offsets")
-	if err != nil {
-		return err
-	}
+	dir := must(os.MkdirTemp("", "offsets"))
 	defer os.RemoveAll(dir)
+
 	for _, change := range []string{"prices changed", "stock changed"} {
-		if err := demo.Send(ctx, client, demo.Messages("invalidations", change)...); err != nil {
-			return err
-		}
-		if err := readOne(ctx, client, filepath.Join(dir, "offsets.json")); err != nil {
-			return err
-		}
+		must(sender.Send(ctx, &rocketmq.Message{Topic: "invalidations", Body: []byte(change)}))
+
+		push := must(consumer.NewPush(client, "caches",
+			consumer.WithBroadcast(),
+			consumer.WithOffsetStore(consumer.NewFileOffsetStore(filepath.Join(dir, "offsets.json"))),
+			consumer.WithStart(consumer.FromFirst()), // applies to the first run only
+		))
+		running, stop := context.WithCancel(ctx)
+		check(push.Subscribe("invalidations", rocketmq.All(), func(_ context.Context, d *rocketmq.Delivery) error {
+			fmt.Printf("after a start: %s\n", d.Body)
+			stop()
+			return nil
+		}))
+		check(push.Run(running))
 	}
-	return nil
 }
 
-func readOne(ctx context.Context, client *rocketmq.Client, offsets string) error {
-	push, err := consumer.NewPush(client, "caches",
-		consumer.WithBroadcast(),
-		consumer.WithOffsetStore(consumer.NewFileOffsetStore(offsets)),
-		consumer.WithStart(consumer.FromFirst()), // applies to the first run only
-	)
+func must[T any](value T, err error) T { check(err); return value }
+
+func check(err error) {
 	if err != nil {
-		return err
+		log.Fatal(err)
 	}
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	err = push.Subscribe("invalidations", rocketmq.All(), func(_ context.Context, d *rocketmq.Delivery) error {
-		fmt.Printf("after a start: %s\n", d.Body)
-		stop()
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	return push.Run(ctx)
 }

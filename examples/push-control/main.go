@@ -1,59 +1,61 @@
-// Push-control subscribes, pauses, resizes, resumes and unsubscribes while the consumer runs.
+// Push-control steers a running consumer, and has it say which handler is stuck.
 package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"log"
+	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
-	"github.com/rocketmqgo/rocketmq-go/examples/internal/demo"
+	"github.com/rocketmqgo/rocketmq-go/devserver"
+	"github.com/rocketmqgo/rocketmq-go/producer"
 )
 
-func main() { demo.Run(run) }
+func main() {
+	ctx := context.Background()
+	server := must(devserver.Start(ctx)) // With a real cluster, leave this out.
+	defer server.Close(ctx)
+	client := must(rocketmq.NewClient(server.NameServer()))
+	defer client.Close(ctx)
+	sender := must(producer.New(client))
 
-func run(ctx context.Context, client *rocketmq.Client) error {
-	if err := demo.Send(ctx, client, demo.Messages("jobs", "from before the start")...); err != nil {
-		return err
-	}
-	push, err := consumer.NewPush(client, "runners", consumer.WithAssignmentHook(func(a consumer.Assignment) {
-		fmt.Printf("reading %d queues of %s\n", len(a.Queues), a.Topic)
+	must(sender.Send(ctx, &rocketmq.Message{Topic: "jobs", Body: []byte("from before the start")}))
+	stuck, release := context.WithCancel(ctx)
+	var push *consumer.PushConsumer
+	push = must(consumer.NewPush(client, "runners",
+		consumer.WithStallThreshold(500*time.Millisecond),
+		consumer.WithEventHandler(func(e rocketmq.Event) {
+			if e.Kind == consumer.EventStalled && e.Worker != "" {
+				for _, queue := range push.Status().Queues {
+					fmt.Println(queue)
+				}
+				fmt.Println("health:", push.Healthy())
+				release()
+			}
+		}),
+	))
+	go func() { check(push.Run(ctx)) }()
+
+	check(push.Subscribe("jobs", rocketmq.All(), func(_ context.Context, d *rocketmq.Delivery) error {
+		fmt.Printf("got the job %s\n", d.Body)
+		<-stuck.Done()
+		return nil
 	}))
-	if err != nil {
-		return err
-	}
-	running, stop := context.WithCancel(ctx)
-	result := make(chan error, 1)
-	go func() { result <- push.Run(running) }()
-	err = control(ctx, client, push)
-	stop()
-	return errors.Join(err, <-result)
+	check(push.WaitReady(ctx)) // The default start is the end of each queue, which is now fixed.
+	check(push.Pause("jobs"))
+	must(sender.Send(ctx, &rocketmq.Message{Topic: "jobs", Body: []byte("sent during the pause")}))
+	check(push.SetWorkers(0, 64))
+	check(push.Resume("jobs"))
+	<-stuck.Done()
+	check(push.Unsubscribe(ctx, "jobs"))
 }
 
-func control(ctx context.Context, client *rocketmq.Client, push *consumer.PushConsumer) error {
-	jobs := make(chan []byte, 1)
-	err := push.Subscribe("jobs", rocketmq.All(), func(_ context.Context, d *rocketmq.Delivery) error {
-		jobs <- d.Body
-		return nil
-	})
+func must[T any](value T, err error) T { check(err); return value }
+
+func check(err error) {
 	if err != nil {
-		return err
+		log.Fatal(err)
 	}
-	// The default start is the end of each queue, which is fixed once the consumer is ready.
-	if err := errors.Join(push.WaitReady(ctx), push.Pause("jobs")); err != nil {
-		return err
-	}
-	if err := demo.Send(ctx, client, demo.Messages("jobs", "sent during the pause")...); err != nil {
-		return err
-	}
-	if err := errors.Join(push.SetWorkers(4, 64), push.Resume("jobs")); err != nil {
-		return err
-	}
-	select {
-	case job := <-jobs:
-		fmt.Printf("got the job %s\n", job)
-	case <-ctx.Done():
-	}
-	return push.Unsubscribe(ctx, "jobs")
 }
