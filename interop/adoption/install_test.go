@@ -40,15 +40,35 @@ func TestLongInstallFromModuleZips(t *testing.T) {
 		parsed, err := modfile.Parse("go.mod", manifest, nil)
 		require.NoError(t, err)
 		publish(t, proxy, module.Version{Path: parsed.Module.Mod.Path, Version: version}, dir, manifest)
-		for _, required := range parsed.Require {
-			if required.Mod.Path == rootModule { // a proxy has that older commit too; this tree stands in for it
-				rootManifest, err := os.ReadFile(filepath.Join(tree, "go.mod"))
-				require.NoError(t, err)
-				publish(t, proxy, required.Mod, tree, rootManifest)
-			}
+		publishRequiredSDK(t, proxy, parsed)
+	}
+	env := install(t, version, "file://"+filepath.ToSlash(proxy)+",")
+	for _, dir := range moduleDirs(t) {
+		if dir != rootDir { // Without its replacement, a module's tests run on the SDK that it requires.
+			dir = filepath.Join(tree, strings.TrimPrefix(dir, rootDir))
+			command(t, dir, env, "go", "mod", "edit", "-dropreplace", rootModule)
+			command(t, dir, env, "go", "test", "-parallel", "6", "./...")
 		}
 	}
-	install(t, version, "file://"+filepath.ToSlash(proxy)+",")
+}
+
+// publishRequiredSDK publishes the commit that a module's go.mod names, if it names one.
+func publishRequiredSDK(t *testing.T, proxy string, parsed *modfile.File) {
+	for _, required := range parsed.Require {
+		if required.Mod.Path != rootModule {
+			continue
+		}
+		revision, err := module.PseudoVersionRev(required.Mod.Version)
+		if err != nil {
+			revision = required.Mod.Version // a tag
+		}
+		tree := t.TempDir()
+		command(t, rootDir, nil, "git", "clone", "--quiet", "--no-checkout", ".", tree)
+		command(t, tree, nil, "git", "checkout", "--quiet", revision)
+		manifest, err := os.ReadFile(filepath.Join(tree, "go.mod"))
+		require.NoError(t, err)
+		publish(t, proxy, required.Mod, tree, manifest)
+	}
 }
 
 func publish(t *testing.T, proxy string, m module.Version, dir string, manifest []byte) {
@@ -67,7 +87,8 @@ func publish(t *testing.T, proxy string, m module.Version, dir string, manifest 
 }
 
 // install does what a user does: gets each module into a new one, builds on it, and installs the program.
-func install(t *testing.T, version, firstProxy string, env ...string) {
+// It returns that user's environment.
+func install(t *testing.T, version, firstProxy string, env ...string) []string {
 	usual := strings.Fields(command(t, rootDir, nil, "go", "env", "GOMODCACHE", "GOPROXY"))
 	bin := t.TempDir()
 	env = append(env, "GOMODCACHE="+t.TempDir(), "GOBIN="+bin, "GOWORK=off", "GOSUMDB=off", "GOFLAGS=-modcacherw -trimpath -mod=mod",
@@ -81,6 +102,7 @@ func install(t *testing.T, version, firstProxy string, env ...string) {
 	}
 	command(t, bin, env, "go", "install", rootModule+"/cmd/rmq@"+version)
 	assert.Regexp(t, `^rmq version v0\.\S+\n$`, command(t, bin, nil, filepath.Join(bin, "rmq"), "version"))
+	return env
 }
 
 func TestLongTheProgramBuildsForEveryPlatform(t *testing.T) {
