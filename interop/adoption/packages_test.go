@@ -1,6 +1,7 @@
 package adoption
 
 import (
+	"cmp"
 	"fmt"
 	"go/importer"
 	"go/token"
@@ -18,6 +19,9 @@ import (
 const (
 	rootModule = "github.com/rocketmqgo/rocketmq-go"
 	rootDir    = "../.."
+
+	clientGo   = "github.com/apache/rocketmq-client-go/v2"
+	grpcClient = "github.com/apache/rocketmq-clients/golang/v5"
 )
 
 // command returns the standard output of a command that must succeed.
@@ -71,6 +75,10 @@ func compile(t *testing.T) compiled {
 				c.byName[name] = path
 			}
 		}
+	}
+	for line := range strings.Lines(command(t, ".", nil, "go", "list", "-deps", "-export", "-f", "{{.ImportPath}}\t{{.Export}}", clientGo, clientGo+"/admin", grpcClient)) {
+		path, export, _ := strings.Cut(strings.TrimSuffix(line, "\n"), "\t")
+		exports[path] = cmp.Or(exports[path], export)
 	}
 	c.Importer = importer.ForCompiler(c.files, "gc", func(path string) (io.ReadCloser, error) {
 		if exports[path] == "" {
