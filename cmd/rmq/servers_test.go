@@ -69,7 +69,7 @@ func (a *application) stored() map[string]int {
 	return bodies
 }
 
-func writeBeside(t *testing.T, dir, name, text string) string {
+func writeBeside(t testing.TB, dir, name, text string) string {
 	path := filepath.Join(dir, name)
 	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
 	return path
