@@ -240,3 +240,32 @@ func TestDurableButUncommittedTailCanBeDiscarded(t *testing.T) {
 	assert.Empty(t, r.bodies(orders))
 	assert.Contains(t, r.parking.all(), "timer")
 }
+
+// slowEncoding is a machine whose snapshots take until they are let go.
+type slowEncoding struct {
+	parking
+	encoding, letGo chan struct{}
+}
+
+func (m *slowEncoding) Snapshot() func() []byte {
+	return func() []byte {
+		close(m.encoding)
+		<-m.letGo
+		return nil
+	}
+}
+
+func TestAppendsGoOnWhileACheckpointEncodesTheState(t *testing.T) {
+	t.Parallel()
+	m := &slowEncoding{encoding: make(chan struct{}), letGo: make(chan struct{})}
+	s, err := Open(Options{Dir: memPath("data"), FS: memfs.NewMem(), Machines: map[MachineID]Machine{MachineTimers: m}})
+	require.NoError(t, err)
+	defer s.Abandon()
+	saved := make(chan error)
+	go func() { saved <- s.Checkpoint() }()
+	<-m.encoding
+	_, err = s.Commit(t.Context(), Entry{Record: message(orders, "a")})
+	require.NoError(t, err)
+	close(m.letGo)
+	require.NoError(t, <-saved)
+}

@@ -28,7 +28,7 @@ func newCore(opts Options, mode vfs.Mode) core {
 	}
 	c.log = &commitLog{files: c.files, home: c.home, onSync: opts.OnSync, watch: stallWatch{timeout: opts.SyncTimeout, logger: opts.Logger}}
 	c.log.segments.Store(new([]*segment))
-	c.index = &index{files: c.files, dir: c.path(queueDirName), queues: byQueue[queue]{}, carried: map[int64]int64{}}
+	c.index = &index{files: c.files, dir: c.path(queueDirName), queues: byQueue[queue]{}, carried: newCarried(), unsynced: map[string]bool{}}
 	return c
 }
 

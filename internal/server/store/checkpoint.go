@@ -3,7 +3,7 @@ package store
 import (
 	"errors"
 	"fmt"
-	"maps"
+	"slices"
 	"time"
 )
 
@@ -93,11 +93,11 @@ func (s *Store) checkpoint(start int64, base bool) (err error) {
 		return err
 	}
 	if base {
-		if err := s.files.replace(s.path(baseName), st.withoutIndex().encode()); err != nil {
+		if err := s.files.replace(s.path(baseName), st.withoutIndex().pieces()...); err != nil {
 			return err
 		}
 	}
-	if err := s.files.replace(s.path(checkpointName), st.encode()); err != nil {
+	if err := s.files.replace(s.path(checkpointName), st.pieces()...); err != nil {
 		return err
 	}
 	s.savedStart = st.start
@@ -114,24 +114,38 @@ func (s *Store) backlogRefusal() error {
 	return fmt.Errorf("%w its indexes: %w", ErrWriteFailed, err)
 }
 
+// capture returns the state as of the commit point.
 func (s *Store) capture(start int64) (*state, error) {
+	st, finish, err := s.freeze(start)
+	if err == nil {
+		finish()
+	}
+	return st, err
+}
+
+// freeze is the part of capture that appends wait for. It leaves to finish what grows with the machines' state.
+func (s *Store) freeze(start int64) (_ *state, finish func(), _ error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.stateBroken {
-		return nil, s.failure
+		return nil, nil, s.failure
 	}
-	st := &state{start: start, applied: s.committed.Load(), queues: s.index.views(), machines: map[MachineID][]byte{}}
+	st := &state{start: start, applied: s.committed.Load(), queues: s.index.unsortedViews(), machines: map[MachineID][]byte{}}
+	encoders := make(map[MachineID]func() []byte)
 	for id, machine := range s.machines {
-		st.machines[id] = machine.Snapshot()
+		encoders[id] = machine.Snapshot()
 	}
 	for _, g := range s.log.list() {
 		if g.base >= start && g.base < st.applied {
 			st.segments = append(st.segments, segmentFacts{g.base, g.oldest.Load(), g.newest.Load(), g.carried.Load()})
 		}
 	}
-	s.index.mu.RLock()
-	st.carried = maps.Clone(s.index.carried)
-	s.index.mu.RUnlock()
-	maps.DeleteFunc(st.carried, func(_, offset int64) bool { return offset < start })
-	return st, nil
+	copies := s.index.copies()
+	return st, func() {
+		slices.SortFunc(st.queues, oldestFirst)
+		for id, encode := range encoders {
+			st.machines[id] = encode()
+		}
+		st.carried = slices.DeleteFunc(slices.Collect(copies), func(c carriedCopy) bool { return c.offset < start })
+	}, nil
 }

@@ -28,5 +28,5 @@
 // Apply, Snapshot and Guard.Check run under the store's append lock. They may
 // take their machine's lock and may call the store's reading methods, but must
 // not append. So never append while holding a lock that they take. Commit
-// callbacks, OnArrival and Pinned run with no store lock held.
+// callbacks, OnArrival, Pinned and the encoding of a snapshot run without it.
 package store

@@ -99,8 +99,9 @@ type Machine interface {
 	// sense is ignored. An error means that the change cannot be decoded; it
 	// fails Open, or stops all further appends.
 	Apply(a Applied) error
-	// Snapshot encodes the whole state into a new slice. Appends wait for it.
-	Snapshot() []byte
+	// Snapshot fixes the present state. Appends wait for it, so it leaves all that
+	// it can to encode, which runs concurrently with later calls of Apply.
+	Snapshot() (encode func() []byte)
 	// Restore replaces the whole state with a snapshot: in Open, and when a
 	// replica installs the state of another.
 	Restore(snapshot []byte) error

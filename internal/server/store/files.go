@@ -169,14 +169,18 @@ func (c *files) readAll(path string) ([]byte, error) {
 	return data, err
 }
 
-// replace gives path new contents, atomically and durably.
-func (c *files) replace(path string, data []byte) error {
+// replace gives path new contents, in one or more pieces, atomically and durably.
+func (c *files) replace(path string, pieces ...[]byte) error {
 	temp := path + ".tmp"
 	if err := c.remove(temp); err != nil {
 		return err
 	}
-	if err := c.writeAt(temp, data, 0, true); err != nil {
-		return errors.Join(err, c.remove(temp))
+	var at int64
+	for i, piece := range pieces {
+		if err := c.writeAt(temp, piece, at, i == len(pieces)-1); err != nil {
+			return errors.Join(err, c.remove(temp))
+		}
+		at += int64(len(piece))
 	}
 	if err := c.Rename(temp, path); err != nil {
 		return err

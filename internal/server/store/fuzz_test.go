@@ -29,7 +29,7 @@ func FuzzRecord(f *testing.F) {
 
 func FuzzState(f *testing.F) {
 	q := queue{id: orders, born: 1, min: 2, tailAt: 40, files: []indexFile{{}}, tail: []slot{{1, 2, 3, -4}}}
-	seed := state{1, 2, []segmentFacts{{1, 2, 3, 4}}, []queue{q}, map[int64]int64{1: 2}, map[MachineID][]byte{1: {2}}}
+	seed := state{1, 2, []segmentFacts{{1, 2, 3, 4}}, []queue{q}, []carriedCopy{{1, 2}}, map[MachineID][]byte{1: {2}}}
 	f.Add(seed.encode()[stateHeaderSize:])
 	f.Fuzz(func(t *testing.T, body []byte) {
 		data := slices.Concat((&state{}).encode()[:stateHeaderSize], body)

@@ -55,9 +55,9 @@ func (p *parking) Apply(a Applied) error {
 	return nil
 }
 
-func (p *parking) Snapshot() []byte {
+func (p *parking) Snapshot() func() []byte {
 	data, _ := json.Marshal(p)
-	return data
+	return func() []byte { return data }
 }
 
 func (p *parking) Restore(snapshot []byte) error { return json.Unmarshal(snapshot, p) }

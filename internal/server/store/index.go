@@ -2,9 +2,12 @@ package store
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"slices"
 	"sync"
+
+	"github.com/google/btree"
 )
 
 // slot locates one message of a queue.
@@ -81,8 +84,18 @@ type index struct {
 
 	mu     sync.RWMutex
 	queues byQueue[queue]
-	// carried maps a handle to the offset of the newest copy of its message.
-	carried map[int64]int64
+	// carried is a tree, because a checkpoint must copy it at no cost.
+	carried *btree.BTreeG[carriedCopy]
+
+	// unsynced are the files that were written since their last sync. It needs the upkeep lock, or a store that does none.
+	unsynced map[string]bool
+}
+
+// carriedCopy gives the offset of the newest copy of a handle's message.
+type carriedCopy struct{ handle, offset int64 }
+
+func newCarried() *btree.BTreeG[carriedCopy] {
+	return btree.NewG(32, func(a, b carriedCopy) bool { return a.handle < b.handle })
 }
 
 // add appends an entry's message to its queue.
@@ -144,14 +157,36 @@ func (x *index) drop(drop Drop, offset int64) {
 func (x *index) carry(handle, offset int64) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	x.carried[handle] = offset
+	x.carried.ReplaceOrInsert(carriedCopy{handle, offset})
+}
+
+// copies returns those that there are now, by handle. Reading them needs no lock.
+func (x *index) copies() iter.Seq[carriedCopy] {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	frozen := x.carried.Clone()
+	return func(yield func(carriedCopy) bool) { frozen.Ascend(yield) }
+}
+
+// forgetCopies drops those that lie before a log offset, one at a time so that appends need not wait.
+func (x *index) forgetCopies(before int64) {
+	for c := range x.copies() {
+		if c.offset < before {
+			x.mu.Lock()
+			if newest, _ := x.carried.Get(c); newest == c {
+				x.carried.Delete(c)
+			}
+			x.mu.Unlock()
+		}
+	}
 }
 
 // locate returns the offset at which a handle's message is now.
 func (x *index) locate(handle int64) int64 {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
-	return cmp.Or(x.carried[handle], handle)
+	c, _ := x.carried.Get(carriedCopy{handle: handle})
+	return cmp.Or(c.offset, handle)
 }
 
 // view returns a copy of a queue, which is empty if there is none.
@@ -166,15 +201,26 @@ func (x *index) view(id QueueID) queue {
 
 // views returns a copy of every queue, oldest first.
 func (x *index) views() []queue {
-	var views []queue
+	views := x.unsortedViews()
+	slices.SortFunc(views, oldestFirst)
+	return views
+}
+
+func oldestFirst(a, b queue) int { return cmp.Compare(a.born, b.born) }
+
+func (x *index) unsortedViews() []queue {
 	x.mu.RLock()
+	defer x.mu.RUnlock()
+	count := 0
+	for _, queues := range x.queues {
+		count += len(queues)
+	}
+	views := make([]queue, 0, count)
 	for _, queues := range x.queues {
 		for _, q := range queues {
 			views = append(views, *q)
 		}
 	}
-	x.mu.RUnlock()
-	slices.SortFunc(views, func(a, b queue) int { return cmp.Compare(a.born, b.born) })
 	return views
 }
 

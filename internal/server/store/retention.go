@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 )
 
@@ -36,9 +35,7 @@ func (s *Store) Retain() error {
 		if s.log.start() >= s.savedStart {
 			return nil
 		}
-		s.index.mu.Lock()
-		maps.DeleteFunc(s.index.carried, func(_, offset int64) bool { return offset < s.savedStart })
-		s.index.mu.Unlock()
+		s.index.forgetCopies(s.savedStart)
 		return errors.Join(s.log.dropBefore(s.savedStart), s.keys.dropOutside(s.savedStart, s.log.end.Load()))
 	})
 }

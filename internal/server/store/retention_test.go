@@ -88,7 +88,7 @@ func TestPinnedMessagesOutliveTheirSegments(t *testing.T) {
 	r.commit(r.fireEntry("popped"))
 	expireAll()
 	assert.Zero(t, r.Stats().CarriedBytes)
-	assert.Empty(t, r.index.carried)
+	assert.Zero(t, r.index.carried.Len())
 }
 
 func TestPinsOverTheSizeLimitAreNotCopiedEndlessly(t *testing.T) {

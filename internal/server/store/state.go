@@ -15,7 +15,7 @@ type state struct {
 	start, applied int64
 	segments       []segmentFacts
 	queues         []queue
-	carried        map[int64]int64
+	carried        []carriedCopy // by handle
 	machines       map[MachineID][]byte
 }
 
@@ -26,7 +26,11 @@ const (
 	stateHeaderSize = 12
 )
 
-func (st *state) encode() []byte {
+// encode returns the file in one piece.
+func (st *state) encode() []byte { return slices.Concat(st.pieces()...) }
+
+// pieces returns the file without copying the machines' snapshots, which can be most of it.
+func (st *state) pieces() (pieces [][]byte) {
 	e := make(Encoder, stateHeaderSize)
 	e = e.Int(st.start).Int(st.applied)
 	e = e.Len(len(st.segments))
@@ -47,18 +51,25 @@ func (st *state) encode() []byte {
 		}
 	}
 	e = e.Len(len(st.carried))
-	for _, handle := range slices.Sorted(maps.Keys(st.carried)) {
-		e = e.Int(handle).Int(st.carried[handle])
+	for _, c := range st.carried {
+		e = e.Int(c.handle).Int(c.offset)
 	}
 	e = e.Len(len(st.machines))
 	for _, id := range slices.Sorted(maps.Keys(st.machines)) {
-		e = e.Int(int64(id))
-		e = e.Len(len(st.machines[id])).Raw(st.machines[id])
+		pieces = append(pieces, e.Int(int64(id)).Len(len(st.machines[id])), st.machines[id])
+		e = nil
 	}
-	copy(e, stateMagic)
-	putUint32(e[4:], formatVersion)
-	putUint32(e[8:], checksum(readUint32(e[4:]), e[stateHeaderSize:]))
-	return e
+	pieces = append(pieces, e)
+
+	head := pieces[0]
+	sum := checksum(formatVersion, head[stateHeaderSize:])
+	for _, piece := range pieces[1:] {
+		sum = checksum(sum, piece)
+	}
+	copy(head, stateMagic)
+	putUint32(head[4:], formatVersion)
+	putUint32(head[8:], sum)
+	return pieces
 }
 
 func decodeQueue(d *Decoder, x *index) queue {
@@ -85,7 +96,7 @@ func decodeState(path string, data []byte, x *index) (*state, error) {
 		return nil, fmt.Errorf("%w: %s has format %d", ErrNewerFormat, path, version)
 	}
 	d := &Decoder{data: data[stateHeaderSize:]}
-	st := &state{start: d.Int(), applied: d.Int(), carried: map[int64]int64{}, machines: map[MachineID][]byte{}}
+	st := &state{start: d.Int(), applied: d.Int(), machines: map[MachineID][]byte{}}
 	for range d.Len() {
 		st.segments = append(st.segments, segmentFacts{d.Int(), d.Int(), d.Int(), d.Int()})
 	}
@@ -93,8 +104,7 @@ func decodeState(path string, data []byte, x *index) (*state, error) {
 		st.queues = append(st.queues, decodeQueue(d, x))
 	}
 	for range d.Len() {
-		handle := d.Int()
-		st.carried[handle] = d.Int()
+		st.carried = append(st.carried, carriedCopy{d.Int(), d.Int()})
 	}
 	for range d.Len() {
 		id := MachineID(d.Int())
@@ -138,7 +148,9 @@ func (c *core) restore(st *state) error {
 	for _, q := range st.queues {
 		c.index.queues.put(q.id, &q)
 	}
-	maps.Copy(c.index.carried, st.carried)
+	for _, copied := range st.carried {
+		c.index.carried.ReplaceOrInsert(copied)
+	}
 	c.index.mu.Unlock()
 	if c.offline {
 		return nil

@@ -119,7 +119,7 @@ func (s *Store) restartAt(st *state) error {
 	s.log.synced.Store(st.start)
 	s.log.syncMu.Unlock()
 	s.index.mu.Lock()
-	s.index.queues, s.index.carried = byQueue[queue]{}, map[int64]int64{}
+	s.index.queues, s.index.carried = byQueue[queue]{}, newCarried()
 	s.index.mu.Unlock()
 	s.committed.Store(st.start)
 	s.savedStart = st.start

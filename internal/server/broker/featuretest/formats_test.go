@@ -75,12 +75,28 @@ func TestStoredFormatsDoNotChange(t *testing.T) {
 			require.NoError(t, load(replayed[line.machine], line.data))
 			continue
 		}
-		require.Equal(t, line.data, replayed[line.machine].Snapshot(), line.machine)
+		require.Equal(t, line.data, replayed[line.machine].Snapshot()(), line.machine)
 		require.NoError(t, load(restored[line.machine], line.data))
-		require.Equal(t, line.data, restored[line.machine].Snapshot(), line.machine)
+		require.Equal(t, line.data, restored[line.machine].Snapshot()(), line.machine)
 		delete(restored, line.machine)
 	}
 	require.Empty(t, restored, "machines without a pinned snapshot")
+}
+
+func TestASnapshotIgnoresWhatFollowsIt(t *testing.T) {
+	t.Parallel()
+	machines := newMachines()
+	var checks []func()
+	for _, line := range readFixture(t) {
+		if m := machines[line.machine]; !line.snapshot {
+			atOnce, later := m.Snapshot()(), m.Snapshot()
+			checks = append(checks, func() { require.Equal(t, atOnce, later(), line.machine) })
+			require.NoError(t, m.Apply(store.Applied{Data: line.data, Offset: line.offset, QueueOffset: 7}))
+		}
+	}
+	for _, check := range checks {
+		check()
+	}
 }
 
 // The keys are hashes, so a change to what they cover would orphan stored timers and tokens without any error.
@@ -114,8 +130,8 @@ func FuzzMachines(f *testing.F) {
 			_ = newMachines()[name].Restore(data)
 			if m.Apply(store.Applied{Data: data, Offset: 1 << 40}) == nil {
 				twin := newMachines()[name]
-				require.NoError(t, twin.Restore(m.Snapshot()))
-				require.Equal(t, m.Snapshot(), twin.Snapshot(), name)
+				require.NoError(t, twin.Restore(m.Snapshot()()))
+				require.Equal(t, m.Snapshot()(), twin.Snapshot()(), name)
 			}
 		}
 	})
@@ -143,7 +159,7 @@ func TestLongAMillionTimersKeepNoBodies(t *testing.T) {
 	r.expect(protocol.Success, request)
 	perTimer := (heap() - before) / count
 	t.Logf("%d bytes of memory per timer", perTimer)
-	require.Less(t, perTimer, uint64(160))
+	require.Less(t, perTimer, uint64(40))
 
 	r.crash()
 	r.clock.Advance(2 * time.Hour)

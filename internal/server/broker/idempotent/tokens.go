@@ -50,6 +50,7 @@ type memory struct {
 	expires                int64
 	logOffset, queueOffset int64
 	queueID                int32
+	recallHandle           string
 }
 
 // Tokens is the store's machine for tokens.
@@ -57,15 +58,14 @@ type Tokens struct {
 	env *machine.Env
 
 	mu        sync.Mutex
-	recent    []memory       // oldest first
-	forgotten int64          // how many have left recent
-	places    map[key]int64  // forgotten + the index in recent
-	handles   map[key]string // of the few that have a recall handle
+	recent    []memory      // oldest first; its elements never change, since a snapshot may be reading them
+	forgotten int64         // how many have left recent
+	places    map[key]int64 // forgotten + the index in recent
 }
 
 // New returns a machine that knows no tokens.
 func New(env *machine.Env) *Tokens {
-	return &Tokens{env: env, places: make(map[key]int64), handles: make(map[key]string)}
+	return &Tokens{env: env, places: make(map[key]int64)}
 }
 
 // Len returns the number of messages remembered.
@@ -98,14 +98,14 @@ func (t *Tokens) check(k key) error {
 		return nil
 	}
 	m := t.recent[place-t.forgotten]
-	return &Duplicate{LogOffset: m.logOffset, QueueOffset: m.queueOffset, QueueID: m.queueID, RecallHandle: t.handles[k]}
+	return &Duplicate{LogOffset: m.logOffset, QueueOffset: m.queueOffset, QueueID: m.queueID, RecallHandle: m.recallHandle}
 }
 
 // Apply implements store.Machine. The change carries the time and the window, so that every replica forgets alike.
 func (t *Tokens) Apply(a store.Applied) error {
 	d := store.NewDecoder(a.Data, version)
-	m := memory{key: key(d.Raw(len(key{}))), queueID: d.Int32(), logOffset: a.Offset, queueOffset: a.QueueOffset}
-	handle, now, window, limit := d.Text(), d.Int(), d.Int(), d.Int()
+	m := memory{key: key(d.Raw(len(key{}))), queueID: d.Int32(), recallHandle: d.Text(), logOffset: a.Offset, queueOffset: a.QueueOffset}
+	now, window, limit := d.Int(), d.Int(), d.Int()
 	if err := d.End(); err != nil {
 		return err
 	}
@@ -113,39 +113,38 @@ func (t *Tokens) Apply(a store.Applied) error {
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.remember(m, handle)
+	t.remember(m)
 	for len(t.recent) > 0 && (int64(len(t.recent)) > limit || t.recent[0].expires < now) {
 		delete(t.places, t.recent[0].key)
-		delete(t.handles, t.recent[0].key)
 		t.recent = t.recent[1:]
 		t.forgotten++
 	}
 	return nil
 }
 
-func (t *Tokens) remember(m memory, recallHandle string) {
+func (t *Tokens) remember(m memory) {
 	if _, known := t.places[m.key]; known {
 		return
 	}
 	t.places[m.key] = t.forgotten + int64(len(t.recent))
 	t.recent = append(t.recent, m)
-	if recallHandle != "" {
-		t.handles[m.key] = recallHandle
-	}
 }
 
 // Snapshot implements store.Machine.
-func (t *Tokens) Snapshot() []byte {
+func (t *Tokens) Snapshot() func() []byte {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	e := store.NewEncoder(version).Len(len(t.recent))
-	var last memory
-	for _, m := range t.recent {
-		e = e.Raw(m.key[:]).Int(m.expires - last.expires).Int(m.logOffset - last.logOffset).Int(m.queueOffset).
-			Int(int64(m.queueID)).Text(t.handles[m.key])
-		last = m
+	recent := t.recent
+	return func() []byte {
+		e := store.NewEncoder(version).Len(len(recent))
+		var last memory
+		for _, m := range recent {
+			e = e.Raw(m.key[:]).Int(m.expires - last.expires).Int(m.logOffset - last.logOffset).Int(m.queueOffset).
+				Int(int64(m.queueID)).Text(m.recallHandle)
+			last = m
+		}
+		return e
 	}
-	return e
 }
 
 // Restore implements store.Machine.
@@ -154,15 +153,14 @@ func (t *Tokens) Restore(snapshot []byte) error {
 	defer t.mu.Unlock()
 	t.recent = nil
 	clear(t.places)
-	clear(t.handles)
 	d := store.NewDecoder(snapshot, version)
 	var m memory
 	for range d.Len() {
 		m = memory{
 			key: key(d.Raw(len(key{}))), expires: m.expires + d.Int(), logOffset: m.logOffset + d.Int(),
-			queueOffset: d.Int(), queueID: d.Int32(),
+			queueOffset: d.Int(), queueID: d.Int32(), recallHandle: d.Text(),
 		}
-		t.remember(m, d.Text())
+		t.remember(m)
 	}
 	return d.End()
 }

@@ -155,28 +155,31 @@ func (s *Service) Apply(a store.Applied) error {
 }
 
 // Snapshot implements store.Machine.
-func (s *Service) Snapshot() []byte {
+func (s *Service) Snapshot() func() []byte {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	e := store.NewEncoder(version).Int(s.deletions).Len(len(s.modes))
-	for _, sub := range slices.SortedFunc(maps.Keys(s.modes), func(a, b subscription) int {
-		return cmp.Or(cmp.Compare(a.group, b.group), cmp.Compare(a.topic, b.topic))
-	}) {
-		e = encodeMode(e, sub, s.modes[sub])
-	}
-	e = e.Len(len(s.queues))
-	for _, key := range slices.SortedFunc(maps.Keys(s.queues), func(a, b offsets.Key) int {
-		return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Queue, b.Queue))
-	}) {
-		q := s.queues[key]
-		leases := slices.SortedFunc(maps.Values(q.leases), func(a, b *lease) int { return cmp.Compare(a.offset, b.offset) })
-		leases = append(leases, q.batch...)
-		e = encodeKey(e, key).Text(q.origin).Int(q.next).Text(q.attempt).Len(len(leases))
-		for _, l := range leases {
-			e = e.Int(l.offset).Int(l.handle).Int(l.popTime).Int(l.due).Flag(l.suspended).Flag(l.ordered).Flag(l.acked).Int(int64(l.repeats))
+	deletions, modes, frozen := s.deletions, maps.Clone(s.modes), s.freeze()
+	return func() []byte {
+		e := store.NewEncoder(version).Int(deletions).Len(len(modes))
+		for _, sub := range slices.SortedFunc(maps.Keys(modes), func(a, b subscription) int {
+			return cmp.Or(cmp.Compare(a.group, b.group), cmp.Compare(a.topic, b.topic))
+		}) {
+			e = encodeMode(e, sub, modes[sub])
 		}
+		queues := frozen()
+		slices.SortFunc(queues, func(a, b *frozenQueue) int {
+			return cmp.Or(cmp.Compare(a.key.Group, b.key.Group), cmp.Compare(a.key.Topic, b.key.Topic), cmp.Compare(a.key.Queue, b.key.Queue))
+		})
+		e = e.Len(len(queues))
+		for _, q := range queues {
+			slices.SortFunc(q.unordered, func(a, b *lease) int { return cmp.Compare(a.offset, b.offset) })
+			e = encodeKey(e, q.key).Text(q.origin).Int(q.next).Text(q.attempt).Len(len(q.unordered) + len(q.batch))
+			for _, l := range append(q.unordered, q.batch...) {
+				e = e.Int(l.offset).Int(l.handle).Int(l.popTime).Int(l.due).Flag(l.suspended).Flag(l.ordered).Flag(l.acked).Int(int64(l.repeats))
+			}
+		}
+		return e
 	}
-	return e
 }
 
 // Restore implements store.Machine.

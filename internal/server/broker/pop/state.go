@@ -1,6 +1,7 @@
 package pop
 
 import (
+	"maps"
 	"net/netip"
 	"slices"
 
@@ -10,7 +11,8 @@ import (
 // subscription is one group's interest in one topic.
 type subscription struct{ group, topic string }
 
-// lease is one delivery that has not been acknowledged.
+// lease is one delivery that has not been acknowledged. An unordered one is always in byWake, and its stored fields
+// never change, since a snapshot may be reading them.
 type lease struct {
 	queue          *queue
 	offset, handle int64
@@ -152,7 +154,7 @@ func (s *Service) add(l *lease) {
 		}
 		q.leases[l.offset] = l
 	}
-	if !l.acked && l.due != 0 { // one that is left from an earlier ordered pop has no end
+	if !l.ordered || !l.acked && l.due != 0 { // one that is left from an earlier ordered pop has no end
 		s.schedule(l, l.due)
 	}
 }
@@ -192,11 +194,17 @@ type renewal struct {
 }
 
 func (s *Service) applyRenewal(r renewal) {
-	if l := s.find(r.deliveryID); l != nil {
-		l.popTime, l.due, l.suspended = r.popTime, r.due, r.suspended
-		s.schedule(l, r.due)
-		s.alarm.RunBy(r.due)
+	l := s.find(r.deliveryID)
+	if l == nil {
+		return
 	}
+	if !l.ordered {
+		renewed := *l // Scheduling it takes the old one out of byWake.
+		l, l.queue.leases[l.offset] = &renewed, &renewed
+	}
+	l.popTime, l.due, l.suspended = r.popTime, r.due, r.suspended
+	s.schedule(l, r.due)
+	s.alarm.RunBy(r.due)
 }
 
 func (s *Service) dropBatch(q *queue) {
@@ -231,22 +239,46 @@ func (s *Service) applyDrop(group, topic string) {
 	}
 }
 
-// Pinned implements store.Pinner.
-func (s *Service) Pinned(before int64) []int64 {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	var handles []int64
-	pin := func(l *lease) {
-		if !l.acked && l.handle < before {
-			handles = append(handles, l.handle)
-		}
-	}
+// frozenQueue is a queue as it was at one moment.
+type frozenQueue struct {
+	key              offsets.Key
+	origin, attempt  string
+	next             int64
+	unordered, batch []*lease
+}
+
+// freeze needs mu, and takes no time for unordered leases. The function that it returns needs no lock.
+func (s *Service) freeze() func() []*frozenQueue {
+	queues, scheduled := make(map[*queue]*frozenQueue, len(s.queues)), s.byWake.Clone()
 	for _, q := range s.queues {
-		for _, l := range q.leases {
-			pin(l)
-		}
+		frozen := &frozenQueue{key: q.key, origin: q.origin, attempt: q.attempt, next: q.next}
 		for _, l := range q.batch {
-			pin(l)
+			copied := *l
+			frozen.batch = append(frozen.batch, &copied)
+		}
+		queues[q] = frozen
+	}
+	return func() []*frozenQueue {
+		scheduled.Ascend(func(l *lease) bool {
+			if !l.ordered {
+				queues[l.queue].unordered = append(queues[l.queue].unordered, l)
+			}
+			return true
+		})
+		return slices.Collect(maps.Values(queues))
+	}
+}
+
+// Pinned implements store.Pinner.
+func (s *Service) Pinned(before int64) (handles []int64) {
+	s.mu.Lock()
+	frozen := s.freeze()
+	s.mu.Unlock()
+	for _, q := range frozen() {
+		for _, l := range append(q.unordered, q.batch...) {
+			if !l.acked && l.handle < before {
+				handles = append(handles, l.handle)
+			}
 		}
 	}
 	return handles

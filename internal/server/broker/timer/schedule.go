@@ -11,16 +11,13 @@ import (
 	"errors"
 	"strconv"
 	"sync"
-	"unique"
-
-	"github.com/google/btree"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/machine"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
-// MaxPending bounds the waiting messages, each of which takes about 100 bytes of memory.
+// MaxPending bounds the waiting messages, each of which takes about 16 bytes of memory.
 const MaxPending = 10_000_000
 
 // Schedule is the store's machine for waiting messages.
@@ -28,17 +25,28 @@ type Schedule struct {
 	env   *machine.Env
 	alarm *machine.Alarm
 
-	mu         sync.Mutex
-	pending    *btree.BTreeG[timer]
-	recallable *btree.BTreeG[recallEntry]
-	perTopic   map[unique.Handle[string]]int
+	mu      sync.Mutex
+	pending timerSet
+	topics  topicTable
 }
 
 // New returns an empty schedule that fires nothing until Start.
 func New(env *machine.Env) *Schedule {
-	s := &Schedule{env: env, pending: btree.NewG(32, dueFirst), recallable: btree.NewG(32, keyFirst), perTopic: make(map[unique.Handle[string]]int)}
+	s := &Schedule{env: env}
+	s.reset()
 	s.alarm = machine.NewAlarm(env, "delivering delayed messages", s.fire)
 	return s
+}
+
+func (s *Schedule) reset() {
+	s.pending, s.topics = newTimerSet(), topicTable{numbers: make(map[string]int)}
+}
+
+// frozen returns the present timers, for work that Apply should not wait for.
+func (s *Schedule) frozen() *timerSet {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.pending.clone()
 }
 
 func (s *Schedule) Start() { s.alarm.Start() }
@@ -48,14 +56,17 @@ func (s *Schedule) Stop()  { s.alarm.Stop() }
 func (s *Schedule) Len() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.pending.Len()
+	return s.pending.len
 }
 
 // Waiting returns the number of messages that wait to be stored in a topic.
 func (s *Schedule) Waiting(topic string) int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.perTopic[unique.Make(topic)]
+	if number, found := s.topics.numbers[topic]; found {
+		return s.topics.counts[number]
+	}
+	return 0
 }
 
 // StillWaiting returns those of some parked records that wait here, each with its due time in TIMER_OUT_MS.
@@ -70,10 +81,7 @@ func (s *Schedule) StillWaiting(parked [][]byte) (waiting [][]byte) {
 			byHandle[record.LogOffset] = record
 		}
 	}
-	s.mu.Lock()
-	pending := s.pending.Clone()
-	s.mu.Unlock()
-	pending.Ascend(func(t timer) bool {
+	s.frozen().all(func(t timer) bool {
 		if record := byHandle[t.handle]; record != nil {
 			machine.SetProperties(record, machine.Property{Name: protocol.PropTimerOutMs, Value: strconv.FormatInt(t.due, 10)})
 			waiting = append(waiting, record.Append(nil))
@@ -124,13 +132,9 @@ func recallKey(h protocol.RecallHandle) uint64 {
 func (s *Schedule) Recall(ctx context.Context, handle protocol.RecallHandle) error {
 	tooLate := machine.Refuse(protocol.IllegalOperation, "recall failed: the message's delivery time has passed")
 	var batch store.Batch
-	key := recallKey(handle)
-	s.mu.Lock()
-	s.recallable.AscendRange(recallEntry{key, 0}, recallEntry{key, machine.Never}, func(e recallEntry) bool {
-		batch.Add(s.removal(timer{due: handle.DueTime, handle: e.handle}))
-		return true
-	})
-	s.mu.Unlock()
+	for _, t := range s.frozen().withKey(handle.DueTime, recallKey(handle)) {
+		batch.Add(s.removal(t))
+	}
 	early := s.env.Now() < handle.DueTime // so nothing had fired when the timers were listed
 	if batch.Len() == 0 && !early {
 		return tooLate
@@ -150,13 +154,13 @@ func (s *Schedule) Recall(ctx context.Context, handle protocol.RecallHandle) err
 }
 
 // removal returns the entry that removes t if it is still pending.
-func (s *Schedule) removal(t timer) store.Entry {
+func (s *Schedule) removal(t place) store.Entry {
 	return store.Entry{
 		Changes: []store.Change{removeChange(t)},
 		Guard: store.Guard{Key: "timer/" + strconv.FormatInt(t.handle, 36), Check: func() error {
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			if !s.pending.Has(t) {
+			if !s.pending.has(t) {
 				return machine.ErrObsolete
 			}
 			return nil
@@ -165,15 +169,19 @@ func (s *Schedule) removal(t timer) store.Entry {
 }
 
 func (s *Schedule) fire(ctx context.Context, now int64) (next int64, err error) {
-	var due []timer
+	type dueTimer struct {
+		place
+		topic string
+	}
+	var due []dueTimer
 	next = machine.Never
 	s.mu.Lock()
-	s.pending.Ascend(func(t timer) bool {
+	s.pending.all(func(t timer) bool {
 		if t.due > now {
 			next = t.due
 			return false
 		}
-		due = append(due, t)
+		due = append(due, dueTimer{t.place, s.topics.names[t.topic]})
 		return len(due) < machine.RoundEntries
 	})
 	s.mu.Unlock()
@@ -184,17 +192,17 @@ func (s *Schedule) fire(ctx context.Context, now int64) (next int64, err error) 
 	var batch store.Batch
 	var record []byte
 	for _, t := range due {
-		entry := s.removal(t)
+		entry := s.removal(t.place)
 		record, err = s.env.Store.Lookup(record[:0], t.handle)
 		switch {
 		case err == nil:
 			queueID := record[protocol.RecordQueueIDAt:]
-			binary.BigEndian.PutUint32(queueID, uint32(s.env.QueueFor(t.topic.Value(), int32(binary.BigEndian.Uint32(queueID)))))
+			binary.BigEndian.PutUint32(queueID, uint32(s.env.QueueFor(t.topic, int32(binary.BigEndian.Uint32(queueID)))))
 			entry.Record = record
 		case !machine.Lost(err):
 			return now, errors.Join(err, s.env.Commit(ctx, &batch))
 		case entry.Guard.Check() == nil:
-			s.env.Logger.WithError(err).WithField("topic", t.topic.Value()).WithField("logOffset", t.handle).
+			s.env.Logger.WithError(err).WithField("topic", t.topic).WithField("logOffset", t.handle).
 				Error("a delayed message cannot be read and is lost")
 		}
 		if batch.Add(entry); batch.Size() >= machine.RoundBytes {

@@ -1,9 +1,8 @@
 package timer
 
 import (
-	"cmp"
 	"encoding/binary"
-	"unique"
+	"slices"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
 )
@@ -17,27 +16,6 @@ const (
 	opDropTopic = 3
 )
 
-// timer is all that memory holds of a waiting message.
-type timer struct {
-	due, handle int64
-	recallKey   uint64 // 0 if it cannot be recalled
-	topic       unique.Handle[string]
-}
-
-func dueFirst(a, b timer) bool {
-	return a.due < b.due || a.due == b.due && a.handle < b.handle
-}
-
-// recallEntry finds a timer by its recall key, which a sender's retries share.
-type recallEntry struct {
-	key    uint64
-	handle int64
-}
-
-func keyFirst(a, b recallEntry) bool {
-	return cmp.Or(cmp.Compare(a.key, b.key), cmp.Compare(a.handle, b.handle)) < 0
-}
-
 func encodeKey(e store.Encoder, key uint64) store.Encoder {
 	return binary.BigEndian.AppendUint64(e, key)
 }
@@ -48,7 +26,7 @@ func addChange(topic string, due int64, recallKey uint64) store.Change {
 	return encodeKey(store.NewEncoder(version).Int(opAdd).Text(topic).Int(due), recallKey).For(store.MachineTimers)
 }
 
-func removeChange(t timer) store.Change {
+func removeChange(t place) store.Change {
 	return store.NewEncoder(version).Int(opRemove).Int(t.due).Int(t.handle).For(store.MachineTimers)
 }
 
@@ -64,104 +42,86 @@ func (s *Schedule) Apply(a store.Applied) error {
 	d := store.NewDecoder(a.Data, version)
 	switch d.Int() {
 	case opAdd:
-		t := timer{topic: unique.Make(d.Text()), due: d.Int(), recallKey: decodeKey(d), handle: a.Offset}
-		s.add(t)
+		t := timer{topic: s.topics.add(d.Text()), place: place{d.Int(), a.Offset}, recallKey: decodeKey(d)}
+		if !s.pending.add(t) {
+			s.topics.subtract(t.topic, 1)
+		}
 		s.alarm.RunBy(t.due)
 	case opRemove:
-		s.remove(timer{due: d.Int(), handle: d.Int()})
+		if t, found := s.pending.remove(place{d.Int(), d.Int()}); found {
+			s.topics.subtract(t.topic, 1)
+		}
 	case opDropTopic:
-		topic := unique.Make(d.Text())
-		s.pending.Clone().Ascend(func(t timer) bool {
-			if t.topic == topic {
-				s.remove(t)
-			}
-			return true
-		})
+		if topic, found := s.topics.numbers[d.Text()]; found {
+			s.topics.subtract(topic, s.pending.removeTopic(topic))
+		}
 	default:
 		d.Fail("unknown timer operation")
 	}
 	return d.End()
 }
 
-func (s *Schedule) add(t timer) {
-	if _, replaced := s.pending.ReplaceOrInsert(t); !replaced {
-		s.perTopic[t.topic]++
-	}
-	if t.recallKey != 0 {
-		s.recallable.ReplaceOrInsert(recallEntry{t.recallKey, t.handle})
-	}
-}
-
-func (s *Schedule) remove(t timer) {
-	t, found := s.pending.Delete(t)
-	if !found {
-		return
-	}
-	if s.perTopic[t.topic]--; s.perTopic[t.topic] == 0 {
-		delete(s.perTopic, t.topic)
-	}
-	if t.recallKey != 0 {
-		s.recallable.Delete(recallEntry{t.recallKey, t.handle})
-	}
-}
-
 // Snapshot implements store.Machine. A topic's name is written where its number first appears.
-func (s *Schedule) Snapshot() []byte {
+func (s *Schedule) Snapshot() func() []byte {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	e := store.NewEncoder(version).Len(s.pending.Len())
-	topics := make(map[unique.Handle[string]]int)
-	var last timer
-	s.pending.Ascend(func(t timer) bool {
-		if number, seen := topics[t.topic]; seen {
-			e = e.Len(number)
-		} else {
-			e = e.Len(len(topics)).Text(t.topic.Value())
-			topics[t.topic] = len(topics)
+	pending, names := s.pending.clone(), slices.Clone(s.topics.names)
+	return func() []byte {
+		const usualSize = 16
+		e := slices.Grow(store.NewEncoder(version), usualSize*pending.len).Len(pending.len)
+		numbers := make(map[int]int)
+		var last timer
+		for t := range pending.all {
+			if number, seen := numbers[t.topic]; seen {
+				e = e.Len(number)
+			} else {
+				e = e.Len(len(numbers)).Text(names[t.topic])
+				numbers[t.topic] = len(numbers)
+			}
+			e = encodeKey(e.Int(t.due-last.due).Int(t.handle-last.handle), t.recallKey)
+			last = t
 		}
-		e = encodeKey(e.Int(t.due-last.due).Int(t.handle-last.handle), t.recallKey)
-		last = t
-		return true
-	})
-	return e
+		return e
+	}
 }
 
 // Restore implements store.Machine.
 func (s *Schedule) Restore(snapshot []byte) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.pending.Clear(false)
-	s.recallable.Clear(false)
-	clear(s.perTopic)
+	s.reset()
 	d := store.NewDecoder(snapshot, version)
-	var topics []unique.Handle[string]
-	var t timer
-	for range d.Len() {
+	var (
+		names []string
+		run   []timer
+		last  place
+	)
+	for i := range d.Len() {
 		number := d.Int()
-		if number == int64(len(topics)) {
-			topics = append(topics, unique.Make(d.Text()))
+		if number == int64(len(names)) {
+			names = append(names, d.Text())
 		}
-		if number < 0 || number >= int64(len(topics)) {
-			d.Fail("unknown topic number")
+		next := place{last.due + d.Int(), last.handle + d.Int()}
+		if number < 0 || number >= int64(len(names)) || i > 0 && next.compare(last) <= 0 {
+			d.Fail("a timer has an unknown topic number or is out of order")
 			break
 		}
-		t = timer{topic: topics[number], due: t.due + d.Int(), handle: t.handle + d.Int(), recallKey: decodeKey(d)}
-		s.add(t)
+		last, run = next, append(run, timer{next, decodeKey(d), s.topics.add(names[number])})
+		if len(run) == maxBlock {
+			s.pending.addBlock(run)
+			run = run[:0]
+		}
 	}
+	s.pending.addBlock(run)
 	return d.End()
 }
 
 // Pinned implements store.Pinner.
-func (s *Schedule) Pinned(before int64) []int64 {
-	s.mu.Lock()
-	pending := s.pending.Clone()
-	s.mu.Unlock()
-	var handles []int64
-	pending.Ascend(func(t timer) bool {
+func (s *Schedule) Pinned(before int64) (handles []int64) {
+	for t := range s.frozen().all {
 		if t.handle < before {
 			handles = append(handles, t.handle)
 		}
-		return true
-	})
+	}
 	return handles
 }

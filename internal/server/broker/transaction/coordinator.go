@@ -51,7 +51,7 @@ type Coordinator struct {
 
 	mu      sync.Mutex
 	open    map[int64]*half
-	ended   []int64 // handles, oldest first
+	ended   []ending // oldest first
 	endings map[int64]outcome
 	// The rest is derived, and belongs to this process.
 	byWake          *btree.BTreeG[*half]

@@ -1,7 +1,7 @@
 package transaction
 
 import (
-	"maps"
+	"cmp"
 	"slices"
 	"unique"
 
@@ -40,7 +40,13 @@ func (o outcome) String() string {
 	return "given up"
 }
 
-// half is an open transaction.
+// ending is a settled transaction.
+type ending struct {
+	handle int64
+	how    outcome
+}
+
+// half is an open transaction. It is always in byWake, and its stored fields never change, since a snapshot may be reading them.
 type half struct {
 	handle       int64
 	group, topic unique.Handle[string]
@@ -97,8 +103,9 @@ func (c *Coordinator) Apply(a store.Applied) error {
 		c.add(decodeHalf(d, a.Offset))
 	case opChecked:
 		if h, checks, due := c.open[d.Int()], d.Int(), d.Int(); h != nil {
-			h.checks, h.due = checks, due
-			c.wakeAt(h, due)
+			checked := *h
+			checked.checks, checked.due = checks, due
+			c.add(&checked)
 		}
 	case opSettle:
 		if h, how := c.open[d.Int()], outcome(d.Int()); h != nil {
@@ -119,6 +126,9 @@ func (c *Coordinator) Apply(a store.Applied) error {
 }
 
 func (c *Coordinator) add(h *half) {
+	if old := c.open[h.handle]; old != nil {
+		c.unschedule(old)
+	}
 	c.open[h.handle] = h
 	c.wakeAt(h, h.due)
 }
@@ -144,25 +154,34 @@ func (c *Coordinator) remove(h *half) {
 
 func (c *Coordinator) rememberEnding(handle int64, how outcome) {
 	c.endings[handle] = how
-	if c.ended = append(c.ended, handle); len(c.ended) > rememberedEndings {
-		delete(c.endings, c.ended[0])
+	if c.ended = append(c.ended, ending{handle, how}); len(c.ended) > rememberedEndings {
+		delete(c.endings, c.ended[0].handle)
 		c.ended = c.ended[1:]
 	}
 }
 
 // Snapshot implements store.Machine.
-func (c *Coordinator) Snapshot() []byte {
+func (c *Coordinator) Snapshot() func() []byte {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	e := store.NewEncoder(version).Len(len(c.open))
-	for _, handle := range slices.Sorted(maps.Keys(c.open)) {
-		e = c.open[handle].encode(e.Int(handle))
+	scheduled, ended := c.byWake.Clone(), c.ended
+	return func() []byte {
+		open := make([]*half, 0, scheduled.Len())
+		scheduled.Ascend(func(h *half) bool {
+			open = append(open, h)
+			return true
+		})
+		slices.SortFunc(open, func(a, b *half) int { return cmp.Compare(a.handle, b.handle) })
+		e := store.NewEncoder(version).Len(len(open))
+		for _, h := range open {
+			e = h.encode(e.Int(h.handle))
+		}
+		e = e.Len(len(ended))
+		for _, settled := range ended {
+			e = e.Int(settled.handle).Int(int64(settled.how))
+		}
+		return e
 	}
-	e = e.Len(len(c.ended))
-	for _, handle := range c.ended {
-		e = e.Int(handle).Int(int64(c.endings[handle]))
-	}
-	return e
 }
 
 // Restore implements store.Machine.
@@ -181,8 +200,15 @@ func (c *Coordinator) Restore(snapshot []byte) error {
 }
 
 // Pinned implements store.Pinner.
-func (c *Coordinator) Pinned(before int64) []int64 {
+func (c *Coordinator) Pinned(before int64) (handles []int64) {
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	return slices.DeleteFunc(slices.Collect(maps.Keys(c.open)), func(handle int64) bool { return handle >= before })
+	scheduled := c.byWake.Clone()
+	c.mu.Unlock()
+	scheduled.Ascend(func(h *half) bool {
+		if h.handle < before {
+			handles = append(handles, h.handle)
+		}
+		return true
+	})
+	return handles
 }
