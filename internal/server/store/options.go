@@ -84,7 +84,7 @@ type Options struct {
 // Retention says when the oldest segments go. Zero means no limit.
 type Retention struct {
 	MaxAge time.Duration
-	// MaxBytes does not count pinned messages that were carried forward.
+	// MaxBytes may be passed by up to four times the size of the pinned messages.
 	MaxBytes int64
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 )
 
 // carryBatchBytes bounds how long carrying holds up other writers.
@@ -20,9 +21,12 @@ func (s *Store) SetRetention(r Retention) {
 // their live state forward. The store also does it by itself, every second.
 func (s *Store) Retain() error {
 	return s.upkeep(func() error {
-		cut, err := s.chooseCut()
+		cut, byAge, err := s.chooseCut()
 		if err != nil {
 			return err
+		}
+		if cut > max(byAge, s.savedStart) && !s.worthCutting(cut) {
+			cut = byAge
 		}
 		if cut > s.savedStart && s.follows() {
 			cut = s.unpinnedCut(cut)
@@ -40,19 +44,19 @@ func (s *Store) Retain() error {
 	})
 }
 
-// chooseCut returns the offset at which the log should begin.
-func (s *Store) chooseCut() (int64, error) {
+// chooseCut returns the offset at which the log should begin, and where it would by age alone.
+func (s *Store) chooseCut() (cut, byAge int64, _ error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	maxAge, maxBytes, now := s.opts.Retention.MaxAge.Milliseconds(), s.opts.Retention.MaxBytes, s.opts.Now().UnixMilli()
 	if s.failure != nil {
-		return 0, nil
+		return 0, 0, nil
 	}
 	// A slow log must end its segments too, or they would never expire.
 	if g := s.log.active(); g != nil && maxAge > 0 && g.oldest.Load() != 0 && now-g.oldest.Load() > maxAge/4 {
 		dir, _, _ := s.chooseDir(0, true)
 		if err := s.log.roll(dir); err != nil {
-			return 0, err
+			return 0, 0, err
 		}
 	}
 	segments := s.log.list()
@@ -60,7 +64,8 @@ func (s *Store) chooseCut() (int64, error) {
 	for _, g := range segments {
 		size += g.size() - g.carried.Load()
 	}
-	cut := s.log.start()
+	cut = s.log.start()
+	byAge = cut
 	for _, g := range segments[:max(len(segments)-1, 0)] {
 		tooOld := maxAge > 0 && now-g.newest.Load() > maxAge
 		tooBig := maxBytes > 0 && size > maxBytes
@@ -68,9 +73,42 @@ func (s *Store) chooseCut() (int64, error) {
 			break
 		}
 		size -= g.size() - g.carried.Load()
-		cut = g.end.Load()
+		if cut = g.end.Load(); tooOld {
+			byAge = cut
+		}
 	}
-	return cut, nil
+	return cut, byAge, nil
+}
+
+// putOff is a cut that was not worth its copies.
+type putOff struct {
+	cut, pinnedBytes int64
+	at               time.Time
+}
+
+// worthCutting keeps the size limit from copying the same pinned messages each time that the log turns over. A cut waits
+// until the copies are a quarter of what it drops, so they add at most a third to what is written. A disk that is
+// filling up cannot wait.
+func (s *Store) worthCutting(cut int64) bool {
+	const maxCopiedShare, recount = 4, time.Minute
+	if now := s.opts.Now(); cut != s.putOff.cut || now.Sub(s.putOff.at).Abs() >= recount {
+		s.putOff = putOff{cut, s.estimateBytes(s.pinnedBefore(cut)), now}
+	}
+	pinned := s.putOff.pinnedBytes
+	_, _, noRoom := s.chooseDir(2*pinned+spaceCheckBytes, false)
+	return pinned <= carryBatchBytes || pinned*maxCopiedShare <= cut-s.savedStart || noRoom != nil
+}
+
+// estimateBytes reads a sample of some messages for the size of all.
+func (s *Store) estimateBytes(handles []int64) int64 {
+	const maxSample = 256
+	sample := min(len(handles), maxSample)
+	var size int64
+	for i := range sample {
+		e, _ := s.entryOf(nil, handles[i*len(handles)/sample]) // One that cannot be read will not be copied.
+		size += int64(len(e))
+	}
+	return size * int64(len(handles)) / int64(max(sample, 1))
 }
 
 // retire makes everything before cut unnecessary.

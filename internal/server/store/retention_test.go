@@ -166,3 +166,54 @@ func TestReadersRaceRetentionSafely(t *testing.T) {
 	workers.Wait()
 	assert.Zero(t, r.Stats().IndexRepairs, "a deleted file was mistaken for damage")
 }
+
+// pinnedRig has 2 MiB of parked messages, and a limit of half that.
+func pinnedRig(t *testing.T) (r *rig, pinned int64) {
+	r = newRig(t, Options{Retention: Retention{MaxBytes: 1 << 20, MaxAge: time.Hour}, MinFreeBytes: 1})
+	for _, name := range numbered(0, 64) {
+		entry := parkEntry(name)
+		entry.Record = message(orders, strings.Repeat("x", 32<<10))
+		r.commit(entry)
+	}
+	return r, r.End()
+}
+
+func TestPinnedMessagesAreCopiedOnlyWhenThatFreesMuchMore(t *testing.T) {
+	t.Parallel()
+	r, pinned := pinnedRig(t)
+	var sent int64
+	for sent < 12*pinned {
+		r.send(orders, strings.Repeat("x", 128<<10))
+		sent += 128 << 10
+		require.NoError(t, r.Retain())
+		require.Less(t, r.End()-r.Stats().LogStart, 4*pinned+2<<20, "the log stays bounded")
+	}
+	require.Less(t, r.End()-pinned, sent*3/2)
+	require.Positive(t, r.Stats().CarriedBytes)
+	for _, handle := range r.parking.all() {
+		require.Len(t, r.lookup(handle), 32<<10)
+	}
+}
+
+func TestCopyingPinnedMessagesIsNotPutOffWhenItMatters(t *testing.T) {
+	t.Parallel()
+	for name, event := range map[string]func(*rig){
+		"they reach their age": func(r *rig) { r.advance(2 * time.Hour) },
+		"the disk fills up":    func(r *rig) { r.mem.SetFree(2<<20, r.options.Dir, r.opts.LogDirs[0]) },
+		"they are pinned no more": func(r *rig) {
+			for name := range r.parking.all() {
+				r.commit(r.fireEntry(name))
+			}
+			r.advance(2 * time.Minute)
+		},
+	} {
+		r, _ := pinnedRig(t)
+		r.send(orders, strings.Repeat("x", 512<<10))
+		r.send(orders, strings.Repeat("x", 512<<10))
+		require.NoError(t, r.Retain())
+		require.Zero(t, r.Stats().LogStart)
+		event(r)
+		require.NoError(t, r.Retain())
+		require.Positive(t, r.Stats().LogStart, name)
+	}
+}

@@ -51,6 +51,7 @@ type Store struct {
 	upkeepMu sync.Mutex
 	// savedStart is where the log begins according to the checkpoint.
 	savedStart    int64
+	putOff        putOff
 	checkpointed  atomic.Int64
 	checkpointDue atomic.Bool
 	checkpointErr atomic.Error // of the last attempt
