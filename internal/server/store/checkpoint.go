@@ -89,7 +89,7 @@ func (s *Store) checkpoint(start int64, base bool) (err error) {
 	if err := s.markVersion(); err != nil {
 		return err
 	}
-	if err := s.index.spill(st.queues, s.opts.IndexFileSize); err != nil {
+	if err := s.index.spill(st.queues, s.opts.IndexFileSize, true); err != nil {
 		return err
 	}
 	if base {

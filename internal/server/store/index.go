@@ -87,7 +87,7 @@ type index struct {
 	// carried is a tree, because a checkpoint must copy it at no cost.
 	carried *btree.BTreeG[carriedCopy]
 
-	// unsynced are the files that were written since their last sync. It needs the upkeep lock, or a store that does none.
+	// unsynced are the files that were written since their last sync. Only spill uses it.
 	unsynced map[string]bool
 }
 

@@ -3,9 +3,12 @@ package store
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"path/filepath"
 	"slices"
 	"sort"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/server/store/vfs"
 )
 
 // An index file is slots end to end. Its name gives the queue (by born) and
@@ -132,22 +135,31 @@ func (x *index) search(q *queue, reached func(slot) bool) (int64, error) {
 	return low, nil
 }
 
-// spill moves the tails that are due to files, durably, and updates both the views and the
-// queues. The caller holds the upkeep lock.
-func (x *index) spill(views []queue, fileSize int64) error {
+// spill moves the tails that are due to files, and updates both the views and the queues. The caller holds the upkeep lock.
+// With durable, it first syncs those files and all that earlier calls did not, so that a checkpoint can rely on them.
+func (x *index) spill(views []queue, fileSize int64, durable bool) error {
 	if err := x.files.MkdirAll(x.dir); err != nil {
 		return err
 	}
-	for _, view := range dueToSpill(views) {
+	due := dueToSpill(views)
+	for _, view := range due {
 		if err := x.writeTail(view, max(fileSize/slotSize, minSpill)); err != nil {
 			return err
 		}
+	}
+	if durable {
+		if err := vfs.SyncFiles(x.files.FS, x.dir, slices.Sorted(maps.Keys(x.unsynced))); err != nil {
+			return err
+		}
+		x.unsynced = map[string]bool{}
+	}
+	for _, view := range due {
 		x.update(view, func(q *queue) {
 			q.tail = slices.Clone(q.tail[view.tailAt-q.tailAt:])
 			q.tailAt, q.files = view.tailAt, view.files
 		})
 	}
-	return x.files.SyncDir(x.dir)
+	return nil
 }
 
 func dueToSpill(views []queue) []*queue {
@@ -177,7 +189,8 @@ func (x *index) writeTail(q *queue, slotsPerFile int64) error {
 		file := q.files[len(q.files)-1]
 		used := q.tailAt - file.first
 		n := min(int64(len(q.tail)), slotsPerFile-used)
-		if err := x.files.writeAt(file.path, q.encodeSlots(q.tail[:n], q.tailAt), used*slotSize, true); err != nil {
+		x.unsynced[file.path] = true
+		if err := x.files.writeAt(file.path, q.encodeSlots(q.tail[:n], q.tailAt), used*slotSize, false); err != nil {
 			return err
 		}
 		q.tailAt, q.tail = q.tailAt+n, q.tail[n:]

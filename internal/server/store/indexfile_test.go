@@ -1,10 +1,15 @@
 package store
 
 import (
+	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.uber.org/atomic"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/testkit/memfs"
 )
 
 func TestACheckpointSpillsFewTailsUnlessMemoryNeedsMore(t *testing.T) {
@@ -37,4 +42,31 @@ func TestTailsThatACheckpointKeepsSurviveARestart(t *testing.T) {
 	for id := range int32(queues) {
 		require.Equal(t, numbered(0, minSpill+int64(id)), r.bodies(QueueID{"orders", id}))
 	}
+}
+
+func TestARestartLeavesTheSyncsOfIndexFilesToTheNextCheckpoint(t *testing.T) {
+	t.Parallel()
+	const queues = 200
+	r := newRig(t, Options{})
+	for id := range int32(queues) {
+		r.sendMany(QueueID{"orders", id}, minSpill)
+	}
+	survivor, syncs := r.mem.Kill(), new(atomic.Int64)
+	survivor.SetFault(func(op memfs.Op, path string) error {
+		if op == memfs.OpSync && strings.Contains(filepath.ToSlash(path), queueDirName) {
+			syncs.Inc()
+		}
+		return nil
+	})
+	r.options.CheckpointBytes = r.End() / 20 // so that the replay has to spill
+	require.NoError(t, r.continueOn(survivor))
+	require.Zero(t, syncs.Load())
+	require.Greater(t, len(r.paths(queueDirName)), queues/2)
+
+	require.NoError(t, r.Checkpoint())
+	require.NoError(t, r.continueOn(r.mem.Crash()))
+	for id := range int32(queues) {
+		require.Equal(t, numbered(0, minSpill), r.bodies(QueueID{"orders", id}))
+	}
+	require.Zero(t, r.Stats().IndexRepairs)
 }

@@ -227,7 +227,7 @@ func (s *Store) spillWhileReplaying() func(int) error {
 			return nil
 		}
 		unspilled = 0
-		return s.index.spill(s.index.views(), s.opts.IndexFileSize)
+		return s.index.spill(s.index.views(), s.opts.IndexFileSize, false)
 	}
 }
 

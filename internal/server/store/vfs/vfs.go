@@ -55,6 +55,8 @@ type unsyncedFS struct{ FS }
 
 func (unsyncedFS) SyncDir(string) error { return nil }
 
+func (unsyncedFS) syncDisk(string) error { return nil }
+
 func (u unsyncedFS) Open(path string, mode Mode) (File, error) {
 	f, err := u.FS.Open(path, mode)
 	if err != nil {
