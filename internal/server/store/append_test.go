@@ -247,12 +247,12 @@ type slowEncoding struct {
 	encoding, letGo chan struct{}
 }
 
-func (m *slowEncoding) Snapshot() func() []byte {
-	return func() []byte {
+func (m *slowEncoding) Snapshot() Snapshot {
+	return InOnePiece(func() []byte {
 		close(m.encoding)
 		<-m.letGo
 		return nil
-	}
+	})
 }
 
 func TestAppendsGoOnWhileACheckpointEncodesTheState(t *testing.T) {

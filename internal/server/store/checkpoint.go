@@ -93,11 +93,11 @@ func (s *Store) checkpoint(start int64, base bool) (err error) {
 		return err
 	}
 	if base {
-		if err := s.files.replace(s.path(baseName), st.withoutIndex().pieces()...); err != nil {
+		if err := s.files.replaceBy(s.path(baseName), st.withoutIndex().writeTo); err != nil {
 			return err
 		}
 	}
-	if err := s.files.replace(s.path(checkpointName), st.pieces()...); err != nil {
+	if err := s.files.replaceBy(s.path(checkpointName), st.writeTo); err != nil {
 		return err
 	}
 	s.savedStart = st.start
@@ -123,17 +123,16 @@ func (s *Store) capture(start int64) (*state, error) {
 	return st, err
 }
 
-// freeze is the part of capture that appends wait for. It leaves to finish what grows with the machines' state.
+// freeze is the part of capture that appends wait for. It leaves to finish, and to the snapshots, all that it can.
 func (s *Store) freeze(start int64) (_ *state, finish func(), _ error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.stateBroken {
 		return nil, nil, s.failure
 	}
-	st := &state{start: start, applied: s.committed.Load(), queues: s.index.unsortedViews(), machines: map[MachineID][]byte{}}
-	encoders := make(map[MachineID]func() []byte)
+	st := &state{start: start, applied: s.committed.Load(), queues: s.index.unsortedViews(), machines: map[MachineID]Snapshot{}}
 	for id, machine := range s.machines {
-		encoders[id] = machine.Snapshot()
+		st.machines[id] = machine.Snapshot()
 	}
 	for _, g := range s.log.list() {
 		if g.base >= start && g.base < st.applied {
@@ -143,9 +142,6 @@ func (s *Store) freeze(start int64) (_ *state, finish func(), _ error) {
 	copies := s.index.copies()
 	return st, func() {
 		slices.SortFunc(st.queues, oldestFirst)
-		for id, encode := range encoders {
-			st.machines[id] = encode()
-		}
 		st.carried = slices.DeleteFunc(slices.Collect(copies), func(c carriedCopy) bool { return c.offset < start })
 	}, nil
 }

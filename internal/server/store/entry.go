@@ -2,6 +2,7 @@ package store
 
 import (
 	"fmt"
+	"sync"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
@@ -100,11 +101,29 @@ type Machine interface {
 	// fails Open, or stops all further appends.
 	Apply(a Applied) error
 	// Snapshot fixes the present state. Appends wait for it, so it leaves all that
-	// it can to encode, which runs concurrently with later calls of Apply.
-	Snapshot() (encode func() []byte)
+	// it can to its result, which is read concurrently with later calls of Apply.
+	Snapshot() Snapshot
 	// Restore replaces the whole state with a snapshot: in Open, and when a
 	// replica installs the state of another.
 	Restore(snapshot []byte) error
+}
+
+// Snapshot yields a machine's encoded state in pieces, so that a large one need not be in memory whole.
+// Each piece is valid until the next. It may be read several times.
+type Snapshot func(yield func(piece []byte) bool)
+
+// InOnePiece returns the Snapshot of what encode returns, which it calls once, on first use.
+func InOnePiece(encode func() []byte) Snapshot {
+	encoded := sync.OnceValue(encode)
+	return func(yield func([]byte) bool) { yield(encoded()) }
+}
+
+// Bytes returns the snapshot as Restore takes it.
+func (s Snapshot) Bytes() (data []byte) {
+	for piece := range s {
+		data = append(data, piece...)
+	}
+	return data
 }
 
 // Pinner is a Machine whose state refers to messages that must outlive

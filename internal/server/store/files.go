@@ -169,18 +169,29 @@ func (c *files) readAll(path string) ([]byte, error) {
 	return data, err
 }
 
-// replace gives path new contents, in one or more pieces, atomically and durably.
-func (c *files) replace(path string, pieces ...[]byte) error {
+// replace gives path new contents, atomically and durably.
+func (c *files) replace(path string, data []byte) error {
+	return c.replaceBy(path, func(w io.WriterAt) error {
+		_, err := w.WriteAt(data, 0)
+		return err
+	})
+}
+
+// replaceBy is replace for contents that are written bit by bit.
+func (c *files) replaceBy(path string, write func(io.WriterAt) error) error {
 	temp := path + ".tmp"
 	if err := c.remove(temp); err != nil {
 		return err
 	}
-	var at int64
-	for i, piece := range pieces {
-		if err := c.writeAt(temp, piece, at, i == len(pieces)-1); err != nil {
-			return errors.Join(err, c.remove(temp))
-		}
-		at += int64(len(piece))
+	f, err := c.Open(temp, vfs.Create)
+	if err != nil {
+		return err
+	}
+	if err = write(f); err == nil {
+		err = f.Sync()
+	}
+	if err = errors.Join(err, f.Close()); err != nil {
+		return errors.Join(err, c.remove(temp))
 	}
 	if err := c.Rename(temp, path); err != nil {
 		return err

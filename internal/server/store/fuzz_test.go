@@ -29,7 +29,7 @@ func FuzzRecord(f *testing.F) {
 
 func FuzzState(f *testing.F) {
 	q := queue{id: orders, born: 1, min: 2, tailAt: 40, files: []indexFile{{}}, tail: []slot{{1, 2, 3, -4}}}
-	seed := state{1, 2, []segmentFacts{{1, 2, 3, 4}}, []queue{q}, []carriedCopy{{1, 2}}, map[MachineID][]byte{1: {2}}}
+	seed := state{1, 2, []segmentFacts{{1, 2, 3, 4}}, []queue{q}, []carriedCopy{{1, 2}}, map[MachineID]Snapshot{1: InOnePiece(func() []byte { return []byte{2} })}}
 	f.Add(seed.encode()[stateHeaderSize:])
 	f.Fuzz(func(t *testing.T, body []byte) {
 		data := slices.Concat((&state{}).encode()[:stateHeaderSize], body)
@@ -41,6 +41,8 @@ func FuzzState(f *testing.F) {
 		}
 		again, err := decodeState("state", st.encode(), &index{})
 		require.NoError(t, err)
+		require.Equal(t, st.encode(), again.encode())
+		st.machines, again.machines = nil, nil // functions do not compare
 		require.Equal(t, st, again)
 	})
 }

@@ -55,9 +55,9 @@ func (p *parking) Apply(a Applied) error {
 	return nil
 }
 
-func (p *parking) Snapshot() func() []byte {
+func (p *parking) Snapshot() Snapshot {
 	data, _ := json.Marshal(p)
-	return func() []byte { return data }
+	return InOnePiece(func() []byte { return data })
 }
 
 func (p *parking) Restore(snapshot []byte) error { return json.Unmarshal(snapshot, p) }

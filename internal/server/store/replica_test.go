@@ -141,7 +141,7 @@ func TestAReplicaSurvivesAPowerCutAtEveryStepOfAnInstall(t *testing.T) {
 		require.Equal(t, leader.Bounds(orders), r.Bounds(orders))
 		require.Equal(t, leader.bodies(orders), r.bodies(orders))
 		require.Equal(t, "timer", r.lookup(handle))
-		require.Equal(t, leader.parking.Snapshot()(), r.parking.Snapshot()())
+		require.Equal(t, leader.parking.Snapshot().Bytes(), r.parking.Snapshot().Bytes())
 	}
 	require.NoError(t, follower.Sync())
 	cuts := make(chan *memfs.Mem, 10_000)

@@ -1,7 +1,10 @@
 package store
 
 import (
+	"bufio"
+	"encoding/binary"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 )
@@ -9,14 +12,14 @@ import (
 // state is everything that follows from the log up to one offset.
 //
 // On disk it is "RMQS", a version (4), the CRC-32C of the rest (4), and then the
-// fields in the order of encode, as an Encoder writes them.
+// fields in the order of contents, as an Encoder writes them.
 type state struct {
 	// start is where the log began, and applied how far it had been applied.
 	start, applied int64
 	segments       []segmentFacts
 	queues         []queue
 	carried        []carriedCopy // by handle
-	machines       map[MachineID][]byte
+	machines       map[MachineID]Snapshot
 }
 
 type segmentFacts struct{ base, oldest, newest, carried int64 }
@@ -24,14 +27,42 @@ type segmentFacts struct{ base, oldest, newest, carried int64 }
 const (
 	stateMagic      = "RMQS"
 	stateHeaderSize = 12
+	statePieceSize  = 64 << 10
 )
 
-// encode returns the file in one piece.
-func (st *state) encode() []byte { return slices.Concat(st.pieces()...) }
+// encode returns the file in memory.
+func (st *state) encode() []byte {
+	file := make([]byte, stateHeaderSize)
+	for piece := range st.contents {
+		file = append(file, piece...)
+	}
+	copy(file, stateHeader(checksum(formatVersion, file[stateHeaderSize:])))
+	return file
+}
 
-// pieces returns the file without copying the machines' snapshots, which can be most of it.
-func (st *state) pieces() (pieces [][]byte) {
-	e := make(Encoder, stateHeaderSize)
+// writeTo writes the file without holding it in memory.
+func (st *state) writeTo(w io.WriterAt) error {
+	out, sum := bufio.NewWriterSize(io.NewOffsetWriter(w, stateHeaderSize), statePieceSize), uint32(formatVersion)
+	for piece := range st.contents {
+		if _, err := out.Write(piece); err != nil {
+			return err
+		}
+		sum = checksum(sum, piece)
+	}
+	if err := out.Flush(); err != nil {
+		return err
+	}
+	_, err := w.WriteAt(stateHeader(sum), 0)
+	return err
+}
+
+func stateHeader(sum uint32) []byte {
+	return binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32([]byte(stateMagic), formatVersion), sum)
+}
+
+// contents yields what follows the header. Each piece is valid until the next.
+func (st *state) contents(yield func([]byte) bool) {
+	var e Encoder
 	e = e.Int(st.start).Int(st.applied)
 	e = e.Len(len(st.segments))
 	for _, g := range st.segments {
@@ -56,20 +87,21 @@ func (st *state) pieces() (pieces [][]byte) {
 	}
 	e = e.Len(len(st.machines))
 	for _, id := range slices.Sorted(maps.Keys(st.machines)) {
-		pieces = append(pieces, e.Int(int64(id)).Len(len(st.machines[id])), st.machines[id])
-		e = nil
+		size := 0
+		for piece := range st.machines[id] {
+			size += len(piece)
+		}
+		if !yield(e.Int(int64(id)).Len(size)) {
+			return
+		}
+		for piece := range st.machines[id] {
+			if !yield(piece) {
+				return
+			}
+		}
+		e = e[:0]
 	}
-	pieces = append(pieces, e)
-
-	head := pieces[0]
-	sum := checksum(formatVersion, head[stateHeaderSize:])
-	for _, piece := range pieces[1:] {
-		sum = checksum(sum, piece)
-	}
-	copy(head, stateMagic)
-	putUint32(head[4:], formatVersion)
-	putUint32(head[8:], sum)
-	return pieces
+	yield(e)
 }
 
 func decodeQueue(d *Decoder, x *index) queue {
@@ -96,7 +128,7 @@ func decodeState(path string, data []byte, x *index) (*state, error) {
 		return nil, fmt.Errorf("%w: %s has format %d", ErrNewerFormat, path, version)
 	}
 	d := &Decoder{data: data[stateHeaderSize:]}
-	st := &state{start: d.Int(), applied: d.Int(), machines: map[MachineID][]byte{}}
+	st := &state{start: d.Int(), applied: d.Int(), machines: map[MachineID]Snapshot{}}
 	for range d.Len() {
 		st.segments = append(st.segments, segmentFacts{d.Int(), d.Int(), d.Int(), d.Int()})
 	}
@@ -108,7 +140,8 @@ func decodeState(path string, data []byte, x *index) (*state, error) {
 	}
 	for range d.Len() {
 		id := MachineID(d.Int())
-		st.machines[id] = d.Raw(d.Len())
+		snapshot := d.Raw(d.Len())
+		st.machines[id] = InOnePiece(func() []byte { return snapshot })
 	}
 	if unread := len(d.data); d.End() != nil {
 		return nil, &DamageError{path, int64(len(data) - unread), "the contents are malformed"}
@@ -158,7 +191,7 @@ func (c *core) restore(st *state) error {
 	for _, id := range slices.Sorted(maps.Keys(st.machines)) {
 		machine, err := c.machine(id)
 		if err == nil {
-			err = machine.Restore(st.machines[id])
+			err = machine.Restore(st.machines[id].Bytes())
 		}
 		if err != nil {
 			return fmt.Errorf("restoring state machine %d: %w", id, err)

@@ -75,9 +75,9 @@ func TestStoredFormatsDoNotChange(t *testing.T) {
 			require.NoError(t, load(replayed[line.machine], line.data))
 			continue
 		}
-		require.Equal(t, line.data, replayed[line.machine].Snapshot()(), line.machine)
+		require.Equal(t, line.data, replayed[line.machine].Snapshot().Bytes(), line.machine)
 		require.NoError(t, load(restored[line.machine], line.data))
-		require.Equal(t, line.data, restored[line.machine].Snapshot()(), line.machine)
+		require.Equal(t, line.data, restored[line.machine].Snapshot().Bytes(), line.machine)
 		delete(restored, line.machine)
 	}
 	require.Empty(t, restored, "machines without a pinned snapshot")
@@ -89,8 +89,8 @@ func TestASnapshotIgnoresWhatFollowsIt(t *testing.T) {
 	var checks []func()
 	for _, line := range readFixture(t) {
 		if m := machines[line.machine]; !line.snapshot {
-			atOnce, later := m.Snapshot()(), m.Snapshot()
-			checks = append(checks, func() { require.Equal(t, atOnce, later(), line.machine) })
+			atOnce, later := m.Snapshot().Bytes(), m.Snapshot()
+			checks = append(checks, func() { require.Equal(t, atOnce, later.Bytes(), line.machine) })
 			require.NoError(t, m.Apply(store.Applied{Data: line.data, Offset: line.offset, QueueOffset: 7}))
 		}
 	}
@@ -130,8 +130,8 @@ func FuzzMachines(f *testing.F) {
 			_ = newMachines()[name].Restore(data)
 			if m.Apply(store.Applied{Data: data, Offset: 1 << 40}) == nil {
 				twin := newMachines()[name]
-				require.NoError(t, twin.Restore(m.Snapshot()()))
-				require.Equal(t, m.Snapshot()(), twin.Snapshot()(), name)
+				require.NoError(t, twin.Restore(m.Snapshot().Bytes()))
+				require.Equal(t, m.Snapshot().Bytes(), twin.Snapshot().Bytes(), name)
 			}
 		}
 	})

@@ -131,11 +131,11 @@ func (t *Tokens) remember(m memory) {
 }
 
 // Snapshot implements store.Machine.
-func (t *Tokens) Snapshot() func() []byte {
+func (t *Tokens) Snapshot() store.Snapshot {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	recent := t.recent
-	return func() []byte {
+	return store.InOnePiece(func() []byte {
 		e := store.NewEncoder(version).Len(len(recent))
 		var last memory
 		for _, m := range recent {
@@ -144,7 +144,7 @@ func (t *Tokens) Snapshot() func() []byte {
 			last = m
 		}
 		return e
-	}
+	})
 }
 
 // Restore implements store.Machine.

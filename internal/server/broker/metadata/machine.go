@@ -124,11 +124,11 @@ func edit(old, edits map[string]string) map[string]string {
 	return attributes
 }
 
-func (t *Table) Snapshot() func() []byte {
+func (t *Table) Snapshot() store.Snapshot {
 	t.mu.RLock()
 	c := change{Topics: slices.Collect(maps.Values(t.topics)), Groups: slices.Collect(maps.Values(t.groups)), TableVersion: t.version}
 	t.mu.RUnlock()
-	return func() []byte { return c.encode().Data }
+	return store.InOnePiece(func() []byte { return c.encode().Data })
 }
 
 func (t *Table) Restore(snapshot []byte) error {

@@ -22,7 +22,7 @@ func TestCreatingLeavesWhatExists(t *testing.T) {
 		require.NoError(t, table.Apply(store.Applied{Data: c.Data, Time: 77}))
 	}
 	restored := NewTable()
-	require.NoError(t, restored.Restore(table.Snapshot()()))
+	require.NoError(t, restored.Restore(table.Snapshot().Bytes()))
 	require.EqualValues(t, 16, restored.Topic("t").ReadQueues)
 	require.Equal(t, &protocol.GroupConfig{Name: "g", MaxRetries: 3, Attributes: map[string]string{"b": "2", "c": "3"}}, restored.Group("g"))
 	require.Equal(t, protocol.DataVersion{Counter: 5, Time: 77}, restored.Version())

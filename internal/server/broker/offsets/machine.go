@@ -143,7 +143,7 @@ func (t *Table) deleteQueues(group, topic string, fromQueue int32) {
 	}
 }
 
-func (t *Table) Snapshot() func() []byte {
+func (t *Table) Snapshot() store.Snapshot {
 	t.mu.Lock()
 	c := change{Deletions: t.deletions, Locks: t.Locks.Records()}
 	t.eachSlot(func(s *slot) {
@@ -152,7 +152,7 @@ func (t *Table) Snapshot() func() []byte {
 		}
 	})
 	t.mu.Unlock()
-	return func() []byte { return c.encode().Data }
+	return store.InOnePiece(func() []byte { return c.encode().Data })
 }
 
 func (t *Table) Restore(snapshot []byte) error {

@@ -57,7 +57,7 @@ func TestCommitsInFlightUndoNothing(t *testing.T) {
 	require.Empty(t, log.held)
 
 	table.Note(kept, 3)
-	require.JSONEq(t, snapshotVersion1, string(table.Snapshot()()), "a snapshot holds only what the log does")
+	require.JSONEq(t, snapshotVersion1, string(table.Snapshot().Bytes()), "a snapshot holds only what the log does")
 }
 
 const snapshotVersion1 = `{"v":1,"deletions":1,"commits":[{"g":"g","t":"kept","q":0,"o":2}]}`
@@ -82,12 +82,12 @@ func TestFormatsOfResetsAndLocks(t *testing.T) {
 	apply(`{"v":1,"commits":[{"g":"g","t":"t","q":1,"o":8,"r":50}]}`)
 	apply(`{"v":1,"locks":[{"g":"g","t":"t","q":1,"c":"a","u":9},{"g":"g","t":"t","q":1,"c":"b"}]}`)
 	const snapshot = `{"v":1,"commits":[{"g":"g","t":"t","q":1,"o":5,"r":100}],"locks":[{"g":"g","t":"t","q":1,"c":"a","u":9}]}`
-	require.JSONEq(t, snapshot, string(table.Snapshot()()), "only a consumer that has heard of this reset ends it")
+	require.JSONEq(t, snapshot, string(table.Snapshot().Bytes()), "only a consumer that has heard of this reset ends it")
 
 	table = NewTable()
 	require.NoError(t, table.Restore([]byte(snapshot)))
-	require.JSONEq(t, snapshot, string(table.Snapshot()()))
+	require.JSONEq(t, snapshot, string(table.Snapshot().Bytes()))
 	apply(`{"v":1,"commits":[{"g":"g","t":"t","q":1,"o":6,"r":100}]}`)
 	apply(`{"v":1,"locks":[{"g":"g","t":"t","q":1,"c":"a"}]}`)
-	require.JSONEq(t, `{"v":1,"commits":[{"g":"g","t":"t","q":1,"o":6}]}`, string(table.Snapshot()()))
+	require.JSONEq(t, `{"v":1,"commits":[{"g":"g","t":"t","q":1,"o":6}]}`, string(table.Snapshot().Bytes()))
 }

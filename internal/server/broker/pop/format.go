@@ -155,11 +155,11 @@ func (s *Service) Apply(a store.Applied) error {
 }
 
 // Snapshot implements store.Machine.
-func (s *Service) Snapshot() func() []byte {
+func (s *Service) Snapshot() store.Snapshot {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	deletions, modes, frozen := s.deletions, maps.Clone(s.modes), s.freeze()
-	return func() []byte {
+	return store.InOnePiece(func() []byte {
 		e := store.NewEncoder(version).Int(deletions).Len(len(modes))
 		for _, sub := range slices.SortedFunc(maps.Keys(modes), func(a, b subscription) int {
 			return cmp.Or(cmp.Compare(a.group, b.group), cmp.Compare(a.topic, b.topic))
@@ -179,7 +179,7 @@ func (s *Service) Snapshot() func() []byte {
 			}
 		}
 		return e
-	}
+	})
 }
 
 // Restore implements store.Machine.

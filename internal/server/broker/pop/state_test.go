@@ -32,7 +32,7 @@ func (s *state) apply(change store.Change) {
 	s.t.Helper()
 	require.NoError(s.t, s.Apply(store.Applied{Data: change.Data}))
 	restored := New(s.env, nil, s.offsets)
-	require.NoError(s.t, restored.Restore(s.Snapshot()()))
+	require.NoError(s.t, restored.Restore(s.Snapshot().Bytes()))
 	require.Equal(s.t, s.Len(), restored.Len())
 	s.Service = restored
 }

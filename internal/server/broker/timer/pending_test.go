@@ -30,7 +30,7 @@ func TestTheScheduleAgreesWithAPlainList(t *testing.T) {
 	env := &machine.Env{Clock: clock.Real()}
 	rng, s := rand.New(rand.NewPCG(1, 2)), New(env)
 	var want, frozenAs []plain
-	encode := s.Snapshot()
+	snapshot := s.Snapshot()
 	for step := range int64(12_000) {
 		var change store.Change
 		topic := fmt.Sprint("t", rng.IntN(5))
@@ -67,10 +67,10 @@ func TestTheScheduleAgreesWithAPlainList(t *testing.T) {
 		require.Equal(t, waiting, s.Waiting(topic))
 
 		restored := New(env)
-		require.NoError(t, restored.Restore(encode()))
+		require.NoError(t, restored.Restore(snapshot.Bytes()))
 		require.True(t, slices.Equal(frozenAs, contents(restored)), "a snapshot is of the moment when it was asked for")
-		if encode, frozenAs = s.Snapshot(), slices.Clone(want); step%1000 == 0 {
-			require.NoError(t, s.Restore(encode()))
+		if snapshot, frozenAs = s.Snapshot(), slices.Clone(want); step%1000 == 0 {
+			require.NoError(t, s.Restore(snapshot.Bytes()))
 		}
 	}
 }

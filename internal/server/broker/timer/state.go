@@ -62,13 +62,13 @@ func (s *Schedule) Apply(a store.Applied) error {
 }
 
 // Snapshot implements store.Machine. A topic's name is written where its number first appears.
-func (s *Schedule) Snapshot() func() []byte {
+func (s *Schedule) Snapshot() store.Snapshot {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	pending, names := s.pending.clone(), slices.Clone(s.topics.names)
-	return func() []byte {
-		const usualSize = 16
-		e := slices.Grow(store.NewEncoder(version), usualSize*pending.len).Len(pending.len)
+	return func(yield func([]byte) bool) {
+		const pieceSize = 64 << 10
+		e := store.NewEncoder(version).Len(pending.len)
 		numbers := make(map[int]int)
 		var last timer
 		for t := range pending.all {
@@ -80,8 +80,14 @@ func (s *Schedule) Snapshot() func() []byte {
 			}
 			e = encodeKey(e.Int(t.due-last.due).Int(t.handle-last.handle), t.recallKey)
 			last = t
+			if len(e) >= pieceSize {
+				if !yield(e) {
+					return
+				}
+				e = e[:0]
+			}
 		}
-		return e
+		yield(e)
 	}
 }
 

@@ -161,11 +161,11 @@ func (c *Coordinator) rememberEnding(handle int64, how outcome) {
 }
 
 // Snapshot implements store.Machine.
-func (c *Coordinator) Snapshot() func() []byte {
+func (c *Coordinator) Snapshot() store.Snapshot {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	scheduled, ended := c.byWake.Clone(), c.ended
-	return func() []byte {
+	return store.InOnePiece(func() []byte {
 		open := make([]*half, 0, scheduled.Len())
 		scheduled.Ascend(func(h *half) bool {
 			open = append(open, h)
@@ -181,7 +181,7 @@ func (c *Coordinator) Snapshot() func() []byte {
 			e = e.Int(settled.handle).Int(int64(settled.how))
 		}
 		return e
-	}
+	})
 }
 
 // Restore implements store.Machine.
