@@ -187,6 +187,7 @@ func (v visit) resetWithCare() {
 	o, topic, group := oursOn(v.t, v.bed), v.bed.Topic(v.t, 1), v.bed.Group(v.t)
 	adm, sender := admin.New(o.Client), o.producer()
 	v.Go("/#/groups/" + group)
+	v.Sees("Never ran", "Lag Unknown")
 	v.Press("Reset offsets")
 	v.Type("Topic", topic+"\r")
 	v.Sees("The effect is unknown, because the group has no offset")
@@ -217,6 +218,19 @@ func (v visit) resetWithCare() {
 	v.Press("Move 1 queue")
 	v.Sees("Moved " + group + " in 1 queue. This repeats 25 messages")
 	assert.EqualValues(v.t, 1, v.bed.Committed(v.t, group, topic))
+	v.Sees("Lag 25 messages behind; the oldest has waited")
+
+	clone := v.bed.Group(v.t)
+	v.Go("/#/groups")
+	v.Sees(clone+" Never ran", "Oldest waiting")
+	v.Screenshot("backlogs")
+	v.Press(clone)
+	v.Press("Reset offsets")
+	v.Type("Topic", topic)
+	v.Keys("\tW") // the choice "Where another group is"
+	v.Type("Group", group+"\r")
+	v.Press("Move 1 queue")
+	v.Sees("Lag 25 messages behind")
 }
 
 func TestLongConsoleKeepsAChangeInViewUntilItEnds(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/cmd/rmq/internal/layoutfile"
 	"github.com/rocketmqgo/rocketmq-go/internal/console"
 )
 
@@ -33,7 +34,7 @@ func (f *consoleFlags) add(flags *pflag.FlagSet, listenUsage string) {
 }
 
 func (f *consoleFlags) config() (console.Config, error) {
-	config := console.Config{Password: os.Getenv(consolePasswordVariable), TraceTopic: f.traceTopic, ReadOnly: f.readOnly}
+	config := console.Config{Password: os.Getenv(consolePasswordVariable), TraceTopic: f.traceTopic, ReadOnly: f.readOnly, WriteLayout: layoutfile.Write}
 	if f.passwordFile == "" {
 		return config, nil
 	}

@@ -49,6 +49,7 @@ func TestBothConsolesShowTheCluster(t *testing.T) {
 	alone := spawn(t, "console", "-n", dev.printed["NameServer"], "--listen", "127.0.0.1:0", "--password-file", password, "--read-only").ready()
 	assert.Regexp(t, "^401", alone.visit("/api/topics", "", ""))
 	assert.Regexp(t, `^200.*"orders"`, alone.visit("/api/topics", "open sesame", ""))
+	assert.Regexp(t, "(?s)^200.*topics:.*orders", alone.visit("/api/layout", "open sesame", ""))
 	assert.Regexp(t, "^403.*read-only", alone.visit("/api/topic/create", "open sesame", create))
 	assert.Zero(t, alone.end(syscall.SIGTERM))
 	assert.Zero(t, dev.end(syscall.SIGTERM))

@@ -210,6 +210,9 @@ func (c *clientCommand) printMessages(limit uint, messages iter.Seq2[*rocketmq.D
 	if c.json || printed == 0 && failed != nil {
 		return failed
 	}
+	if without := lacking(failed); without != "" {
+		return errors.Join(failed, writeTables(c.OutOrStdout(), table, sentence("PARTIAL: "+without+" may hold more")))
+	}
 	return errors.Join(failed, table.Write(c.OutOrStdout()))
 }
 

@@ -23,7 +23,10 @@ func TestCommandsNameAStoppedBroker(t *testing.T) {
 		assert.Regexp(t, `(?s)^PARTIAL: without broker-b\n.*broker-a`, stdout, line)
 		assert.Regexp(t, `broker broker-b: missing from the NameServer since 2\d+`, stderr, line)
 	}
-	_, stdout, _ := s.run("doctor")
+	s.ok("send orders x")
+	_, stdout, _ := s.run("message list orders")
+	assert.Contains(t, stdout, "PARTIAL: broker-b may hold more")
+	_, stdout, _ = s.run("doctor")
 	assert.Contains(t, stdout, "broker-missing")
 	assert.Contains(t, s.fails("group reset billing orders --to last --yes"), "Nothing was changed")
 	assert.Contains(t, s.ok("group reset billing orders --to last --yes --broker broker-a"), "in 1 queue")

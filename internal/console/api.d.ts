@@ -13,6 +13,8 @@ declare namespace api {
     'groups': Group[];
     'groups/progress': Progress[];
     'groups/findings': GroupFindings[];
+    'groups/backlogs': Backlog[];
+    'group/backlog': Backlog;
     'group': GroupView;
     'group/reports': Report[];
     'group/findings': FindingsView;
@@ -36,6 +38,11 @@ declare namespace api {
     nameServer: string;
     namespace: string;
     readOnly: boolean;
+  }
+  interface Backlog {
+    group: string;
+    state: string;
+    waitingSince?: string;
   }
   interface Broker {
     cluster: string;
@@ -163,6 +170,7 @@ declare namespace api {
     history: SampleInt64[] | null;
     laggards: Progress[] | null;
     groups: number;
+    unmeasured: number;
   }
   interface LetterChange {
     group: string;
@@ -289,6 +297,7 @@ declare namespace api {
   interface Progress {
     group: string;
     lag: number;
+    measured: boolean;
     rate: number;
     members: number;
     type?: string;
@@ -340,6 +349,7 @@ declare namespace api {
     group: string;
     topic: string;
     to: string;
+    like?: string;
   }
   interface SampleInt64 {
     at: number;

@@ -5,6 +5,7 @@ package console
 import (
 	"context"
 	"embed"
+	"io"
 	"io/fs"
 	"mime"
 	"net/http"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/admin"
 )
 
 //go:embed web
@@ -29,6 +31,8 @@ type Config struct {
 	Password string
 	// ReadOnly refuses every change.
 	ReadOnly bool
+	// WriteLayout writes the file of topics and groups that visitors can download.
+	WriteLayout func(io.Writer, admin.Layout) error
 	// Monitoring, if set, serves /metrics and /healthz. The latter needs no password.
 	Monitoring http.Handler
 }

@@ -67,9 +67,8 @@ func (s *session) showGroup(ctx context.Context, query url.Values) (groupView, e
 	if isFatal(err) {
 		return groupView{}, err
 	}
-	lag, lagErr := s.lagOf(ctx, g)
-	members, membersErr := s.admin.Members(ctx, g.Name, brokersOf(g.Brokers))
-	return groupView{g, lag, members, topicsOf(lag, members)}, worstError(err, lagErr, membersErr)
+	lag, members, lagErr := s.lagAndMembers(ctx, g)
+	return groupView{g, lag, members, topicsOf(lag, members)}, worstError(err, lagErr)
 }
 
 // report is what one member says that it holds and wants.

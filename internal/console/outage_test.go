@@ -33,7 +33,7 @@ func TestEveryViewNamesAStoppedBrokerAndThenShowsWhatWasLastKnown(t *testing.T) 
 	views := strings.Fields(`brokers lag topics topics/usage topic?topic=orders topic/usage?topic=orders groups groups/progress
 		group?group=g group/reports?group=g group/findings?group=g messages?topic=orders messages?topic=orders&by=time
 		messages?topic=orders&by=key&term=k messages?topic=orders&by=id&term=x message/path?queue=orders/broker-a/0&offset=0
-		dead-letters?group=g dead-letters/groups`)
+		groups/backlogs group/backlog?group=g dead-letters?group=g dead-letters/groups`)
 	const plan = "group/plan?group=g&topic=orders&to=last"
 	ask[resetPlan](t, c, plan, "")
 	known := map[string]json.RawMessage{}
@@ -63,7 +63,7 @@ func TestEveryViewNamesAStoppedBrokerAndThenShowsWhatWasLastKnown(t *testing.T) 
 			assert.True(t, !a.KnownAt.IsZero() && a.KnownAt.Before(stopped), path)
 			assert.NotEmpty(t, a.Error, path)
 		}
-		for _, path := range []string{plan, "topic?topic=unseen"} {
+		for _, path := range []string{plan, "layout", "topic?topic=unseen"} {
 			status, _ := afresh(t, c, path)
 			assert.Equal(t, http.StatusBadGateway, status, path)
 		}

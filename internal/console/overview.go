@@ -78,11 +78,14 @@ type lagView struct {
 	History  []sample[int64] `json:"history"`
 	Laggards []progress      `json:"laggards"`
 	Groups   int             `json:"groups"`
+	// Unmeasured counts those of the groups whose lag is unknown.
+	Unmeasured int `json:"unmeasured"`
 }
 
 func (s *session) showLag(ctx context.Context, _ url.Values) (lagView, error) {
 	all, err := s.allProgress.get(ctx)
 	behind := slices.DeleteFunc(slices.Clone(all.groups), func(p progress) bool { return p.Lag == 0 })
 	slices.SortStableFunc(behind, func(a, b progress) int { return cmp.Compare(b.Lag, a.Lag) })
-	return lagView{all.history, first(behind, shownLaggards), len(all.groups)}, err
+	unmeasured := slices.DeleteFunc(slices.Clone(all.groups), func(p progress) bool { return p.Measured })
+	return lagView{all.history, first(behind, shownLaggards), len(all.groups), len(unmeasured)}, err
 }

@@ -17,12 +17,14 @@ type allProgress struct {
 }
 
 type progress struct {
-	Group   string             `json:"group"`
-	Lag     int64              `json:"lag"`
-	Rate    float64            `json:"rate"`
-	Members int                `json:"members"`
-	Type    admin.ConsumerType `json:"type,omitempty"`
-	Topics  []string           `json:"topics"`
+	Group string `json:"group"`
+	Lag   int64  `json:"lag"`
+	// Measured is false for a group whose offsets the brokers do not have, so that its lag is not 0 but unknown.
+	Measured bool               `json:"measured"`
+	Rate     float64            `json:"rate"`
+	Members  int                `json:"members"`
+	Type     admin.ConsumerType `json:"type,omitempty"`
+	Topics   []string           `json:"topics"`
 }
 
 func (s *session) showProgress(ctx context.Context, _ url.Values) ([]progress, error) {
@@ -48,9 +50,17 @@ func (s *session) fetchAllProgress(ctx context.Context) (allProgress, error) {
 }
 
 func (s *session) progressOf(ctx context.Context, g admin.Group) (progress, error) {
+	lag, members, err := s.lagAndMembers(ctx, g)
+	return progress{g.Name, lag.Total, len(lag.Queues) > 0, lag.Rate, len(members.Connections), members.Type, topicsOf(lag, members)}, err
+}
+
+func (s *session) lagAndMembers(ctx context.Context, g admin.Group) (admin.Lag, admin.Members, error) {
 	lag, lagErr := s.lagOf(ctx, g)
 	members, err := s.admin.Members(ctx, g.Name, brokersOf(g.Brokers))
-	return progress{g.Name, lag.Total, lag.Rate, len(members.Connections), members.Type, topicsOf(lag, members)}, worstError(lagErr, err)
+	if members.Broadcasting {
+		lag = admin.Lag{Rate: lag.Rate} // Apache reports offsets of 0 for it
+	}
+	return lag, members, worstError(lagErr, err)
 }
 
 // lagOf also asks the brokers that do not know the group yet, since they may hold messages for it.

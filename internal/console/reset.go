@@ -21,6 +21,8 @@ type resetTarget struct {
 	Topic string `json:"topic"`
 	// To is "first", "last" or a time.
 	To string `json:"to"`
+	// Like, if set, names a group whose offsets are taken instead.
+	Like string `json:"like,omitempty"`
 }
 
 type resetPlan struct {
@@ -31,7 +33,7 @@ type resetPlan struct {
 }
 
 func (s *session) planReset(ctx context.Context, query url.Values) (resetPlan, error) {
-	return s.plan(ctx, resetTarget{query.Get("group"), query.Get("topic"), query.Get("to")})
+	return s.plan(ctx, resetTarget{query.Get("group"), query.Get("topic"), query.Get("to"), query.Get("like")})
 }
 
 // plan is all or nothing, so that it never silently lacks a broker's queues.
@@ -39,18 +41,31 @@ func (s *session) plan(ctx context.Context, target resetTarget) (resetPlan, erro
 	if target.Group == "" || target.Topic == "" {
 		return resetPlan{}, badRequestf("a reset needs a group and a topic")
 	}
+	changes, err := s.changesFor(ctx, &target)
+	if err != nil && !isFatal(err) {
+		err = fmt.Errorf("a reset needs every broker, so nothing was changed: %s", explain(err))
+	}
+	return resetPlan{target, changes, resetplan.EffectOf(changes)}, err
+}
+
+// changesFor also fixes the target's time.
+func (s *session) changesFor(ctx context.Context, target *resetTarget) ([]admin.OffsetChange, error) {
+	if target.Like != "" {
+		changes, err := s.admin.PlanClone(ctx, target.Like, target.Group)
+		changes = slices.DeleteFunc(changes, func(c admin.OffsetChange) bool { return c.Queue.Topic != target.Topic })
+		if err == nil && len(changes) == 0 {
+			err = badRequestf("the group %q has no offsets in %q", target.Like, target.Topic)
+		}
+		return changes, err
+	}
 	to, err := timespec.ParsePlace(target.To, time.Now(), admin.AtStart(), admin.AtEnd(), func(t time.Time) admin.Position {
 		target.To = t.Format(time.RFC3339Nano)
 		return admin.AtTime(t)
 	})
 	if err != nil {
-		return resetPlan{}, badRequest{err}
+		return nil, badRequest{err}
 	}
-	changes, err := s.admin.PlanReset(ctx, target.Group, target.Topic, to)
-	if err != nil && !isFatal(err) {
-		err = fmt.Errorf("a reset needs every broker, so nothing was changed: %s", explain(err))
-	}
-	return resetPlan{target, changes, resetplan.EffectOf(changes)}, err
+	return s.admin.PlanReset(ctx, target.Group, target.Topic, to)
 }
 
 type resetRequest struct {

@@ -55,3 +55,23 @@ func TestAResetThatFailsHalfWayNamesWhatItLeft(t *testing.T) {
 	w := serve(c, request("/api/group/reset", `{"target":{"group":"g","topic":"orders","to":"last"}}`))
 	assert.Regexp(t, "^502.*moved 3 of 4 queues, and left broker-b/1:", fmt.Sprint(w.Code, w.Body))
 }
+
+func TestAGroupThatNeverRanTakesAnothersOffsets(t *testing.T) {
+	t.Parallel()
+	cluster := rmqtest.Start(t, rmqtest.WithTopic("orders", 1), rmqtest.WithTopic("other", 1))
+	adm, bed := admin.New(cluster.Client()), testbed.At(cluster.NameServer(), testbed.Bundled)
+	bed.CreateGroup(t, "new")
+	bed.CreateGroup(t, "old")
+	cluster.Seed("orders", "a", "b", "c")
+	for _, topic := range []string{"orders", "other"} {
+		_, err := adm.ResetOffsets(t.Context(), "old", topic, admin.AtOffset(2))
+		require.NoError(t, err)
+	}
+	c := consoleFor(t, Config{NameServer: cluster.NameServer()})
+	assert.False(t, ask[[]progress](t, c, "groups/progress", "").Data[0].Measured)
+	assert.Equal(t, backlog{Group: "new", State: admin.GroupNeverRan}, ask[[]backlog](t, c, "groups/backlogs", "").Data[0])
+
+	assert.Len(t, ask[resetPlan](t, c, "group/reset", `{"target":{"group":"new","topic":"orders","like":"old"}}`).Data.Changes, 1)
+	assert.EqualValues(t, 2, bed.Committed(t, "new", "orders"))
+	assert.True(t, cluster.Messages("orders")[2].StoredAt.Equal(ask[backlog](t, c, "group/backlog?group=new", "").Data.WaitingSince))
+}

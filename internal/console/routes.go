@@ -18,6 +18,7 @@ func (c *Console) endpoints() []endpoint {
 		view(c, "brokers", (*session).showBrokers),
 		view(c, "findings", (*session).showFindings),
 		view(c, "lag", (*session).showLag),
+		{http.MethodGet, "layout", c.call((*session).downloadLayout), nil, nil},
 
 		view(c, "topics", (*session).showTopics),
 		view(c, "topics/usage", (*session).showUsage),
@@ -31,6 +32,8 @@ func (c *Console) endpoints() []endpoint {
 		view(c, "groups", (*session).showGroups),
 		view(c, "groups/progress", (*session).showProgress),
 		view(c, "groups/findings", (*session).showFindingsByGroup),
+		view(c, "groups/backlogs", (*session).showBacklogs),
+		view(c, "group/backlog", (*session).showBacklog),
 		view(c, "group", (*session).showGroup),
 		view(c, "group/reports", (*session).showReports),
 		view(c, "group/findings", (*session).showGroupFindings),

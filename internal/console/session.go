@@ -32,6 +32,7 @@ type session struct {
 	usage        cached[[]admin.TopicUsage]
 	groups       cached[[]admin.Group]
 	allProgress  cached[allProgress]
+	backlogs     cached[[]backlog]
 	letterCounts cached[[]admin.LetterCount]
 
 	trafficHistory history[traffic]
@@ -53,6 +54,7 @@ func newSession(config *Config) (*session, error) {
 	s.usage.init(2*time.Second, func(ctx context.Context) ([]admin.TopicUsage, error) { return s.admin.TopicUsage(ctx) })
 	s.groups.init(2*time.Second, func(ctx context.Context) ([]admin.Group, error) { return s.admin.Groups(ctx) })
 	s.allProgress.init(time.Second, s.fetchAllProgress)
+	s.backlogs.init(10*time.Second, s.fetchBacklogs)
 	s.letterCounts.init(2*time.Second, func(ctx context.Context) ([]admin.LetterCount, error) { return s.admin.CountLetters(ctx) })
 	return s, nil
 }
@@ -63,6 +65,7 @@ func (s *session) forget() {
 	s.usage.forget()
 	s.groups.forget()
 	s.allProgress.forget()
+	s.backlogs.forget()
 	s.letterCounts.forget()
 }
 

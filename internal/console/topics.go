@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"slices"
 
@@ -46,6 +47,18 @@ func (s *session) showDraining(ctx context.Context, query url.Values) ([]admin.D
 		return nil, err
 	}
 	return s.admin.Draining(ctx, topic)
+}
+
+// downloadLayout gives nothing unless every broker answers, since a file that lacks a topic could prune it.
+func (s *session) downloadLayout(ctx context.Context, w http.ResponseWriter, _ *http.Request) error {
+	layout, err := s.admin.ExportLayout(ctx)
+	if err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/yaml")
+	w.Header().Set("Content-Disposition", `attachment; filename="cluster.yaml"`)
+	_ = s.config.WriteLayout(w, layout) // the visitor may have left
+	return nil
 }
 
 func required(query url.Values, name string) (string, error) {

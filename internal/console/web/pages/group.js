@@ -4,7 +4,7 @@ import * as format from '../lib/format.js';
 import { clientLink, href, link, parseQueue, topicLink } from '../lib/links.js';
 import { figure, table } from '../lib/table.js';
 import { action, badge, card, code, empty, exact, heading, joined, loaded, meter, muted, since, someOf, stats } from '../lib/ui.js';
-import { isDenied, stateBadge } from './groups.js';
+import { isDenied, stateBadge, waitOf } from './groups.js';
 import { resetOffsets } from './reset_dialog.js';
 
 /** @param {string} topic */
@@ -20,7 +20,7 @@ export const subscriptionList = subscriptions =>
 export const group = (page, name) => {
   const query = { group: name };
   const detail = page.watch('group', query, 2), reports = page.watch('group/reports', query, 4), findings = page.watch('group/findings', query, 10);
-  const letters = page.watch('dead-letters/groups', {}, 10);
+  const letters = page.watch('dead-letters/groups', {}, 10), backlog = page.watch('group/backlog', query, 5);
   const queueTable = table(page, { sortBy: 'Queue' }), memberTable = table(page);
 
   /** @param {api.GroupView} g */
@@ -67,7 +67,7 @@ export const group = (page, name) => {
   /** @param {api.GroupView} g */
   const show = g => [
     stats(page,
-      ['Lag', format.number(g.lag.total), 'messages behind'],
+      lagOf(g, backlog.data),
       ['Consumed', format.rate(g.lag.rate), 'messages per second'],
       ['Members', format.number(g.members.connections?.length ?? 0), g.members.broadcasting ? 'broadcasting' : 'connected'],
       ['Dead letters', letters.data ? format.number(letters.data.find(c => c.group === name)?.open ?? 0) : format.none,
@@ -81,7 +81,7 @@ export const group = (page, name) => {
     heading(page, name, {
       crumbs: [link('Groups', ['groups'])],
       badges: detail.data && [
-        stateBadge(detail.data.members.connections?.length ?? 0, detail.data.members.type),
+        stateBadge(detail.data.members.connections?.length ?? 0, detail.data.members.type, !detail.data.lag.queues && backlog.data),
         detail.data.system && badge('System'), isDenied(detail.data) && badge('Consuming denied', 'warning'),
       ],
       actions: detail.data && [
@@ -92,3 +92,10 @@ export const group = (page, name) => {
     loaded(detail, show),
   ];
 };
+
+/** @param {api.GroupView} g @param {api.Backlog} [backlog] @returns {[name: string, value: string, note: string]} */
+function lagOf({ lag, members }, backlog) {
+  if (!lag.queues) return ['Lag', 'Unknown', members.broadcasting ? 'its members keep their own offsets' : 'the brokers have no offsets of it'];
+  const wait = waitOf(lag.total, backlog);
+  return ['Lag', format.number(lag.total), `messages behind${wait === undefined ? '' : `; the oldest has waited ${format.duration(wait)}`}`];
+}

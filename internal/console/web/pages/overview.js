@@ -46,10 +46,11 @@ export const overview = page => {
   };
 
   /** @param {api.LagView} view */
-  const showLaggards = ({ laggards, groups }) => lagTable(laggards ?? [], [
+  const showLaggards = ({ laggards, groups, unmeasured }) => lagTable(laggards ?? [], [
     { title: 'Group', cell: g => groupLink(g.group) },
     { title: 'Lag', numeric: true, cell: g => meter(g.lag / (laggards?.[0].lag ?? 1), format.number(g.lag), 'warning') },
-  ], groups ? empty('Every group has caught up') : empty('No consumer groups yet', code('rmq consume TOPIC --group NAME')));
+  ], unmeasured ? empty('No lag is known', `The brokers have no offsets of ${format.count(unmeasured, 'group')}.`)
+    : groups ? empty('Every group has caught up') : empty('No consumer groups yet', code('rmq consume TOPIC --group NAME')));
 
   const health = () => {
     const { data, old } = findings, open = format.sum(letters.data ?? [], c => c.open);

@@ -48,7 +48,9 @@ export function resetOffsets(page, group) {
         : h('input', { name: 'topic', required: true })),
       h('div.pair',
         field('Move to', h('select', { name: 'position' },
-          h('option', { value: 'time' }, 'A time'), h('option', { value: 'first' }, 'The oldest message'), h('option', { value: 'last' }, 'The end'))),
+          h('option', { value: 'time' }, 'A time'), h('option', { value: 'first' }, 'The oldest message'), h('option', { value: 'last' }, 'The end'),
+          h('option', { value: 'like' }, 'Where another group is'))),
+        position === 'like' && field('Group', h('input', { name: 'like', required: true, spellcheck: 'false' })),
         position === 'time' && field('Time', timeInput('time', '1h ago', { required: true }), '90m ago, or 2026-01-31 14:00:00')),
       failure && notice('bad', '', sentence(failure)),
       plan && showPlan(plan),
@@ -60,10 +62,10 @@ export function resetOffsets(page, group) {
       forget();
       if (control.name === 'position') position = control.value;
     },
-    preview({ topic, time }) {
+    preview({ topic, time, like }) {
       forget();
       previewing = new AbortController();
-      refresh({ group: group.name, topic, to: position === 'time' ? withZone(time) : position }, previewing.signal);
+      refresh({ group: group.name, topic, to: position === 'time' ? withZone(time) : position, like }, previewing.signal);
       redraw();
     },
     async submit() {

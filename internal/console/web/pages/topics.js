@@ -1,3 +1,4 @@
+import { apiURL } from '../lib/api.js';
 import { h } from '../lib/dom.js';
 import * as format from '../lib/format.js';
 import { link, topicLink } from '../lib/links.js';
@@ -17,7 +18,10 @@ export const topics = page => {
     return [
       heading(page, 'Topics', {
         badges: list.data && badge(format.number(filter.apply(list.data).length)),
-        actions: action(page, 'Create topic', create, { class: 'primary' }),
+        actions: [
+          list.data && !page.old && !page.partial && h('a.button', { href: apiURL('layout'), download: true, title: 'The topics and groups as a file for rmq apply' }, 'Export'),
+          action(page, 'Create topic', create, { class: 'primary' }),
+        ],
       }),
       card(null, [filter.controls, loaded(list, all => topicTable(filter.apply(all), [
         { title: 'Topic', sort: t => t.name, cell: t => h('span.row', topicLink(t.name), topicBadges(t)) },
