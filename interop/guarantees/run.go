@@ -190,7 +190,8 @@ func (r *run) createStreams(ctx context.Context) error {
 			topicConfig.Attributes = map[string]string{"message.type": "TRANSACTION"}
 		}
 		err := await(ctx, "topic "+topic, func() error {
-			if err := r.admin.CreateGroup(ctx, workload.Group(stream), groupConfig); err != nil && !errors.Is(err, admin.ErrExists) {
+			// A member's heartbeat can give a new master the group first, with the default limit.
+			if err := r.admin.EnsureGroup(ctx, workload.Group(stream), groupConfig); err != nil {
 				return err
 			}
 			if err := r.admin.CreateTopic(ctx, topic, topicConfig); err != nil && !errors.Is(err, admin.ErrExists) {
