@@ -82,7 +82,7 @@ func TestBrowsingMissesAndRepeatsNothing(t *testing.T) {
 	cluster.Seed("orders", bodies...)
 	first := ask[listing](t, c, "messages?topic=orders", "").Data
 	cluster.Seed("orders", "while the first page is being read")
-	newest := append(first.Messages, pagesAfter(t, c, "messages?topic=orders", first.Next)...)
+	newest := slices.Concat(first.Messages, pagesAfter(t, c, "messages?topic=orders", first.Next))
 	assert.ElementsMatch(t, bodies, previewsOf(newest))
 	assert.True(t, slices.IsSortedFunc(newest, func(a, b summary) int { return b.StoredAt.Compare(a.StoredAt) }))
 }
