@@ -98,3 +98,18 @@ func TestAResetGivesAnOrderedQueueToNobodyElseWhileItIsHeld(t *testing.T) {
 		}
 	}
 }
+
+func TestAfterAResetTheHolderNeedNotWaitUnlessItMightTakeNothing(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.sendAll("a", "b")
+	r.pops(these("a"), ordered("1"), atMost(1))
+	r.resetTo(1)
+	r.pops(nil, ordered("2"), filtered("TAG", "none"))
+	r.send(message{body: "c"})
+	holder := r.conn
+	r.conn = r.dial()
+	r.pops(nil, ordered("3"))
+	r.conn = holder
+	r.pops(these("b", "c"), ordered("4"))
+}

@@ -122,18 +122,24 @@ func (s *Service) Ready(request *Request) bool {
 }
 
 // room returns how many more messages a queue may lend, and whether it is at its limit rather than blocked.
-// After a reset, the client that holds an ordered queue need not wait for itself.
 func (s *Service) room(key offsets.Key, request *Request, now int64) (room int, full bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch q := s.queues[key]; {
-	case request.Ordered && q.blocks(request.AttemptID, now) && (q.holder != request.Client || !s.isReset(key)):
+	case request.Ordered && q.blocks(request.AttemptID, now) && !s.mayReplaceBatch(q, request):
 		return 0, false
 	case q == nil || request.Ordered:
 		return MaxLeasesPerQueue, false
 	default:
 		return max(MaxLeasesPerQueue-len(q.leases), 0), len(q.leases) >= MaxLeasesPerQueue
 	}
+}
+
+// mayReplaceBatch spares the holder of an ordered queue the wait for its own lease after a reset. A pop that
+// can pass over messages must wait, since it might end that lease and take no other.
+func (s *Service) mayReplaceBatch(q *queue, request *Request) bool {
+	takesAll := len(request.TagHashes) == 0 && request.Match == nil && !protocol.IsRetryTopic(q.key.Topic)
+	return takesAll && q.holder == request.Client && s.isReset(q.key)
 }
 
 func (s *Service) isReset(key offsets.Key) bool {
