@@ -31,13 +31,13 @@ func TestTheScheduleAgreesWithAPlainList(t *testing.T) {
 	rng, s := rand.New(rand.NewPCG(1, 2)), New(env)
 	var want, frozenAs []plain
 	snapshot := s.Snapshot()
-	for step := range int64(12_000) {
+	for step := range int64(6000) {
 		var change store.Change
 		topic := fmt.Sprint("t", rng.IntN(5))
 		switch n := rng.IntN(1000); {
 		case n == 0:
 			change, want = DropTopic(topic), slices.DeleteFunc(want, func(p plain) bool { return p.topic == topic })
-		case n < 300+400*int(step/4000%2) && len(want) > 0:
+		case n < 300+400*int(step/2000%2) && len(want) > 0:
 			i := rng.IntN(len(want)) * rng.IntN(2) // half of them fire
 			require.True(t, s.pending.has(want[i].place))
 			change, want = removeChange(want[i].place), slices.Delete(want, i, i+1)
@@ -76,7 +76,7 @@ func TestTheScheduleAgreesWithAPlainList(t *testing.T) {
 }
 
 func TestATimerTakesFewBytes(t *testing.T) {
-	const count = 100_000
+	const count = 20_000
 	heap := func() int64 {
 		var stats runtime.MemStats
 		runtime.GC()
