@@ -5,7 +5,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/retry"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/status"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/transport"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
 
 // With many queues, one message can be larger than a queue's share of the buffer. Such a queue borrows room for one
@@ -26,12 +29,13 @@ func (q *Queue) hasRoomFor(got transport.Pulled) bool {
 	if bytes <= q.share() {
 		return true
 	}
+	paused := q.isPaused()
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	p := &q.pulls
 	switch {
 	case p.repay != nil:
-	case q.set.loans.TryAcquire(q.loanSize(bytes)):
+	case !paused && q.set.loans.TryAcquire(q.loanSize(bytes)):
 		q.noteLoan(bytes)
 	default:
 		p.meanSize, p.refused, p.maxOffset = bytes/len(got.Deliveries), bytes, max(got.Max, got.Next)
@@ -50,7 +54,7 @@ func (q *Queue) awaitLoan(session context.Context) error {
 	}
 	p.starved = true
 	q.mu.Unlock()
-	err := q.set.loans.Acquire(session, q.loanSize(bytes))
+	err := q.borrow(session, q.loanSize(bytes))
 	q.mu.Lock()
 	if p.starved, p.refused = false, 0; err == nil {
 		q.noteLoan(bytes)
@@ -58,7 +62,29 @@ func (q *Queue) awaitLoan(session context.Context) error {
 	return err
 }
 
-// noteLoan needs the lock. A loan lapses, or queues that are paused or stuck could stop all others.
+// borrow takes nothing while the queue is paused. Each paused queue would hold the others up until its loan lapsed.
+func (q *Queue) borrow(session context.Context, size int64) error {
+	for {
+		for q.isPaused() {
+			if err := syncx.Sleep(session, retry.Pause); err != nil {
+				return err
+			}
+		}
+		if err := q.set.loans.Acquire(session, size); err != nil || !q.isPaused() {
+			return err
+		}
+		q.set.loans.Release(size)
+	}
+}
+
+// isPaused must be called without the lock.
+func (q *Queue) isPaused() bool {
+	s := status.Queue{Queue: q.Name, Condition: status.Condition{State: status.Running}}
+	q.sink.Describe(&s)
+	return s.State == status.Paused
+}
+
+// noteLoan needs the lock. A loan lapses, or queues that are stuck, or were paused since, could stop all others.
 func (q *Queue) noteLoan(bytes int) {
 	release := sync.OnceFunc(func() { q.set.loans.Release(q.loanSize(bytes)) })
 	lapse := time.AfterFunc(q.member.Config.StallThreshold/2, release)

@@ -144,6 +144,26 @@ func TestStuckQueuesWithLargeMessagesDoNotStopTheOthers(t *testing.T) {
 	s.Until("a call for each queue", func() bool { return begun.Load() == 16 })
 }
 
+func TestPausedQueuesWithLargeMessagesLeaveTheRoomToOthers(t *testing.T) {
+	s, want, limit := crowded(t)
+	var got, others stage.Log[int]
+	m := s.member(consumer.WithBufferBytes(limit), consumer.WithStallThreshold(time.Hour))
+	require.NoError(t, m.Subscribe(s.Topic, rocketmq.All(), collect(&got)))
+	require.NoError(t, m.Pause(s.Topic))
+	m.run()
+	s.Until("every queue to know of its backlog", func() bool {
+		return m.reads(16) && !slices.ContainsFunc(m.queues(), func(q consumer.QueueStatus) bool { return q.Lag == 0 })
+	})
+
+	other := s.newGroup(s.Bed.Topic(t, 1))
+	other.padding = s.padding
+	sent := other.send(2)
+	require.NoError(t, m.Subscribe(other.Topic, rocketmq.All(), collect(&others)))
+	s.Until("the topic that is not paused", func() bool { return others.Len() == len(sent) })
+	require.NoError(t, m.Resume(s.Topic))
+	s.Until("the topic that was paused", func() bool { return got.Len() == len(want) })
+}
+
 func TestWorkersAndCommitsRunOnlyWhenThereIsWork(t *testing.T) {
 	s := newScene(t, 4)
 	m := s.start(collect(new(stage.Log[int]))).ready()
