@@ -85,7 +85,7 @@ func WithEventHandler(fn func(rocketmq.Event)) Option {
 
 // WithRebalanceInterval sets how often routes and the member list are checked
 // when nothing announces a change. The default is 3 s. A client with many groups
-// adds one interval for every 30 of them, up to six.
+// adds one interval for every 30 of them, up to six, except behind a proxy.
 func WithRebalanceInterval(d time.Duration) MemberOption {
 	return option(func(s *settings) { s.rebalanceInterval = d })
 }

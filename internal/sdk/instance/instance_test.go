@@ -298,3 +298,26 @@ func TestRebalanceServiceTiming(t *testing.T) {
 		require.Equal(t, []time.Duration{0, 100, 300, 1000, 21000}, runs)
 	})
 }
+
+func TestManyGroupsRebalanceMoreRarelyOnlyWhereChangesAreAnnounced(t *testing.T) {
+	for proxy, want := range map[bool]time.Duration{false: 3 * time.Second, true: time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			in := new(MQClientInstance)
+			in.groups.consumers = map[string]Consumer{}
+			for i := range 2 * groupsPerInterval {
+				in.groups.consumers[fmt.Sprint("g", i)] = nil
+			}
+			if proxy {
+				in.proxies.Store("proxy:8080", struct{}{})
+			}
+			var runs []time.Time
+			ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+			defer cancel()
+			in.NewRebalanceService(time.Second, func(context.Context) bool {
+				runs = append(runs, time.Now())
+				return true
+			}).Run(ctx)
+			require.Equal(t, want, runs[1].Sub(runs[0]), "behind a proxy: %v", proxy)
+		})
+	}
+}

@@ -20,6 +20,13 @@ func (in *MQClientInstance) IsProxy(addr string) bool {
 	return is
 }
 
+func (in *MQClientInstance) usesProxy() bool {
+	for range in.proxies.Range {
+		return true
+	}
+	return false
+}
+
 // NotThroughProxy is the error of something that a proxy's remoting port lacks.
 func NotThroughProxy(addr, what, instead string) error {
 	return fmt.Errorf("%w: %s is a proxy, whose remoting port has no %s; use %s", ErrUnsupported, addr, what, instead)

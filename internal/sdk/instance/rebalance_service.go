@@ -35,8 +35,11 @@ func (s *RebalanceService) Wake() { s.wake.Raise() }
 func (s *RebalanceService) Run(ctx context.Context) {
 	retry := unsettledFirstWait
 	for ctx.Err() == nil {
-		wait := s.in.Stretch(s.interval)
-		if s.rebalance(ctx) {
+		settled, wait := s.rebalance(ctx), s.interval
+		if !s.in.usesProxy() { // A proxy announces no change of members, and a queue's next owner waits for only one interval.
+			wait = s.in.Stretch(wait)
+		}
+		if settled {
 			retry = unsettledFirstWait
 		} else {
 			wait, retry = min(retry, wait), min(2*retry, unsettledLastWait)
