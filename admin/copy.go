@@ -48,7 +48,7 @@ type Copied struct {
 
 // CopyMessages sends a topic's messages to another topic or cluster, oldest first, with their tags, keys, sharding keys,
 // priorities and properties. They get new ids and times. It stops at those that were there when it began, and at the
-// first failure of a broker on either side. It takes [AtRate] and [WithProgress].
+// first failure of a broker on either side. It takes [WithRateLimit] and [WithProgress].
 //
 // A sharding key goes to the queue that a producer would choose, and keeps its order. The other messages of one queue go
 // to one queue, in order. A target topic that does not exist is created like the source.

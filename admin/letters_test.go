@@ -36,7 +36,7 @@ func TestARedriveKeepsItsRateAndLeavesWhatOthersDoMeanwhile(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		_, adm := withLetters(t, 30)
 		began := time.Now()
-		done, err := adm.RedriveLetters(t.Context(), "billing", admin.LetterFilter{}, admin.AtRate(0.5), admin.WithProgress(func(done int) {
+		done, err := adm.RedriveLetters(t.Context(), "billing", admin.LetterFilter{}, admin.WithRateLimit(0.5), admin.WithProgress(func(done int) {
 			if done == 11 {
 				_, err := adm.DiscardLetters(t.Context(), "billing", admin.LetterFilter{})
 				assert.NoError(t, err)
@@ -46,7 +46,7 @@ func TestARedriveKeepsItsRateAndLeavesWhatOthersDoMeanwhile(t *testing.T) {
 		assert.Equal(t, 11, done)
 		assert.InDelta(t, 20, time.Since(began).Seconds(), 0.1)
 
-		_, err = adm.RedriveLetters(t.Context(), "billing", admin.LetterFilter{}, admin.AtRate(-1))
+		_, err = adm.RedriveLetters(t.Context(), "billing", admin.LetterFilter{}, admin.WithRateLimit(-1))
 		assert.ErrorContains(t, err, "the rate is -1")
 	})
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
 
-// AtRate has a redrive or a copy send at most so many messages per second. The default, and 0, is no limit.
-func AtRate(perSecond float64) Option { return option(func(s *scope) { s.rate = perSecond }) }
+// WithRateLimit has a redrive or a copy send at most so many messages per second. The default, and 0, is no limit.
+func WithRateLimit(perSecond float64) Option { return option(func(s *scope) { s.rate = perSecond }) }
 
 // WithProgress has a redrive, a discard, a copy or ApplyChanges say how many items it has dealt with so far. Calls do not overlap.
 func WithProgress(report func(done int)) Option {
@@ -23,7 +23,7 @@ const (
 	paceSlack = 10 * time.Millisecond
 )
 
-// pace carries out AtRate and WithProgress.
+// pace carries out WithRateLimit and WithProgress.
 type pace struct {
 	interval time.Duration
 	next     time.Time

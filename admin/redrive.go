@@ -24,7 +24,7 @@ const maxRemembered = 100_000
 //
 // It goes oldest first, stops at the first letter that it cannot send, and passes over brokers that do not answer, which
 // the error names. The next call goes on from there. After a crash that repeats at most 64 letters, and skips none.
-// It takes [AtRate] and [WithProgress].
+// It takes [WithRateLimit] and [WithProgress].
 //
 // Each letter goes to one of the group's retry topics and gets at least one more attempt. The group need not be running.
 // It fails, with the cause, where the group would not read that topic: its members broadcast, pull by hand or have

@@ -73,7 +73,7 @@ func (c *clientCommand) copy(ctx context.Context, job admin.Copy, rate float64) 
 		}
 	}
 	progress := terminal.NewProgress(c.ErrOrStderr(), "copying", total)
-	copied, err := c.admin.CopyMessages(ctx, job, append(c.scope(), admin.AtRate(rate), admin.WithProgress(progress.Set))...)
+	copied, err := c.admin.CopyMessages(ctx, job, append(c.scope(), admin.WithRateLimit(rate), admin.WithProgress(progress.Set))...)
 	progress.Done()
 	switch {
 	case err == nil:

@@ -149,7 +149,7 @@ func newRedriveCommand() *cobra.Command {
 		if *again {
 			c.filter.States = append(c.filter.States, admin.LetterRedriven)
 		}
-		return c.work(ctx, group, letterWork{"redrive", "Redrove", "This delivers %s to %s again.", c.admin.RedriveLetters}, admin.AtRate(*rate))
+		return c.work(ctx, group, letterWork{"redrive", "Redrove", "This delivers %s to %s again.", c.admin.RedriveLetters}, admin.WithRateLimit(*rate))
 	})
 }
 

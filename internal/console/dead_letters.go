@@ -142,7 +142,7 @@ func (s *session) changeLetters(ctx context.Context, c letterChange, did string,
 	for _, p := range filter.Places {
 		brokers = append(brokers, p.Queue.Broker)
 	}
-	if outcome.Done, err = work(ctx, c.Group, filter, admin.OnBrokers(brokers...), admin.AtRate(c.Rate)); err != nil {
+	if outcome.Done, err = work(ctx, c.Group, filter, admin.OnBrokers(brokers...), admin.WithRateLimit(c.Rate)); err != nil {
 		err = fmt.Errorf("%s %d of %d: %w", did, outcome.Done, len(filter.Places), err)
 	}
 	return outcome, err

@@ -159,7 +159,7 @@ func TestACopyOfATimeRangeResumes(t *testing.T) {
 	job := admin.Copy{Topic: topic, From: times[1], To: times[5], Target: f.bed.Client(t), TargetTopic: target}
 	ctx, interrupt := context.WithCancel(f.ctx)
 	defer interrupt()
-	copied, err := f.CopyMessages(ctx, job, admin.AtRate(10), admin.WithProgress(func(done int) {
+	copied, err := f.CopyMessages(ctx, job, admin.WithRateLimit(10), admin.WithProgress(func(done int) {
 		if done == 2 {
 			interrupt()
 		}
