@@ -1,5 +1,5 @@
 // Package store keeps a broker's messages and state in one log. It knows no
-// requests. docs/storage.md describes the files.
+// requests. docs/storage.md describes its behaviour, and FORMAT.md the files.
 //
 // # Writing
 //

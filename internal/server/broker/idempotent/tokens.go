@@ -17,7 +17,7 @@ import (
 // MaxTokenLength is in bytes.
 const MaxTokenLength = 64
 
-// version is that of the stored forms, described in docs/broker-features.md.
+// version is that of the stored forms, described in internal/server/store/FORMAT.md.
 const version = 1
 
 // Window bounds the memory of tokens: one is forgotten no sooner than Time later, unless Messages came after it.

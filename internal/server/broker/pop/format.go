@@ -9,7 +9,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
 )
 
-// The stored forms, described in docs/broker-features.md.
+// The stored forms, described in internal/server/store/FORMAT.md.
 const (
 	version = 1
 
