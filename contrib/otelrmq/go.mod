@@ -3,7 +3,7 @@ module github.com/rocketmqgo/rocketmq-go/contrib/otelrmq
 go 1.25.0
 
 require (
-	github.com/rocketmqgo/rocketmq-go v0.0.0-20261231071058-b680de1ecdad
+	github.com/rocketmqgo/rocketmq-go v0.0.0-20261231101159-4d97142c2d6b
 	github.com/stretchr/testify v1.12.1
 	go.opentelemetry.io/otel v1.46.0
 	go.opentelemetry.io/otel/metric v1.46.0

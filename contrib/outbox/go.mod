@@ -5,7 +5,7 @@ go 1.25.0
 require (
 	github.com/go-sql-driver/mysql v1.11.0
 	github.com/jackc/pgx/v5 v5.14.1
-	github.com/rocketmqgo/rocketmq-go v0.0.0-20261231064321-3dc55c838131
+	github.com/rocketmqgo/rocketmq-go v0.0.0-20261231101159-4d97142c2d6b
 	github.com/stretchr/testify v1.12.1
 	go.opentelemetry.io/otel v1.46.0
 	go.opentelemetry.io/otel/trace v1.46.0

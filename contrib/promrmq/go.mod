@@ -4,7 +4,7 @@ go 1.25.0
 
 require (
 	github.com/prometheus/client_golang v1.24.1
-	github.com/rocketmqgo/rocketmq-go v0.0.0-20261231071058-b680de1ecdad
+	github.com/rocketmqgo/rocketmq-go v0.0.0-20261231101159-4d97142c2d6b
 	github.com/stretchr/testify v1.12.1
 )
 

@@ -4,7 +4,7 @@ go 1.25.0
 
 require (
 	github.com/redis/go-redis/v9 v9.22.0
-	github.com/rocketmqgo/rocketmq-go v0.0.0-20261225125936-62a47e7ed628
+	github.com/rocketmqgo/rocketmq-go v0.0.0-20261231101159-4d97142c2d6b
 	github.com/stretchr/testify v1.12.1
 )
 
