@@ -23,6 +23,7 @@ type GroupConfig struct {
 	// DenyBroadcasting makes it refuse members in broadcast mode.
 	DenyBroadcasting bool `json:"denyBroadcasting"`
 	// Ordered makes it a FIFO group, whose members get each queue in order over gRPC. Over remoting each member decides.
+	// It needs RocketMQ 5.
 	Ordered bool `json:"ordered"`
 	// Attributes, such as "priority.factor", need RocketMQ 5.
 	Attributes map[string]string `json:"attributes,omitempty"`
@@ -152,6 +153,11 @@ func (a *Admin) putGroup(ctx context.Context, b Broker, wire protocol.GroupConfi
 	wire.ConsumeEnabled, wire.BroadcastEnabled, wire.Ordered = !config.DenyConsuming, !config.DenyBroadcasting, config.Ordered
 	if wire.Attributes = attributeChanges(wire.Attributes, config.Attributes); len(wire.Attributes) > 0 {
 		if err := a.requireVersion(ctx, b, protocol.Version500, "group attributes"); err != nil {
+			return err
+		}
+	}
+	if config.Ordered { // 4.9 would confirm the change, and drop it.
+		if err := a.requireVersion(ctx, b, protocol.Version500, "FIFO groups"); err != nil {
 			return err
 		}
 	}
