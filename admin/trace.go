@@ -128,10 +128,23 @@ func (a *Admin) traceEvents(steps []traceStep) []TraceEvent {
 		}
 		seen[s] = true
 	}
+	// A send goes before its message's other steps, although clocks differ and some clients note when it ended.
+	first := make(map[string]time.Time)
+	for _, e := range events {
+		if known, found := first[e.MessageID]; !found || e.Time.Before(known) {
+			first[e.MessageID] = e.Time
+		}
+	}
+	timeOf := func(e TraceEvent) time.Time {
+		if e.Kind == TraceSend {
+			return first[e.MessageID]
+		}
+		return e.Time
+	}
 	// Steps in one millisecond go in the order in which they must have happened.
 	order := []TraceKind{TraceSend, TraceTransaction, TraceRecall, TraceDelivery}
 	slices.SortStableFunc(events, func(a, b TraceEvent) int {
-		return cmp.Or(a.Time.Compare(b.Time), slices.Index(order, a.Kind)-slices.Index(order, b.Kind))
+		return cmp.Or(timeOf(a).Compare(timeOf(b)), slices.Index(order, a.Kind)-slices.Index(order, b.Kind))
 	})
 	return events
 }
