@@ -15,6 +15,9 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
+// routeInterval is short, because a gateway that restarts with one broker can fetch its routes while another is away.
+const routeInterval = 2 * time.Second
+
 // client is one gRPC client, and the remoting client that acts for it.
 type client struct {
 	gateway  *Gateway
@@ -44,6 +47,7 @@ type client struct {
 func (g *Gateway) newClient(key clientKey, keys rocketmq.Credentials) (_ *client, err error) {
 	options := []rocketmq.Option{
 		rocketmq.WithClientID(key.id), rocketmq.WithLogger(g.config.Log), rocketmq.WithDialer(g.config.Dial), rocketmq.WithRequestTimeout(requestTimeout),
+		rocketmq.WithRouteInterval(routeInterval),
 		rocketmq.WithCredentialsProvider(func(context.Context) (rocketmq.Credentials, error) { return keys, nil }),
 	}
 	c := &client{
