@@ -18,6 +18,21 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/interop/apache"
 )
 
+// Apache's brokers keep a shrunk topic's queues while they hold back a message of any topic, so this needs new ones.
+func TestLongShrinkingDropsEmptyQueuesOnApache(t *testing.T) {
+	testbed.Long(t)
+	eachVersion(t, func(t *testing.T, v apache.Version) {
+		bed := bedOf(startApache(t, apache.Config{Version: v}))
+		adm, topic := admin.New(bed.Client(t)), bed.Topic(t, 2)
+		kept, err := adm.ResizeTopic(t.Context(), topic, 1)
+		require.NoError(t, err)
+		require.Empty(t, kept)
+		routes, err := adm.Routes(t.Context(), topic)
+		require.NoError(t, err)
+		require.Equal(t, admin.TopicConfig{WriteQueues: 1, ReadQueues: 1}, routes[0].Config)
+	})
+}
+
 func TestLongAdminOnApacheWithOtherSettings(t *testing.T) {
 	testbed.Long(t)
 	bed := bedOf(startApache(t, apache.Config{

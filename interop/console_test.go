@@ -74,9 +74,9 @@ func (v visit) manageTopic() {
 	v.Type("Name", v.topic+"\r")
 	v.Sees("Queues 8 on 1 broker")
 	v.Press("Resize")
-	v.Type("Queues per broker", "2")
+	v.Type("Queues per broker", "12") // Whether a shared broker can drop queues depends on other tests.
 	v.Press("Resize")
-	v.Sees("Queues 2 on 1 broker")
+	v.Sees("Queues 12 on 1 broker")
 }
 
 func (v visit) readHostileMessage() {

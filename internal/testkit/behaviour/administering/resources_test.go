@@ -144,12 +144,13 @@ func TestShrinkingStrandsNoDelayedMessage(t *testing.T) {
 
 func TestShrinkingDropsEmptyQueues(t *testing.T) {
 	f := setUpAlone(t)
+	if f.bed.IsApache() {
+		t.Skip("any other test's timer would keep the queues, so the interop suite checks this on a broker of its own")
+	}
 	topic := f.topic(2)
-	f.bed.Eventually(t, "the broker to hold no message back", func() bool {
-		kept, err := f.ResizeTopic(f.ctx, topic, 1)
-		require.NoError(t, err)
-		return kept == nil
-	})
+	kept, err := f.ResizeTopic(f.ctx, topic, 1)
+	require.NoError(t, err)
+	require.Empty(t, kept)
 	routes, err := f.Routes(f.ctx, topic)
 	require.NoError(t, err)
 	assert.Equal(t, admin.TopicConfig{WriteQueues: 1, ReadQueues: 1}, routes[0].Config)
@@ -159,13 +160,19 @@ func TestGroupLife(t *testing.T) {
 	f := setUp(t)
 	topic, group := f.topic(1), f.group()
 	require.ErrorIs(t, f.CreateGroup(f.ctx, group, admin.GroupConfig{}), admin.ErrExists)
-	require.NoError(t, f.UpdateGroup(f.ctx, group, func(c *admin.GroupConfig) { c.MaxRetries, c.DenyBroadcasting, c.Ordered = 3, true, true }))
+	require.NoError(t, f.UpdateGroup(f.ctx, group, func(c *admin.GroupConfig) { c.MaxRetries, c.DenyBroadcasting = 3, true }))
+	hasFIFO := f.bed.Has(testbed.Pop)
+	if err := f.UpdateGroup(f.ctx, group, func(c *admin.GroupConfig) { c.Ordered = true }); hasFIFO {
+		require.NoError(t, err)
+	} else {
+		require.ErrorIs(t, err, rocketmq.ErrUnsupported)
+	}
 	described, err := f.DescribeGroup(f.ctx, group)
 	require.NoError(t, err)
 	require.Len(t, described.Brokers, 1)
 	for _, config := range described.Brokers {
 		assert.Equal(t, 3, config.MaxRetries)
-		assert.Equal(t, []bool{true, false, true}, []bool{config.DenyBroadcasting, config.DenyConsuming, config.Ordered})
+		assert.Equal(t, []bool{true, false, hasFIFO}, []bool{config.DenyBroadcasting, config.DenyConsuming, config.Ordered})
 	}
 	if err := f.SetConsumeMode(f.ctx, group, topic, admin.ModePop); f.bed.Has(testbed.Pop) {
 		require.NoError(t, err)
