@@ -101,19 +101,19 @@ func distantHeats() (all []heat) {
 		all = append(all, heat{s})
 	}
 	const far, near = 20 * time.Millisecond, 2 * time.Millisecond
-	// The rates are about half of what Java can send and consume.
+	// The rates are a half and a third of what Java can consume.
 	for _, link := range []struct {
 		roundTrip time.Duration
 		backlogs  float64
 		rate      int
-	}{{far, 0.05, 2800}, {near, 0.2, 8000}} {
+	}{{far, 0.05, 2900}, {near, 0.2, 12_000}} {
 		for _, s := range []struct {
 			clients []client
 			scenario
 		}{
 			{javas, scenario{name: "push", title: "Push", work: load.Push, backlogs: link.backlogs}},
 			{javaAndSDK, scenario{name: "ordered-push", title: "Ordered push", work: load.Push, ordered: true, backlogs: link.backlogs}},
-			{javaAndSDK, scenario{name: "pop", title: "Pop", work: load.Pop, backlogs: link.backlogs / 3}},
+			{javaAndSDK, scenario{name: "pop", title: "Pop", work: load.Pop, backlogs: link.backlogs / 2}},
 			{sdkAlone, scenario{name: "ordered-pop", title: "Ordered pop", work: load.Pop, ordered: true, backlogs: link.backlogs / 3}},
 			{javas, scenario{name: "async", title: "Async sends, no key", work: load.SendAsync}},
 			{javaAndSDK, scenario{name: "async-key", title: "Async sends, one key", work: load.SendAsync, keys: 1}},
