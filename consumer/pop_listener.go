@@ -87,13 +87,8 @@ func (l *popListener) take() {
 		case err != nil:
 			_ = syncx.Sleep(l.taking, retry.Pause) // The source has reported it.
 		}
-		for len(leases) > 0 {
-			n := 1
-			for n < len(leases) && lease.SameRun(leases[0], leases[n]) {
-				n++
-			}
-			l.begin(leases[:n:n])
-			leases = leases[n:]
+		for run := range lease.Runs(leases) {
+			l.begin(run)
 		}
 	}
 }

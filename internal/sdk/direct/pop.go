@@ -100,6 +100,9 @@ func (r popReceiver) Pop(ctx context.Context, req transport.PopRequest) (got tra
 			// push group's retry topic, and then no longer revives those of other groups either.
 			Ordered: req.Ordered || protocol.IsRetryTopic(req.Topic.FullName), AttemptID: req.AttemptID,
 		}
+		if req.Queue != nil {
+			header.QueueID = int32(req.Queue.ID)
+		}
 		if version < protocol.Version511 {
 			header.BornTime = time.Now().UnixMilli()
 		}

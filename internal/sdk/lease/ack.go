@@ -109,6 +109,7 @@ func (c *Client) sendAcks(ctx context.Context, t *target) {
 			receipts = append(receipts, a.lease.receipt) // That of an acknowledged lease no longer changes.
 		}
 		sent := time.Now()
+		c.ackedAt.Store(sent)
 		err := c.member.Transport.Ack(ctx, receipts)
 		if err == nil {
 			c.noteRoundTrip(time.Since(sent))

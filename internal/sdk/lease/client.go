@@ -3,6 +3,7 @@
 package lease
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,6 +44,7 @@ type Client struct {
 	unacked atomic.Int64
 	// roundTrip follows the quickest recent acks, since a broker never parks those.
 	roundTrip atomic.Duration
+	ackedAt   atomic.Time // when the last request of acks left
 
 	mu      sync.Mutex
 	sources map[string]*Source // by topic
@@ -66,7 +68,7 @@ func (c *Client) RoundTrip() time.Duration { return c.roundTrip.Load() }
 
 // noteRoundTrip lowers the estimate at once, and raises it slowly.
 func (c *Client) noteRoundTrip(took time.Duration) {
-	known := c.roundTrip.Load()
+	known := cmp.Or(c.roundTrip.Load(), took)
 	c.roundTrip.Store(min(took, known+(took-known)/8, maxRoundTrip))
 }
 

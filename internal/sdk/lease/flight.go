@@ -36,6 +36,7 @@ type target struct {
 	prepared  bool // it may be popped
 	started   bool // its queues have their start
 	flights   []*flight
+	sequels   map[int]*flight // by queue id; they are not among the flights
 	holds     []*hold
 	remaining int64 // as the broker said
 	backlog   int64 // the same, or a guess if it did not say
@@ -62,7 +63,9 @@ type flight struct {
 	target  *target
 	prepare bool
 	max     int
-	eager   bool // the broker is known to have a backlog
+	eager   bool            // the broker is known to have a backlog
+	after   []*Lease        // for a sequel, the run whose acks it awaits
+	queue   *rocketmq.Queue // nil unless it is a sequel
 	attempt attempt
 	began   time.Time
 }
@@ -106,7 +109,7 @@ func (s *Source) launch() {
 	}
 }
 
-// maxFlights needs the lock. An ordered queue serves one pop at a time, and has the next one waiting for its ack.
+// maxFlights needs the lock. An ordered queue serves one pop at a time.
 func (s *Source) maxFlights() int {
 	most := nearFlights + s.client.extraDepth()
 	if s.client.ordered {
@@ -128,6 +131,9 @@ func (s *Source) onTheirWay(now time.Time) (messages int) {
 
 // answersDue returns how much longer an answer is likely to be on its way.
 func (s *Source) answersDue() (wait time.Duration) {
+	if s.client.ordered { // An ack opens its queue to a parked pop.
+		wait = parkedAfter + s.client.RoundTrip() - time.Since(s.client.ackedAt.Load())
+	}
 	for _, t := range s.targets {
 		for _, f := range t.flights {
 			grace := 2 * parkedAfter
@@ -147,12 +153,16 @@ func (s *Source) answersDue() (wait time.Duration) {
 func (s *Source) fly(f *flight) {
 	c, t := s.client, f.target
 	if c.ordered && !f.prepare {
-		f.attempt, t.lostAttempt = t.lostAttempt, attempt{}
+		if f.queue == nil { // Only a pop of all queues is sure to meet the lost one's.
+			f.attempt, t.lostAttempt = t.lostAttempt, attempt{}
+		}
 		if f.began.After(f.attempt.expires) {
 			f.attempt = attempt{id: uuid.NewString(), expires: f.began.Add(c.invisible)}
 		}
 	}
-	t.flights = append(t.flights, f)
+	if f.queue == nil {
+		t.flights = append(t.flights, f)
+	}
 	s.flights.Add(1)
 	starts := !f.prepare && !t.started
 	go c.member.Owner.Do("PopMessageService", func() {
@@ -191,7 +201,7 @@ func (s *Source) start(t *target) {
 func (s *Source) pop(f *flight) (transport.PopReply, error) {
 	c, t := s.client, f.target
 	request := transport.PopRequest{
-		Target: transport.Target{Topic: t.sub.Topic, Broker: t.broker}, Filter: t.sub.Filter, Max: f.max,
+		Target: transport.Target{Topic: t.sub.Topic, Broker: t.broker}, Queue: f.queue, Filter: t.sub.Filter, Max: f.max,
 		Invisible: c.invisible, Wait: maxPollTime, Ordered: c.ordered, AttemptID: f.attempt.id, Retries: c.member.Config.Retries,
 	}
 	if f.prepare {
@@ -211,8 +221,12 @@ func (s *Source) land(f *flight, reply transport.PopReply, leases []*Lease, hold
 	t.flights = slices.DeleteFunc(t.flights, func(other *flight) bool { return other == f })
 	beganToFail = err != nil && t.condition.Err == nil
 	t.condition.Set(group.StateOf(err), err)
-	t.remaining = max(reply.Remaining, 0)
-	t.backlog = t.remaining
+	if f.queue == nil { // A sequel's reply tells of its own queue alone.
+		t.remaining = max(reply.Remaining, 0)
+		t.backlog = t.remaining
+	} else {
+		t.remaining = max(t.remaining-int64(len(reply.Messages)), reply.Remaining, 0)
+	}
 	if reply.More {
 		t.backlog = int64(s.maxFlights()) * transport.MaxPop
 	}
@@ -233,6 +247,7 @@ func (s *Source) land(f *flight, reply transport.PopReply, leases []*Lease, hold
 		s.start(t)
 	}
 	t.count(holds)
+	s.popSequels(f, leases, err)
 	s.keep(leases...)
 	return beganToFail
 }

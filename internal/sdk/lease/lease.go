@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"iter"
 	"sync"
 	"time"
 
@@ -75,8 +76,24 @@ func (l *Lease) Target() rocketmq.Queue { return l.from.allQueues() }
 // Receipt implements [transport.Leased].
 func (l *Lease) Receipt() transport.Receipt { return l.receipt }
 
-// SameRun reports whether one pop read both messages from one queue.
-func SameRun(a, b *Lease) bool { return a.poppedAt.Equal(b.poppedAt) && a.queue == b.queue }
+// sameRun reports whether one pop read both messages from one queue.
+func sameRun(a, b *Lease) bool { return a.poppedAt.Equal(b.poppedAt) && a.queue == b.queue }
+
+// Runs yields the neighbours that are of the same run.
+func Runs(leases []*Lease) iter.Seq[[]*Lease] {
+	return func(yield func([]*Lease) bool) {
+		for len(leases) > 0 {
+			n := 1
+			for n < len(leases) && sameRun(leases[0], leases[n]) {
+				n++
+			}
+			if !yield(leases[:n:n]) {
+				return
+			}
+			leases = leases[n:]
+		}
+	}
+}
 
 // Extend makes the lease end d from now. Like the other ways to settle a lease,
 // it returns at once and tells done the outcome from another goroutine.

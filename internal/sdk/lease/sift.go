@@ -67,7 +67,7 @@ func (s *Source) sift(f *flight, reply transport.PopReply) (leases []*Lease, hol
 		}
 		l.queue, l.hold.size, origin.Of(m.Delivery).Lease = m.Delivery.Queue, len(m.Delivery.Body), l
 		l.setState(open)
-		switch owner := s.siftOne(l, m, i == 0 || !SameRun(&slab[i-1], l)); owner {
+		switch owner := s.siftOne(l, m, i == 0 || !sameRun(&slab[i-1], l)); owner {
 		case nil:
 		case s:
 			leases = append(leases, l)

@@ -76,7 +76,7 @@ func (s *Source) assign(sub *group.Subscription, queues []rocketmq.Queue) {
 	})
 	for _, q := range queues {
 		if !slices.ContainsFunc(s.targets, func(t *target) bool { return t.sub == sub && t.broker == q.Broker }) {
-			s.targets = append(s.targets, &target{sub: sub, broker: q.Broker, condition: status.Condition{State: status.Starting, Since: time.Now()}})
+			s.targets = append(s.targets, &target{sub: sub, broker: q.Broker, sequels: map[int]*flight{}, condition: status.Condition{State: status.Starting, Since: time.Now()}})
 		}
 	}
 	if sub == s.Sub {
@@ -138,7 +138,7 @@ func (s *Source) takeStashed(limit int) []*Lease {
 	n := min(limit, len(s.stash))
 	taken := slices.Clone(s.stash[:n])
 	// Under order, the rest of a queue's run must not reach a second taker.
-	for s.client.ordered && n < len(s.stash) && SameRun(s.stash[n-1], s.stash[n]) {
+	for s.client.ordered && n < len(s.stash) && sameRun(s.stash[n-1], s.stash[n]) {
 		s.stash[n].GiveBack()
 		n++
 	}

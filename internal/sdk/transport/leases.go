@@ -51,6 +51,8 @@ type Target struct {
 // PopRequest asks for messages of all of a target's queues. A queue without an offset starts at its oldest message.
 type PopRequest struct {
 	Target
+	// Queue, unless nil, is the only one to pop. It needs [WithdrawnPops].
+	Queue           *rocketmq.Queue
 	Filter          rocketmq.Filter
 	Max             int
 	Invisible, Wait time.Duration
