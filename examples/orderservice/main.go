@@ -1,12 +1,14 @@
 // Orderservice is a small whole application: an outbox and an inbox, a consumer that goes by key, a delayed cancellation,
 // a pop worker with batches, a readiness endpoint, and a pull job that keeps its offsets with its data. Its tests use rmqtest.
 // It is a module of its own because of its SQL driver, so run it with "go run ." in this folder.
+// In a copy, drop the replacements and this project's requirements from go.mod, and run "go mod tidy".
 package main
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -17,10 +19,29 @@ import (
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/admin"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
-	"github.com/rocketmqgo/rocketmq-go/examples/internal/demo"
+	"github.com/rocketmqgo/rocketmq-go/devserver"
 )
 
-func main() { demo.Run(run) }
+func main() {
+	if err := runOnOwnBroker(); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func runOnOwnBroker() error {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	server, err := devserver.Start(ctx) // With a real cluster, leave this out.
+	if err != nil {
+		return err
+	}
+	defer server.Close(context.Background())
+	client, err := rocketmq.NewClient(server.NameServer())
+	if err != nil {
+		return err
+	}
+	return errors.Join(run(ctx, client), client.Close(context.Background()))
+}
 
 func run(ctx context.Context, client *rocketmq.Client) error {
 	for _, topic := range []string{eventsTopic, deadlinesTopic, shipmentsTopic} {
