@@ -72,7 +72,10 @@ func TestCloseKeepsToItsContextWhileAHookHangs(t *testing.T) {
 		if err := m.Close(ctx); err != nil {
 			require.ErrorIs(s.T, err, context.DeadlineExceeded)
 		}
-		require.NoError(s.T, s.Context(s.T).Err())
+		// The shutdown ends although the hook still hangs. Until it has, the client's Close would repeat its error.
+		patience := s.Context(s.T)
+		_ = m.Close(patience)
+		require.NoError(s.T, patience.Err())
 	})
 }
 
