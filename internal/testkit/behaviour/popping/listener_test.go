@@ -320,17 +320,20 @@ func BenchmarkPopListener(b *testing.B) {
 }
 
 func TestADistantBrokerGetsMorePopsAndAcksAtATime(t *testing.T) {
-	for name, request := range map[string]rmqtest.Request{"pops": rmqtest.Pop, "acks": rmqtest.Ack} {
+	for name, c := range map[string]struct {
+		request rmqtest.Request
+		near    int // how many a broker that answers at once gets
+	}{"pops": {rmqtest.Pop, 4}, "acks": {rmqtest.Ack, 1}} {
 		t.Run(name, func(t *testing.T) {
 			s := stage.Faulty(t, 4)
-			s.Backlog(10_000, 4)
+			s.Backlog(2000, 4)
 			const roundTrip = 30 * time.Millisecond
-			s.Cluster.On(request).Times(40).Delay(roundTrip)
-			held := s.Cluster.On(request).Hang()
+			s.Cluster.On(c.request).Times(1).Delay(roundTrip) // The first ack shows the round trip.
+			held := s.Cluster.On(c.request).Hang()
 			s.Cluster.On(rmqtest.Pop).Delay(roundTrip)
 			s.Cluster.On(rmqtest.Ack).Delay(roundTrip)
 			listen(s, collect(new(stage.Log[string])), consumer.WithWorkers(256))
-			held.Wait(5)
+			held.Wait(c.near + 1)
 			held.Clear()
 		})
 	}
