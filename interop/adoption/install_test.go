@@ -115,10 +115,11 @@ func TestLongTheProgramBuildsForEveryPlatform(t *testing.T) {
 }
 
 // One lookup of methods by reflection, in any dependency, makes the linker keep every exported method: 4 MB of program and 2 of idle memory.
+// The tag, which releases have too, leaves out gRPC's debugging pages, whose templates make such lookups.
 func TestLongTheProgramHasNoUnusedMethods(t *testing.T) {
 	testbed.Long(t)
 	program := filepath.Join(t.TempDir(), "rmq")
-	command(t, rootDir, nil, "go", "build", "-o", program, "./cmd/rmq")
+	command(t, rootDir, nil, "go", "build", "-tags", "grpcnotrace", "-o", program, "./cmd/rmq")
 	symbols := command(t, rootDir, nil, "go", "tool", "nm", program)
 	assert.True(t, strings.Contains(symbols, "cobra.(*Command).ExecuteC"))
 	assert.False(t, strings.Contains(symbols, "cobra.(*Command).SetUsageTemplate"), "see go build -ldflags=-dumpdep, at the first ReflectMethod")
