@@ -19,10 +19,10 @@ import (
 )
 
 // The topic's queues begin on one master, and move to the other under load.
-func aStaticTopicIsRemappedUnderASharedGroup(t *testing.T, f foreign) {
+func aStaticTopicIsRemappedUnderASharedGroup(t *testing.T, f foreign, brokerB string) {
 	bed := f.bed
 	bed.Patience = 90 * time.Second // Java learns of a new route within 30 s.
-	o, masters, topic, group := oursOn(t, bed), bed.Masters(t), testbed.Name(t), bed.Group(t)
+	o, topic, group := oursOn(t, bed), testbed.Name(t), bed.Group(t)
 	mqadmin(t, apache.V5, bed, "updateStaticTopic", "-b", "broker-a", "-t", topic, "-qn", "4")
 	bed.Eventually(t, "the static topic's route", func() bool { return bed.HasRoute(t, topic) })
 	load := startLoad(o, topic)
@@ -39,7 +39,11 @@ func aStaticTopicIsRemappedUnderASharedGroup(t *testing.T, f foreign) {
 	awaitAll(f, slices.Concat(before, after), byThem, byUs)
 	assert.ElementsMatch(t, after, slices.Concat(among(byThem(), after), among(byUs(), after)))
 	assert.Len(t, queuesOf(among(byUs(), after)), 2)
-	assert.Equal(t, masters[1], our.got()[len(our.got())-1].StoreHost.String())
+	for _, d := range our.got() {
+		if slices.Contains(after, placeOf(d)) {
+			assert.Equal(t, brokerB, d.StoreHost.String())
+		}
+	}
 
 	// What each has committed is where the other goes on.
 	sent := len(load.stop(t)) // A send during the remapping has no offset yet, so these are counted by their bodies.
