@@ -31,7 +31,9 @@ func TestLongProducerOnApacheWithItsOwnSettings(t *testing.T) {
 		t.Run("pinned", func(t *testing.T) { pinnedKeysGoWhereJavasGo(t, foreignOn(t, bed, v)) })
 		t.Run("read-only", func(t *testing.T) { aReadOnlyMasterMovesNoKey(t, bed) })
 		if v.Major5() {
-			t.Run("static", func(t *testing.T) { aStaticTopicIsRemappedUnderASharedGroup(t, foreignOn(t, bed, v), cluster.Masters[1].Addr) })
+			t.Run("static", func(t *testing.T) {
+				aStaticTopicIsRemappedUnderASharedGroup(t, foreignOn(t, bed, v), cluster.Masters[1].Addr)
+			})
 		}
 	})
 }
