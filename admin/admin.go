@@ -29,16 +29,25 @@ var (
 	ErrNotFound = errors.New("rocketmq: not found")
 )
 
-// Admin makes administrative calls. It holds nothing but its client, and is safe for concurrent use.
+// Admin makes administrative calls, and is safe for concurrent use. Keep one: it remembers the brokers that it has seen,
+// and so can tell when one is missing (see [ErrBrokerMissing]).
 type Admin struct {
-	in *instance.MQClientInstance
-	ns protocol.Namespace
+	in    *instance.MQClientInstance
+	ns    protocol.Namespace
+	known *knownBrokers
 }
 
 // New returns an Admin for the client's cluster. Closing the client ends it.
 func New(c *rocketmq.Client) *Admin {
 	in := convert.Instance(c)
-	return &Admin{in: in, ns: in.Namespace()}
+	return &Admin{in: in, ns: in.Namespace(), known: new(knownBrokers)}
+}
+
+// WithClient returns an Admin that uses another client of the same cluster, and shares the brokers that a has seen.
+func (a *Admin) WithClient(c *rocketmq.Client) *Admin {
+	other := New(c)
+	other.known = a.known
+	return other
 }
 
 func (a *Admin) do(ctx context.Context, addr string, code int32, header protocol.Header, body []byte) (*remoting.Command, error) {
@@ -57,10 +66,15 @@ func (a *Admin) doSlow(ctx context.Context, addr string, code int32, header prot
 	return response, a.in.Refusal(addr, response)
 }
 
-// command is do for a request whose answer holds nothing.
+// command is do for a change, whose answer holds nothing. Whoever changes a cluster also notes its brokers.
 func (a *Admin) command(ctx context.Context, addr string, code int32, header protocol.Header, body []byte) error {
-	_, err := a.do(ctx, addr, code, header, body)
-	return err
+	if _, err := a.do(ctx, addr, code, header, body); err != nil {
+		return err
+	}
+	if err := a.noteBrokers(ctx); err != nil { // The next change tries again.
+		a.in.Log().WithError(err).Debug("not every NameServer took the notes of the brokers")
+	}
+	return nil
 }
 
 // query makes a request that has no body, and decodes the answer's.

@@ -30,7 +30,7 @@ type Failure struct {
 	Address string
 	// Err is the cause.
 	Err error
-	// MissingSince is set with [ErrBrokerMissing]. The bundled NameServer knows the time; with Apache's it is when a call first noticed.
+	// MissingSince is set with [ErrBrokerMissing]. The bundled NameServer knows the time; with Apache's it is when this Admin first noticed.
 	MissingSince time.Time
 }
 

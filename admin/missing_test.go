@@ -39,27 +39,58 @@ func TestTheBundledNameServerReportsABrokerThatNoAdminSaw(t *testing.T) {
 	require.NoError(t, adm.ForgetBroker(ctx, "broker-a"))
 	_, err = adm.Topics(ctx)
 	assert.ErrorContains(t, err, "no broker is registered")
+	_, err = adm.DescribeTopic(ctx, "orders")
+	assert.ErrorContains(t, err, "no broker is registered")
 }
 
-func TestAMissingBrokerOutlastsTheNameServerThatSawItGo(t *testing.T) {
-	t.Parallel()
-	cluster := rmqtest.Start(t, rmqtest.WithBrokers(2))
-	adm, ctx := admin.New(cluster.Client()), t.Context()
-	_, err := adm.Brokers(ctx)
-	require.NoError(t, err)
-	cluster.Broker(1).Stop()
+// stopWithoutTrace stops a broker as under Apache's NameServer, which keeps no sign of it.
+func stopWithoutTrace(cluster *rmqtest.Cluster, broker int) {
+	cluster.Broker(broker).Stop()
 	cluster.NameServerAt(0).Stop()
 	cluster.NameServerAt(0).Restart()
-	brokers, err := admin.New(cluster.Client()).Brokers(ctx)
-	require.ErrorIs(t, err, admin.ErrBrokerMissing)
-	assert.Len(t, brokers, 1)
+}
 
-	cluster.Broker(1).Restart()
-	_, err = adm.Brokers(ctx)
+func TestReadsWriteNothingAndAnAdminRemembersWhatItSaw(t *testing.T) {
+	t.Parallel()
+	cluster := rmqtest.Start(t, rmqtest.WithBrokers(2), rmqtest.WithTopic("orders", 1))
+	watcher, ctx := admin.New(cluster.Client()), t.Context()
+	look := func() error {
+		_, err := watcher.Trace(ctx, "k")
+		_, diagnosisErr := watcher.Diagnose(ctx)
+		require.NoError(t, diagnosisErr)
+		return err
+	}
+	require.NoError(t, look())
+	stopWithoutTrace(cluster, 1)
+	require.ErrorIs(t, look(), admin.ErrBrokerMissing)
+	notes, err := watcher.KV(ctx, "RMQ_KNOWN_BROKERS")
 	require.NoError(t, err)
-	notes, err := adm.KV(ctx, "RMQ_KNOWN_BROKERS")
-	require.NoError(t, err)
-	assert.NotContains(t, notes["broker-b"], "missingSince", "or its next absence would date from this one")
+	assert.Empty(t, notes)
+
+	for range 2 {
+		require.NoError(t, admin.New(cluster.Client()).ForgetBroker(ctx, "broker-b"))
+		require.NoError(t, look(), "another program has forgotten it")
+		cluster.Broker(1).Restart()
+		require.NoError(t, look())
+		stopWithoutTrace(cluster, 1)
+		require.ErrorIs(t, look(), admin.ErrBrokerMissing, "it came back, and has gone again")
+	}
+}
+
+func TestAChangeNotesTheBrokersForEveryAdmin(t *testing.T) {
+	t.Parallel()
+	for name, change := range map[string]func(*admin.Admin) error{
+		"RememberBrokers": func(adm *admin.Admin) error { return adm.RememberBrokers(t.Context()) },
+		"CreateGroup": func(adm *admin.Admin) error {
+			return adm.CreateGroup(t.Context(), "g", admin.GroupConfig{}, admin.OnBrokers("broker-a"))
+		},
+	} {
+		cluster := rmqtest.Start(t, rmqtest.WithBrokers(2))
+		require.NoError(t, change(admin.New(cluster.Client())), name)
+		stopWithoutTrace(cluster, 1)
+		_, err := admin.New(cluster.Client()).Brokers(t.Context())
+		assert.ErrorIs(t, err, admin.ErrBrokerMissing, name)
+	}
 }
 
 func TestAMissingBrokerConcernsOnlyItsOwnClustersTopics(t *testing.T) {

@@ -14,7 +14,6 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/convert"
 	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
-	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
 
 // resetAttempts bounds how often a reset through the clients is repeated when their commits overtake it.
@@ -188,8 +187,8 @@ func (a *Admin) resetThroughClients(ctx context.Context, b Broker, wireGroup str
 }
 
 func (a *Admin) commitAndAnnounce(ctx context.Context, b Broker, wireGroup, wireTopic string, targets protocol.QueueMap[int64]) (taken bool, _ error) {
-	_, errs := syncx.Map(maxParallel, slices.Collect(maps.Keys(targets)), func(q protocol.Queue) (*remoting.Command, error) {
-		return a.do(ctx, b.Address, protocol.ReqCommitOffset, &protocol.CommitOffsetRequest{Group: wireGroup, Topic: q.Topic, QueueID: q.ID, Offset: targets[q]}, nil)
+	_, errs := syncx.Map(maxParallel, slices.Collect(maps.Keys(targets)), func(q protocol.Queue) (none struct{}, _ error) {
+		return none, a.command(ctx, b.Address, protocol.ReqCommitOffset, &protocol.CommitOffsetRequest{Group: wireGroup, Topic: q.Topic, QueueID: q.ID, Offset: targets[q]}, nil)
 	})
 	if err := cmp.Or(errs...); err != nil {
 		return false, err

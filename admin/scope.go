@@ -12,7 +12,10 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
-var errNoMaster = fmt.Errorf("%w: the broker has no master", rocketmq.ErrQueueUnavailable)
+var (
+	errNoMaster = fmt.Errorf("%w: the broker has no master", rocketmq.ErrQueueUnavailable)
+	errNoBroker = fmt.Errorf("%w: no broker is registered with the NameServer", rocketmq.ErrQueueUnavailable)
+)
 
 // Option narrows or adjusts a call. By default a call covers every broker that the NameServer knows.
 type Option interface{ apply(*scope) }
@@ -106,13 +109,13 @@ func (a *Admin) cluster(ctx context.Context, options []Option) (replicaGroups, e
 		return nil, err
 	}
 	if groups, err = narrow(groups, options); err == nil && len(groups) == 0 {
-		err = fmt.Errorf("%w: no broker is registered with the NameServer", rocketmq.ErrQueueUnavailable)
+		err = errNoBroker
 	}
 	return groups, err
 }
 
 // route returns a topic's brokers, and the missing ones of their clusters, since those may hold it too.
-// So a topic is not found only while no broker is missing.
+// So a topic is not found only while some broker is registered, and none is missing.
 func (a *Admin) route(ctx context.Context, wireTopic string, options []Option) (replicaGroups, []protocol.QueueData, error) {
 	groups, queues, routeErr := a.currentRoute(ctx, wireTopic)
 	if routeErr != nil && !errors.Is(routeErr, rocketmq.ErrTopicNotFound) {
@@ -121,6 +124,9 @@ func (a *Admin) route(ctx context.Context, wireTopic string, options []Option) (
 	all, err := a.allBrokers(ctx)
 	if err != nil && !errors.Is(err, rocketmq.ErrUnsupported) { // a proxy serves only routes
 		return nil, nil, err
+	}
+	if err == nil && len(all)+len(groups) == 0 {
+		return nil, nil, errNoBroker
 	}
 	for _, g := range all {
 		inCluster := slices.ContainsFunc(groups, func(h replicaGroup) bool { return h.Cluster == g.Cluster })

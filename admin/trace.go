@@ -72,7 +72,7 @@ func InTraceTopic(name string) Option { return option(func(s *scope) { s.traceTo
 // It reads the trace messages that [Admin.FindByKey] gives for the id or key, and skips damaged records.
 func (a *Admin) Trace(ctx context.Context, idOrKey string, options ...Option) ([]TraceEvent, error) {
 	topic := cmp.Or(scopeOf(options).traceTopic, protocol.TraceTopic)
-	plain := &Admin{in: a.in}
+	plain := &Admin{in: a.in, known: a.known}
 	carriers, err := plain.FindByKey(ctx, topic, idOrKey, options...)
 	if upper, differs := inUpperCase(idOrKey); differs && len(carriers) == 0 {
 		idOrKey = upper

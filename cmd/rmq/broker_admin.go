@@ -15,7 +15,8 @@ import (
 // brokerAdminCommands go under "rmq broker", which by itself runs one.
 func brokerAdminCommands() []*cobra.Command {
 	return []*cobra.Command{
-		newBrokerStatusCommand(), newBrokerConfigCommand(), newBrokerSetCommand(), newWipeWriteCommand(), newRestoreWriteCommand(), newForgetCommand(),
+		newBrokerStatusCommand(), newBrokerConfigCommand(), newBrokerSetCommand(), newWipeWriteCommand(), newRestoreWriteCommand(),
+		newRememberCommand(), newForgetCommand(),
 	}
 }
 
@@ -87,6 +88,15 @@ func newRestoreWriteCommand() *cobra.Command {
 	c := newClientCommand("restore-write BROKER", "Put a broker back in the producers' routes", "rmq broker restore-write broker-a")
 	return c.runs(func(ctx context.Context, args []string) error {
 		return c.done(c.admin.RestoreWritePermission(ctx, args[0]), "Restored the write permission of %s.", args[0])
+	})
+}
+
+func newRememberCommand() *cobra.Command {
+	c := newClientCommand("remember", "Note the brokers in the NameServers, so that one which stops is reported", "rmq broker remember")
+	c.Long = c.Short + ".\n\nApache's NameServers keep no sign of a stopped broker. Commands that change topics, groups or offsets\n" +
+		"note the brokers too, and commands that read never do."
+	return c.runs(func(ctx context.Context, _ []string) error {
+		return c.done(c.admin.RememberBrokers(ctx), "The registered brokers are noted.")
 	})
 }
 

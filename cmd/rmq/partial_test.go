@@ -13,6 +13,8 @@ import (
 
 func TestCommandsNameAStoppedBroker(t *testing.T) {
 	s := newShell(t, rmqtest.WithBrokers(2))
+	s.ok("broker remember")
+	assert.Contains(t, s.ok("cluster kv list RMQ_KNOWN_BROKERS"), "broker-b")
 	s.ok("group create billing")
 	s.ok("group reset billing orders --to first --yes")
 	s.Broker(1).Stop()

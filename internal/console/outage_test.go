@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -68,6 +69,22 @@ func TestEveryViewNamesAStoppedBrokerAndThenShowsWhatWasLastKnown(t *testing.T) 
 			assert.Equal(t, http.StatusBadGateway, status, path)
 		}
 	}
+}
+
+func TestAReadOnlyConsoleWritesNothingAndStillMissesABrokerAfterBeingIdle(t *testing.T) {
+	t.Parallel()
+	cluster := rmqtest.Start(t, rmqtest.WithBrokers(2))
+	c := consoleFor(t, Config{NameServer: cluster.NameServer(), ReadOnly: true})
+	ask[brokersView](t, c, "brokers", "")
+	cluster.Broker(1).Stop()
+	cluster.NameServerAt(0).Stop() // It then keeps no sign of the broker, like Apache's.
+	cluster.NameServerAt(0).Restart()
+
+	_, a := afresh(t, c, "brokers")
+	assert.True(t, slices.ContainsFunc(a.Problems, func(p problem) bool { return p.Broker == "broker-b" }), a.Problems)
+	notes, err := admin.New(cluster.Client()).KV(t.Context(), "RMQ_KNOWN_BROKERS")
+	require.NoError(t, err)
+	assert.Empty(t, notes)
 }
 
 func TestWhatIsKeptForAnOutageIsBounded(t *testing.T) {

@@ -39,12 +39,16 @@ type session struct {
 	lagHistory     history[int64]
 }
 
-func newSession(config *Config) (*session, error) {
+// newSession goes on from the Admin of an earlier session, if there was one.
+func newSession(config *Config, earlier *admin.Admin) (*session, error) {
 	client, err := config.Connect()
 	if err != nil {
 		return nil, err
 	}
 	s := &session{config: config, client: client, admin: admin.New(client)}
+	if earlier != nil {
+		s.admin = earlier.WithClient(client)
+	}
 	s.producer = sync.OnceValues(func() (*producer.DefaultProducer, error) {
 		return producer.New(client, producer.WithGroup(producerGroup))
 	})
@@ -85,6 +89,8 @@ type sessions struct {
 	users   int
 	idle    *time.Timer
 	closed  bool
+	// admin is the latest session's. It outlasts that, since it knows the brokers and one may stop at night.
+	admin *admin.Admin
 }
 
 func (p *sessions) acquire() (_ *session, err error) {
@@ -94,9 +100,10 @@ func (p *sessions) acquire() (_ *session, err error) {
 		return nil, rocketmq.ErrClosed
 	}
 	if p.current == nil {
-		if p.current, err = newSession(p.config); err != nil {
+		if p.current, err = newSession(p.config, p.admin); err != nil {
 			return nil, err
 		}
+		p.admin = p.current.admin
 	}
 	p.users++
 	return p.current, nil

@@ -24,7 +24,7 @@ function problemNotice(p, partial) {
   const name = p.broker || 'a NameServer', lead = partial ? 'Partial results: ' : '';
   if (!p.missingSince) return notice(partial ? 'warning' : 'bad', `${lead}${name} failed.`, format.sentence(p.error));
   return notice('bad', `${lead}${name} cannot be reached.`, [
-    `It has been missing from the NameServer since ${format.moment(p.missingSince)}. If it is gone for good, run `, code(`rmq broker forget ${p.broker}`), '.',
+    `It has been missing from the NameServer since ${format.moment(p.missingSince)} or earlier. If it is gone for good, run `, code(`rmq broker forget ${p.broker}`), '.',
   ]);
 }
 
