@@ -51,6 +51,8 @@ type BrokerStats struct {
 	// SendRate and ConsumeRate are recent messages per second.
 	SendRate    float64 `json:"sendRate"`
 	ConsumeRate float64 `json:"consumeRate"`
+	// CountsAll is true for Apache's brokers. Their rates count retries and timers as sends, and browsing as consumption.
+	CountsAll bool `json:"countsAll"`
 	// Received and Delivered count messages since the broker started.
 	Received  int64 `json:"received"`
 	Delivered int64 `json:"delivered"`
@@ -86,6 +88,7 @@ func (a *Admin) BrokerStats(ctx context.Context, options ...Option) ([]BrokerSta
 			Version:     figures["brokerVersionDesc"],
 			SendRate:    firstNumber(figures["putTps"]),
 			ConsumeRate: firstNumber(cmp.Or(figures["getTransferredTps"], figures["getTransferedTps"])),
+			CountsAll:   figures["parkedRequests"] == "", // Only the bundled broker has this figure.
 			Received:    int64(firstNumber(figures["msgPutTotalTodayNow"])),
 			Delivered:   int64(firstNumber(figures["msgGetTotalTodayNow"])),
 			DiskUsed:    firstNumber(figures["commitLogDiskRatio"]),

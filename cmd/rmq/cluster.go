@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -17,26 +18,33 @@ func newClusterCommand() *cobra.Command {
 		newKVListCommand(), newKVPutCommand(), newKVDeleteCommand()))
 	return c.runs(func(ctx context.Context, _ []string) error {
 		stats, err := c.admin.BrokerStats(ctx, c.scope()...)
-		table := terminal.NewTable("CLUSTER", "BROKER", "ID", "ROLE", "LAG", "ADDRESS", "VERSION", "SENT/S", "CONSUMED/S", "DISK")
-		for _, s := range stats {
-			role, lag := "replica", "-"
-			if r := s.Replication; r != nil {
-				role, lag = r.Role, fmt.Sprintf("%d B", r.Lag)
-			} else if s.Broker.ID == 0 {
-				role = "master"
-			}
-			table.Add(s.Broker.Cluster, s.Broker.Name, s.Broker.ID, role, lag, s.Broker.Address, s.Version, s.SendRate, s.ConsumeRate,
-				fmt.Sprintf("%.0f%%", 100*s.DiskUsed))
-		}
-		for _, f := range failuresOf(err) {
-			role := "no answer"
-			if errors.Is(f.Err, admin.ErrBrokerMissing) {
-				role = "missing"
-			}
-			table.Add("", f.Broker, "", role, "", f.Address)
-		}
-		return show(c, stats, err, table)
+		return show(c, stats, err, clusterTables(stats, err)...)
 	})
+}
+
+func clusterTables(stats []admin.BrokerStats, err error) []*terminal.Table {
+	table := terminal.NewTable("CLUSTER", "BROKER", "ID", "ROLE", "LAG", "ADDRESS", "VERSION", "SENT/S", "CONSUMED/S", "DISK")
+	for _, s := range stats {
+		role, lag := "replica", "-"
+		if r := s.Replication; r != nil {
+			role, lag = r.Role, fmt.Sprintf("%d B", r.Lag)
+		} else if s.Broker.ID == 0 {
+			role = "master"
+		}
+		table.Add(s.Broker.Cluster, s.Broker.Name, s.Broker.ID, role, lag, s.Broker.Address, s.Version, s.SendRate, s.ConsumeRate,
+			fmt.Sprintf("%.0f%%", 100*s.DiskUsed))
+	}
+	for _, f := range failuresOf(err) {
+		role := "no answer"
+		if errors.Is(f.Err, admin.ErrBrokerMissing) {
+			role = "missing"
+		}
+		table.Add("", f.Broker, "", role, "", f.Address)
+	}
+	if slices.ContainsFunc(stats, func(s admin.BrokerStats) bool { return s.CountsAll }) {
+		return []*terminal.Table{table, sentence("Apache's brokers count retries and their own work as sends, and browsing as consumption.")}
+	}
+	return []*terminal.Table{table}
 }
 
 func newProducersCommand() *cobra.Command {

@@ -55,13 +55,13 @@ declare namespace api {
     version: string;
     sendRate: number;
     consumeRate: number;
+    countsAll: boolean;
     received: number;
     delivered: number;
     diskUsed: number;
     replication?: Replication;
     figures: Record<string, string>;
     refusal?: string;
-    countsAll: boolean;
   }
   interface BrokersView {
     brokers: BrokerRow[] | null;
@@ -211,7 +211,7 @@ declare namespace api {
     preview: string;
     state: string;
     markedAt?: string;
-    cause: string;
+    cause?: string;
     attempts: number;
     failedAt?: string;
     damage?: string;
@@ -221,14 +221,6 @@ declare namespace api {
     cause: string;
     from: string;
     to: string;
-  }
-  interface LetterStatus {
-    state: string;
-    markedAt?: string;
-    cause: string;
-    attempts: number;
-    failedAt?: string;
-    damage?: string;
   }
   interface Listing {
     messages: Summary[] | null;
@@ -263,7 +255,6 @@ declare namespace api {
     deadLetter?: DeadLetter;
     size: number;
     firstTopic: string;
-    letter?: LetterStatus;
   }
   interface NewSize {
     topic: string;

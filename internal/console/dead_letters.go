@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go/admin"
+	"github.com/rocketmqgo/rocketmq-go/internal/console/messagejson"
 )
 
 const (
@@ -22,27 +23,9 @@ func (s *session) showLetterCounts(ctx context.Context, _ url.Values) ([]admin.L
 	return s.letterCounts.get(ctx)
 }
 
-// letterStatus is why a dead letter failed, and what has been done about it.
-type letterStatus struct {
-	State    admin.LetterState `json:"state"`
-	MarkedAt time.Time         `json:"markedAt,omitzero"`
-	Cause    string            `json:"cause"`
-	Attempts int               `json:"attempts"`
-	FailedAt time.Time         `json:"failedAt,omitzero"`
-	Damage   string            `json:"damage,omitempty"`
-}
-
-func statusOfLetter(l *admin.Letter) letterStatus {
-	status := letterStatus{State: l.State, MarkedAt: l.MarkedAt, Cause: l.Cause, Attempts: l.Attempts, FailedAt: l.FailedAt}
-	if l.Damage != nil {
-		status.Damage = explain(l.Damage)
-	}
-	return status
-}
-
 type letterRow struct {
 	summary
-	letterStatus
+	messagejson.DeadLetter
 }
 
 type letterListing struct {
@@ -82,7 +65,7 @@ func (s *session) showLetters(ctx context.Context, query url.Values) (l letterLi
 	letters, next, err := pageOf(query.Get("after"), filter.From, func(from time.Time) iter.Seq2[*admin.Letter, error] {
 		filter.From = from
 		return s.admin.Letters(ctx, group, filter)
-	}, func(l *admin.Letter) letterRow { return letterRow{summaryOf(l.Delivery), statusOfLetter(l)} })
+	}, func(l *admin.Letter) letterRow { return letterRow{summaryOf(l.Delivery), messagejson.DeadLetterOf(l)} })
 	return letterListing{letters, next}, err
 }
 

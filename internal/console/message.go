@@ -50,8 +50,6 @@ type messageView struct {
 	Size int `json:"size"`
 	// FirstTopic is the topic that it was sent to, which a retry or a dead letter has left.
 	FirstTopic string `json:"firstTopic"`
-	// Letter is set for a dead letter.
-	Letter *letterStatus `json:"letter,omitempty"`
 }
 
 func (s *session) showMessage(ctx context.Context, query url.Values) (messageView, error) {
@@ -67,8 +65,8 @@ func (s *session) showMessage(ctx context.Context, query url.Values) (messageVie
 		if letter == nil {
 			return v, err
 		}
-		status := statusOfLetter(letter)
-		v.Letter = &status
+		dead := messagejson.DeadLetterOf(letter)
+		v.DeadLetter = &dead
 	}
 	return v, nil
 }

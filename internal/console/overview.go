@@ -24,8 +24,6 @@ type brokerRow struct {
 	admin.BrokerStats
 	// Refusal is why the broker takes no sends, if it says.
 	Refusal string `json:"refusal,omitempty"`
-	// CountsAll is true for Apache's brokers, whose rates include retries, timers and what tools read.
-	CountsAll bool `json:"countsAll"`
 }
 
 type traffic struct {
@@ -51,7 +49,7 @@ func (s *session) fetchBrokers(ctx context.Context) (v brokersView, _ error) {
 		}
 		now.Consumed += b.ConsumeRate
 		now.Disk = max(now.Disk, b.DiskUsed)
-		row := brokerRow{BrokerStats: b, Refusal: b.Figures["sendsRefusedBecause"], CountsAll: b.Figures["parkedRequests"] == ""}
+		row := brokerRow{BrokerStats: b, Refusal: b.Figures["sendsRefusedBecause"]}
 		row.Figures = nil
 		v.Brokers = append(v.Brokers, row)
 	}

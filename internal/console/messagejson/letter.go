@@ -16,11 +16,16 @@ type DeadLetter struct {
 	Damage   string            `json:"damage,omitempty"`
 }
 
-func OfLetter(l *admin.Letter) Message {
-	m := Of(l.Delivery)
-	m.DeadLetter = &DeadLetter{State: l.State, MarkedAt: l.MarkedAt, Cause: l.Cause, Attempts: l.Attempts, FailedAt: l.FailedAt}
+func DeadLetterOf(l *admin.Letter) DeadLetter {
+	d := DeadLetter{State: l.State, MarkedAt: l.MarkedAt, Cause: l.Cause, Attempts: l.Attempts, FailedAt: l.FailedAt}
 	if l.Damage != nil {
-		m.DeadLetter.Damage = l.Damage.Error()
+		d.Damage = l.Damage.Error()
 	}
+	return d
+}
+
+func OfLetter(l *admin.Letter) Message {
+	m, dead := Of(l.Delivery), DeadLetterOf(l)
+	m.DeadLetter = &dead
 	return m
 }

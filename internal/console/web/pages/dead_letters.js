@@ -24,10 +24,10 @@ export const deadLetterGroups = page => {
   ];
 };
 
-/** @param {api.LetterStatus} letter */
+/** @param {api.DeadLetter} letter */
 export const stateBadge = ({ state }) => badge(sentence(state), state === 'open' ? 'bad' : state === 'redriven' && 'good');
 
-/** @param {api.LetterStatus} letter */
+/** @param {api.DeadLetter} letter */
 export const causeOf = ({ cause, damage }) => [cause || muted('not recorded'), damage && [' ', badge('Damaged', 'bad')]];
 
 /** The selection outlasts a page, so that it survives paging and a look at one letter. It is of one group's list. */

@@ -43,26 +43,26 @@ export const message = (page, queue, offset) => {
   const show = m => h('div.columns',
     h('div.column', showBody(m), card('Path', loaded(path, data => timeline(data, page.partial)), partialMark(page))),
     h('div.column',
-      m.letter && card('Failure', facts([
-        ['Cause', causeOf(m.letter)],
-        ['Attempts', format.number(m.letter.attempts)],
-        ['Failed', m.letter.failedAt && format.dateTime(m.letter.failedAt)],
-        [format.sentence(m.letter.state), m.letter.markedAt && format.dateTime(m.letter.markedAt)],
+      m.deadLetter && card('Failure', facts([
+        ['Cause', causeOf(m.deadLetter)],
+        ['Attempts', format.number(m.deadLetter.attempts)],
+        ['Failed', m.deadLetter.failedAt && format.dateTime(m.deadLetter.failedAt)],
+        [format.sentence(m.deadLetter.state), m.deadLetter.markedAt && format.dateTime(m.deadLetter.markedAt)],
       ])),
       card('Details', details(m, topic)),
       m.properties && card('Properties', facts(Object.entries(m.properties).map(([name, value]) => [exact(name), code(exact(value))])))));
 
   /** @param {import('./letter_dialogs.js').Verb} verb @param {Props} [props] */
   const button = (verb, props) => {
-    const state = stored.data?.letter?.state;
+    const state = stored.data?.deadLetter?.state;
     return deadFor && state && action(page, verb.name, () => changeChosen(page, verb, deadFor, [{ queue, offset: Number(offset), state }]), props);
   };
   return () => [
     heading(page, deadFor ? 'Dead letter' : 'Message', {
       crumbs: deadFor ? [link('Dead letters', ['dead-letters']), link(deadFor, ['dead-letters', deadFor])]
         : [link('Messages', ['messages']), link(topic, ['messages'], { topic })],
-      badges: [stored.data?.letter && stateBadge(stored.data.letter), stored.data?.dueAt && dueBadge(stored.data.dueAt)],
-      actions: [stored.data?.letter?.state === 'open' && button(discard), button(redrive, { class: 'primary' })],
+      badges: [stored.data?.deadLetter && stateBadge(stored.data.deadLetter), stored.data?.dueAt && dueBadge(stored.data.dueAt)],
+      actions: [stored.data?.deadLetter?.state === 'open' && button(discard), button(redrive, { class: 'primary' })],
     }),
     loaded(stored, show),
   ];
