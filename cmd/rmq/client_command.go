@@ -102,6 +102,16 @@ func (c *clientCommand) confirm(plan *terminal.Table, format string, args ...any
 	return nil
 }
 
+// checkPreview takes the error of reading what a deletion would remove. A missing broker would have it refused, and
+// one that has only failed to answer may hold more than is shown.
+func (c *clientCommand) checkPreview(err error) error {
+	if !isPartial(err) || errors.Is(err, admin.ErrBrokerMissing) {
+		return err
+	}
+	fmt.Fprintln(c.ErrOrStderr(), terminal.Safe(fmt.Sprintf("PARTIAL: this may delete more than is shown: %v", err)))
+	return nil
+}
+
 // runs finishes the command with its work.
 func (c *clientCommand) runs(work func(ctx context.Context, args []string) error) *cobra.Command {
 	c.RunE = func(cmd *cobra.Command, args []string) error {

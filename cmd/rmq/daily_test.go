@@ -108,6 +108,8 @@ func TestTheExporterServesOnlyWhatItKnows(t *testing.T) {
 	assert.Contains(t, partial, `rocketmq_exporter_broker_up{node_id="broker-b"} 0`)
 	assert.Contains(t, partial, `rocketmq_group_lag_messages{consumer_group="audit",node_id="broker-a",topic="orders"} 3`)
 	assert.NotContains(t, partial, `node_id="broker-b",topic`)
+	assert.Contains(t, whole, `waiting_seconds{consumer_group="billing"} 0`)
+	assert.NotRegexp(t, `(dead_letters|waiting_seconds){.*} 0\n`, partial, "broker-b may hold some")
 }
 
 func TestCloningAsksBeforeItMovesAGroup(t *testing.T) {

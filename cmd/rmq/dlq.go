@@ -53,8 +53,8 @@ func newLetterCommand(use, short string, examples ...string) *letterCommand {
 	c.within.addFlags(c.Command)
 	c.Flags().StringVar(&c.filter.Topic, "topic", "", "keep to messages that were sent to this `topic`")
 	c.Flags().StringVar(&c.filter.Cause, "cause", "", "keep to letters whose last error holds this `text`, in any case")
-	c.Flags().Func("state", "keep to letters in these `states`: open, redriven, discarded, or all (default open)", func(list string) error {
-		for name := range strings.SplitSeq(strings.ToLower(list), ",") {
+	c.Flags().Func("state", "keep to letters in these `states`: open, redriven, discarded, or all (default open)", func(states string) error {
+		for name := range strings.SplitSeq(strings.ToLower(states), ",") {
 			switch state := admin.LetterState(strings.TrimSpace(name)); {
 			case state == "all":
 				c.filter.States = admin.LetterStates()
@@ -98,31 +98,9 @@ func newDeadLetterExportCommand() *cobra.Command {
 	})
 }
 
-// print shows up to limit letters, or all for 0. It goes on past brokers that fail.
-func (c *letterCommand) print(ctx context.Context, group string, limit uint) (failed error) {
-	table, printed := newLettersTable(), uint(0)
-	for letter, err := range c.admin.Letters(ctx, group, c.filter, c.scope()...) {
-		if err != nil {
-			failed = errors.Join(failed, err)
-			continue
-		}
-		if printed == limit && limit > 0 {
-			fmt.Fprintf(c.ErrOrStderr(), "There are more than %d; --count 0 lists all.\n", limit)
-			break
-		}
-		if printed++; c.json {
-			err = terminal.WriteJSON(c.OutOrStdout(), messagejson.OfLetter(letter), false)
-		} else if addLetter(table, letter); printed%maxTableRows == 0 {
-			table, err = terminal.NewTable(), table.Write(c.OutOrStdout())
-		}
-		if err != nil {
-			return err
-		}
-	}
-	if c.json || printed == 0 && failed != nil {
-		return failed
-	}
-	return errors.Join(failed, table.Write(c.OutOrStdout()))
+// print shows up to limit letters, or all for 0.
+func (c *letterCommand) print(ctx context.Context, group string, limit uint) error {
+	return list[*admin.Letter]{newLettersTable, addLetter, messagejson.OfLetter}.print(c.clientCommand, limit, c.admin.Letters(ctx, group, c.filter, c.scope()...))
 }
 
 func newLettersTable() *terminal.Table {
@@ -134,7 +112,7 @@ func addLetter(table *terminal.Table, l *admin.Letter) {
 	if l.Damage != nil {
 		body = "(cannot be decoded)"
 	}
-	table.Add(l.FailedAt, string(l.State), l.ID, l.Topic, l.Tag, l.Keys, l.Attempts, terminal.Shorten(l.Cause, tableCauseLength), body)
+	table.Add(l.FailedAt, string(l.State), l.ID, l.Topic, terminal.Exact(l.Tag), exactly(l.Keys), l.Attempts, terminal.Shorten(l.Cause, tableCauseLength), body)
 }
 
 func newRedriveCommand() *cobra.Command {

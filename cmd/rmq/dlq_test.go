@@ -17,13 +17,17 @@ import (
 // giveUpOn has the group "billing" dead-letter the bodies, each with the cause "no" and its body, and stop.
 func (s shell) giveUpOn(bodies ...string) []*rocketmq.Delivery {
 	s.Seed("orders", bodies...)
+	return s.giveUpOnStored(len(bodies))
+}
+
+func (s shell) giveUpOnStored(n int) []*rocketmq.Delivery {
 	push, err := consumer.NewPush(s.Client(), "billing", consumer.WithStart(consumer.FromFirst()), consumer.WithMaxRetries(0), consumer.WithOrdered())
 	require.NoError(s.t, err)
 	require.NoError(s.t, push.Subscribe("orders", rocketmq.All(), func(_ context.Context, d *rocketmq.Delivery) error {
 		return errors.New("no " + string(d.Body))
 	}))
 	go func() { _ = push.Run(s.t.Context()) }() // Close returns the same outcome.
-	letters := s.WaitForDeadLetters("billing", len(bodies))
+	letters := s.WaitForDeadLetters("billing", n)
 	require.NoError(s.t, push.Close(s.t.Context()))
 	return letters
 }
@@ -63,7 +67,16 @@ func TestARedriveWithABrokerDownSaysWhatItLeft(t *testing.T) {
 	s := newShell(t, rmqtest.WithBrokers(2))
 	s.giveUpOn("a", "b", "c", "d")
 	refusal := s.Broker(1).On(rmqtest.Any).Refuse(rmqtest.CodeSystemError)
+	_, listed, _ := s.run("dlq list billing")
+	assert.Contains(t, listed, "PARTIAL: broker-b may hold more")
 	assert.Regexp(t, `redrove 2 of .*broker-b`, s.fails("dlq redrive billing -y"))
 	refusal.Clear()
 	assert.Equal(t, "Redrove 2 dead letters.\n", s.ok("dlq redrive billing -y"))
+}
+
+func TestDeadLettersShowInvisibleCharacters(t *testing.T) {
+	s := newShell(t)
+	s.ok("send orders x --tag", "t\u200b", "--key", "k\u200b")
+	s.giveUpOnStored(1)
+	assert.Regexp(t, `"t\\u200b" +"k\\u200b"`, s.ok("dlq list billing"))
 }

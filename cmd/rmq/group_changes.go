@@ -69,7 +69,7 @@ func newGroupDeleteCommand() *cobra.Command {
 			return err
 		}
 		lag, err := c.admin.Lag(ctx, args[0], c.scope()...)
-		if err != nil && !isPartial(err) {
+		if err := c.checkPreview(err); err != nil {
 			return err
 		}
 		if err := c.confirm(lagTable(lag), "This deletes %s with the offsets above, its waiting retries and its dead letters.", args[0]); err != nil {

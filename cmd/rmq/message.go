@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"strconv"
 	"strings"
 	"time"
@@ -21,9 +20,6 @@ import (
 
 // tableBodyLength is how much of a body a table shows.
 const tableBodyLength = 60
-
-// maxTableRows bounds what a table holds back for alignment.
-const maxTableRows = 1000
 
 func newMessageCommand() *cobra.Command {
 	return newParentCommand("message", "Find stored messages", newMessageGetCommand(), newMessageKeyCommand(), newMessageAtCommand(),
@@ -42,14 +38,14 @@ func newMessageKeyCommand() *cobra.Command {
 	c := newClientCommand("key TOPIC KEY", "List the messages that carry a key", "rmq message key orders order-1042").scoped()
 	return c.runs(func(ctx context.Context, args []string) error {
 		found, err := c.admin.FindByKey(ctx, args[0], args[1], c.scope()...)
-		if err != nil && !isPartial(err) {
-			return err
-		}
-		return errors.Join(err, c.printMessages(0, func(yield func(*rocketmq.Delivery, error) bool) {
+		return messageList().print(c, 0, func(yield func(*rocketmq.Delivery, error) bool) {
+			if err != nil && !yield(nil, err) {
+				return
+			}
 			for i := 0; i < len(found) && yield(found[i], nil); i++ {
 				continue
 			}
-		}))
+		})
 	})
 }
 
@@ -79,7 +75,7 @@ func newMessageListCommand() *cobra.Command {
 	within.addFlags(c.Command)
 	limit := c.Flags().UintP("count", "c", 100, "stop after this many; 0 for all")
 	return c.runs(func(ctx context.Context, args []string) error {
-		return c.printMessages(*limit, c.admin.FindByTime(ctx, args[0], within.from, within.to, c.scope()...))
+		return messageList().print(c, *limit, c.admin.FindByTime(ctx, args[0], within.from, within.to, c.scope()...))
 	})
 }
 
@@ -178,42 +174,8 @@ func (c *clientCommand) printInFull(messages ...*rocketmq.Delivery) error {
 	return nil
 }
 
-// printMessages prints up to limit messages, or all for 0, as JSON Lines or in tables. It goes on past what cannot be read.
-func (c *clientCommand) printMessages(limit uint, messages iter.Seq2[*rocketmq.Delivery, error]) (failed error) {
-	var progress terminal.Progress
-	if !terminal.Is(c.OutOrStdout()) {
-		progress = terminal.NewProgress(c.ErrOrStderr(), "messages", -1)
-	}
-	defer progress.Done()
-	table, printed := newMessagesTable(), uint(0)
-	for d, err := range messages {
-		if err != nil {
-			if failed = errors.Join(failed, err); c.Context().Err() != nil {
-				break
-			}
-			continue
-		}
-		if printed == limit && limit > 0 {
-			fmt.Fprintf(c.ErrOrStderr(), "There are more than %d; --count 0 lists all.\n", limit)
-			break
-		}
-		progress.Add(1)
-		if printed++; c.json {
-			err = terminal.WriteJSON(c.OutOrStdout(), messagejson.Of(d), false)
-		} else if addMessage(table, d); printed%maxTableRows == 0 {
-			table, err = terminal.NewTable(), table.Write(c.OutOrStdout())
-		}
-		if err != nil {
-			return err
-		}
-	}
-	if c.json || printed == 0 && failed != nil {
-		return failed
-	}
-	if without := lacking(failed); without != "" {
-		return errors.Join(failed, writeTables(c.OutOrStdout(), table, sentence("PARTIAL: "+without+" may hold more")))
-	}
-	return errors.Join(failed, table.Write(c.OutOrStdout()))
+func messageList() list[*rocketmq.Delivery] {
+	return list[*rocketmq.Delivery]{newMessagesTable, addMessage, messagejson.Of}
 }
 
 func newMessagesTable() *terminal.Table {

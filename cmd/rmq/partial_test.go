@@ -25,10 +25,15 @@ func TestCommandsNameAStoppedBroker(t *testing.T) {
 		assert.Regexp(t, `(?s)^PARTIAL: without broker-b\n.*broker-a`, stdout, line)
 		assert.Regexp(t, `broker broker-b: missing from the NameServer since 2\d+`, stderr, line)
 	}
-	s.ok("send orders x")
-	_, stdout, _ := s.run("message list orders")
-	assert.Contains(t, stdout, "PARTIAL: broker-b may hold more")
-	_, stdout, _ = s.run("doctor")
+	s.ok("send orders x --key k")
+	for _, line := range []string{"message list orders", "message key orders k"} {
+		_, stdout, _ := s.run(line)
+		assert.Contains(t, stdout, "PARTIAL: broker-b may hold more", line)
+	}
+	for _, line := range []string{"topic delete orders", "group delete billing"} {
+		assert.Regexp(t, "^rmq: broker broker-b: missing", s.fails(line), line)
+	}
+	_, stdout, _ := s.run("doctor")
 	assert.Contains(t, stdout, "broker-missing")
 	assert.Contains(t, s.fails("group reset billing orders --to last --yes"), "Nothing was changed")
 	assert.Contains(t, s.ok("group reset billing orders --to last --yes --broker broker-a"), "in 1 queue")
@@ -36,6 +41,15 @@ func TestCommandsNameAStoppedBroker(t *testing.T) {
 
 	s.ok("broker forget broker-b")
 	assert.NotContains(t, s.ok("topic list"), "PARTIAL")
+}
+
+func TestADeletionSaysThatItsPreviewLacksABroker(t *testing.T) {
+	s := newShell(t, rmqtest.WithBrokers(2))
+	s.ok("group create billing")
+	s.Broker(1).On(rmqtest.Any).Refuse(rmqtest.CodeSystemError)
+	for _, line := range []string{"topic delete orders", "group delete billing"} {
+		assert.Regexp(t, "^PARTIAL: .*broker-b", s.fails(line), line)
+	}
 }
 
 func TestAResetThatGrowsWhileTheQuestionWaitsIsAskedAboutAgain(t *testing.T) {

@@ -191,7 +191,7 @@ func newTopicDeleteCommand() *cobra.Command {
 	c := newClientCommand("delete TOPIC", "Delete a topic and its messages", "rmq topic delete orders --yes").scoped().destructive()
 	return c.runs(func(ctx context.Context, args []string) error {
 		topic, err := c.admin.DescribeTopic(ctx, args[0], c.scope()...)
-		if err != nil && !isPartial(err) {
+		if err := c.checkPreview(err); err != nil {
 			return err
 		}
 		var messages int64

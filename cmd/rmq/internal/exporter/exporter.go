@@ -104,13 +104,11 @@ func (s *scrape) run(ctx context.Context) error {
 	parts.Wait()
 
 	for _, b := range backlogs {
-		s.addBacklog(b)
-		if errs[2] == nil {
-			s.addLetters(admin.LetterCount{Group: b.Group})
-		}
+		s.addBacklog(b, errs[1] == nil)
+		s.addLetters(admin.LetterCount{Group: b.Group}, errs[2] == nil)
 	}
 	for _, c := range counts {
-		s.addLetters(c)
+		s.addLetters(c, errs[2] == nil)
 	}
 	for _, b := range brokers {
 		s.reach.WithLabelValues(label(b.Name)).Set(1)
@@ -127,7 +125,7 @@ func (s *scrape) run(ctx context.Context) error {
 	return err
 }
 
-func (s *scrape) addBacklog(b admin.Backlog) {
+func (s *scrape) addBacklog(b admin.Backlog, whole bool) {
 	group := label(b.Group)
 	s.state.WithLabelValues(group, string(b.State)).Set(1)
 	s.members.WithLabelValues(group).Set(float64(b.Members))
@@ -138,14 +136,17 @@ func (s *scrape) addBacklog(b admin.Backlog) {
 	switch {
 	case !b.WaitingSince.IsZero():
 		s.waiting.WithLabelValues(group).Set(max(time.Since(b.WaitingSince), 0).Seconds())
-	case len(b.Queues) > 0:
+	case len(b.Queues) > 0 && whole:
 		s.waiting.WithLabelValues(group).Set(0)
 	}
 }
 
-func (s *scrape) addLetters(c admin.LetterCount) {
+// addLetters gives 0 only if the count is whole, since a broker that failed may hold letters.
+func (s *scrape) addLetters(c admin.LetterCount, whole bool) {
 	for state, n := range map[admin.LetterState]int64{admin.LetterOpen: c.Open, admin.LetterRedriven: c.Redriven, admin.LetterDiscarded: c.Discarded} {
-		s.letters.WithLabelValues(label(c.Group), string(state)).Set(float64(n))
+		if n > 0 || whole {
+			s.letters.WithLabelValues(label(c.Group), string(state)).Set(float64(n))
+		}
 	}
 }
 
