@@ -67,6 +67,9 @@ type LetterFilter struct {
 	Topic string
 	// From and To bound StoredAt, as in [Admin.FindByTime].
 	From, To time.Time
+	// MarkedBefore, if set, leaves out the letters that were redriven or discarded from then on. With it, a redrive of
+	// redriven letters can go on after an interruption.
+	MarkedBefore time.Time
 	// Cause is a part of the letter's, in any case.
 	Cause string
 	// IDs are message ids, in any case, and Places are single letters. An empty list selects any.
@@ -82,6 +85,7 @@ func (f *LetterFilter) wants(s LetterState) bool {
 func (f *LetterFilter) matches(l *Letter) bool {
 	return f.wants(l.State) && (f.Topic == "" || f.Topic == l.Topic) &&
 		l.StoredAt.Compare(f.From) >= 0 && (f.To.IsZero() || l.StoredAt.Before(f.To)) &&
+		(f.MarkedBefore.IsZero() || l.MarkedAt.Before(f.MarkedBefore)) &&
 		strings.Contains(strings.ToLower(l.Cause), strings.ToLower(f.Cause)) &&
 		(len(f.IDs) == 0 || slices.ContainsFunc(f.IDs, func(id string) bool { return strings.EqualFold(id, l.ID) }))
 }

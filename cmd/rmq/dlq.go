@@ -15,6 +15,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/admin"
 	"github.com/rocketmqgo/rocketmq-go/cmd/rmq/internal/terminal"
 	"github.com/rocketmqgo/rocketmq-go/internal/console/messagejson"
+	"github.com/rocketmqgo/rocketmq-go/internal/console/timespec"
 )
 
 const (
@@ -122,12 +123,17 @@ func newRedriveCommand() *cobra.Command {
 	c.Long = c.Short + ".\n\nEach is marked as redriven, so a second run sends nothing, and an interrupted one can be run again.\n" +
 		"A message that died twice is sent once. One that fails again becomes a new open letter."
 	again := c.Flags().Bool("again", false, "also take letters that were redriven before")
+	c.Flags().Func("marked-before", "leave out letters that were redriven or discarded from this `time` on", func(text string) (err error) {
+		c.filter.MarkedBefore, err = timespec.Parse(text, time.Now())
+		return err
+	})
 	rate := c.Flags().Float64("rate", 0, "send at most this many `letters` per second (default no limit)")
 	return c.runs(func(ctx context.Context, group string) error {
 		if *again {
 			c.filter.States = append(c.filter.States, admin.LetterRedriven)
 		}
-		return c.work(ctx, group, letterWork{"redrive", "Redrove", "This delivers %s to %s again.", c.admin.RedriveLetters}, admin.WithRateLimit(*rate))
+		repeats := slices.Contains(c.filter.States, admin.LetterRedriven) && c.filter.MarkedBefore.IsZero()
+		return c.work(ctx, group, letterWork{"redrive", "Redrove", "This delivers %s to %s again.", repeats, c.admin.RedriveLetters}, admin.WithRateLimit(*rate))
 	})
 }
 
@@ -136,13 +142,15 @@ func newDiscardCommand() *cobra.Command {
 	c.destructive()
 	c.Long = c.Short + ".\n\nNothing is deleted: until retention removes them, --state discarded lists them, and can redrive them."
 	return c.runs(func(ctx context.Context, group string) error {
-		return c.work(ctx, group, letterWork{"discard", "Discarded", "This marks %s of %s as discarded.", c.admin.DiscardLetters})
+		return c.work(ctx, group, letterWork{"discard", "Discarded", "This marks %s of %s as discarded.", false, c.admin.DiscardLetters})
 	})
 }
 
 type letterWork struct {
 	verb, past, warning string
-	do                  func(context.Context, string, admin.LetterFilter, ...admin.Option) (int, error)
+	// repeats is true if the same command would send again what this run has sent.
+	repeats bool
+	do      func(context.Context, string, admin.LetterFilter, ...admin.Option) (int, error)
 }
 
 // work shows the letters, asks, and then deals with them, but with none that died after the user agreed.
@@ -164,12 +172,18 @@ func (c *letterCommand) work(ctx context.Context, group string, w letterWork, op
 	if err := c.confirm(plan.table, w.warning, count(plan.total, "dead letter"), group); err != nil {
 		return err
 	}
+	rerun := "run this again"
+	if w.repeats { // It is said now too, since a run that is killed says nothing more.
+		began := slices.MaxFunc([]time.Time{time.Now(), plan.lastMarked.Add(time.Millisecond)}, time.Time.Compare)
+		rerun += " with --marked-before " + began.Truncate(time.Millisecond).Format(time.RFC3339Nano)
+		fmt.Fprintf(c.ErrOrStderr(), "If it is interrupted, %s.\n", rerun)
+	}
 	progress := terminal.NewProgress(c.ErrOrStderr(), w.verb, int64(plan.total))
 	c.filter.To = plan.newest.Add(time.Millisecond)
 	done, err := w.do(ctx, group, c.filter, slices.Concat(c.scope(), options, []admin.Option{admin.WithProgress(progress.Set)})...)
 	progress.Done()
 	if err != nil || plan.unread != nil {
-		return fmt.Errorf("%s %d of the %d that were found; run this again for the rest: %w", strings.ToLower(w.past), done, plan.total, cmp.Or(err, plan.unread))
+		return fmt.Errorf("%s %d of the %d that were found; for the rest, %s: %w", strings.ToLower(w.past), done, plan.total, rerun, cmp.Or(err, plan.unread))
 	}
 	return c.done(nil, "%s %s.", w.past, count(done, "dead letter"))
 }
@@ -177,16 +191,16 @@ func (c *letterCommand) work(ctx context.Context, group string, w letterWork, op
 type letterPlan struct {
 	table *terminal.Table
 	// total counts the letters to deal with, and passed those that were named but are in another state.
-	total, passed int
-	newest        time.Time
-	brokers       []string
-	unread        error
+	total, passed      int
+	newest, lastMarked time.Time
+	brokers            []string
+	unread             error
 }
 
 func (c *letterCommand) plan(ctx context.Context, group string) (letterPlan, error) {
 	plan, filter, missing := letterPlan{table: newLettersTable()}, c.filter, slices.Clone(c.filter.IDs)
 	if len(filter.IDs) > 0 {
-		filter.States = admin.LetterStates()
+		filter.States, filter.MarkedBefore = admin.LetterStates(), time.Time{}
 	}
 	for letter, err := range c.admin.Letters(ctx, group, filter, c.scope()...) {
 		if err != nil {
@@ -196,7 +210,7 @@ func (c *letterCommand) plan(ctx context.Context, group string) (letterPlan, err
 			continue
 		}
 		missing = slices.DeleteFunc(missing, func(id string) bool { return strings.EqualFold(id, letter.ID) })
-		if !slices.Contains(c.filter.States, letter.State) {
+		if before := c.filter.MarkedBefore; !slices.Contains(c.filter.States, letter.State) || !before.IsZero() && !letter.MarkedAt.Before(before) {
 			plan.passed++
 			continue
 		}
@@ -205,6 +219,9 @@ func (c *letterCommand) plan(ctx context.Context, group string) (letterPlan, err
 		}
 		if letter.StoredAt.After(plan.newest) {
 			plan.newest = letter.StoredAt
+		}
+		if letter.MarkedAt.After(plan.lastMarked) {
+			plan.lastMarked = letter.MarkedAt
 		}
 		if !slices.Contains(plan.brokers, letter.Queue.Broker) {
 			plan.brokers = append(plan.brokers, letter.Queue.Broker)

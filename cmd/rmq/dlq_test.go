@@ -3,8 +3,10 @@ package main
 import (
 	"context"
 	"errors"
+	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -79,4 +81,18 @@ func TestDeadLettersShowInvisibleCharacters(t *testing.T) {
 	s.ok("send orders x --tag", "t\u200b", "--key", "k\u200b")
 	s.giveUpOnStored(1)
 	assert.Regexp(t, `"t\\u200b" +"k\\u200b"`, s.ok("dlq list billing"))
+}
+
+func TestARedriveOfRedrivenLettersCanGoOnAfterAFailure(t *testing.T) {
+	s := newShell(t)
+	s.giveUpOn("a", "b", "c")
+	s.ok("dlq redrive billing -y")
+	marked := time.Now()
+	s.WaitUntil("a later millisecond", func() bool { return time.Since(marked) > time.Millisecond })
+	refusal := s.On(rmqtest.SendBack).After(1).Refuse(rmqtest.CodeSystemError)
+	advice := regexp.MustCompile(`redrove 1 of the 3 .* again with (--marked-before \S+): `).FindStringSubmatch(s.fails("dlq redrive billing -y --again"))
+	require.NotNil(t, advice)
+	refusal.Clear()
+	assert.Equal(t, "Redrove 2 dead letters.\n", s.ok("dlq redrive billing -y --again "+advice[1]))
+	assert.Contains(t, s.ok("dlq redrive billing -y --again "+advice[1]), "no dead letter")
 }
