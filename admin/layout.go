@@ -160,10 +160,10 @@ func variantsOf[Config, T any](byBroker map[string]Config, valueOf func(Config) 
 // holdings is the users' topics and groups on the masters that answered, by name and then by broker.
 type holdings struct {
 	masters []string
-	// failed names the other masters.
-	failed []string
-	topics map[string]map[string]TopicConfig
-	groups map[string]map[string]GroupConfig
+	// brokers also has the masters that failed.
+	brokers []Broker
+	topics  map[string]map[string]TopicConfig
+	groups  map[string]map[string]GroupConfig
 }
 
 func (h *holdings) unlessAll(brokers []string) []string {
@@ -175,6 +175,14 @@ func (h *holdings) unlessAll(brokers []string) []string {
 
 // proxySyncName is the topic, and after "CID_" the group, through which Apache's proxies share their clients.
 const proxySyncName = "DefaultHeartBeatSyncerTopic"
+
+func (a *Admin) isUsersTopic(b Broker, wireName string) bool {
+	return a.ns.Holds(wireName) && !a.topicOn(b, wireName, protocol.TopicConfig{}).System && wireName != proxySyncName
+}
+
+func (a *Admin) isUsersGroup(wireName string) bool {
+	return a.ns.Holds(wireName) && !protocol.IsSystemGroup(wireName) && wireName != "CID_"+proxySyncName
+}
 
 // readHoldings returns nil unless the NameServer answers.
 func (a *Admin) readHoldings(ctx context.Context, options []Option) (*holdings, error) {
@@ -195,23 +203,18 @@ func (a *Admin) readHoldings(ctx context.Context, options []Option) (*holdings, 
 		table, err := query[protocol.TopicTable](ctx, a, b.Address, protocol.ReqAllTopicConfigs, nil)
 		return one(tables{b, table.Topics, groups}, err)
 	})
-	h := &holdings{topics: map[string]map[string]TopicConfig{}, groups: map[string]map[string]GroupConfig{}}
+	h := &holdings{brokers: brokers.masters(), topics: map[string]map[string]TopicConfig{}, groups: map[string]map[string]GroupConfig{}}
 	for _, t := range answers {
 		h.masters = append(h.masters, t.broker.Name)
 		for name, config := range t.topics {
-			if topic := a.topicOn(t.broker, name, config); a.ns.Holds(name) && !topic.System && name != proxySyncName {
-				put(h.topics, topic.Name, t.broker.Name, topicConfigOf(config))
+			if a.isUsersTopic(t.broker, name) {
+				put(h.topics, a.ns.Unwrap(name), t.broker.Name, topicConfigOf(config))
 			}
 		}
 		for name, config := range t.groups {
-			if a.ns.Holds(name) && !protocol.IsSystemGroup(name) && name != "CID_"+proxySyncName {
+			if a.isUsersGroup(name) {
 				put(h.groups, a.ns.Unwrap(name), t.broker.Name, groupConfigOf(config))
 			}
-		}
-	}
-	for _, b := range brokers.masters() {
-		if !slices.Contains(h.masters, b.Name) {
-			h.failed = append(h.failed, b.Name)
 		}
 	}
 	return h, err

@@ -60,6 +60,9 @@ func (a *Admin) PlanLayout(ctx context.Context, layout Layout, options ...Option
 		return nil, err
 	}
 	p := &planner{Admin: a, scope: scopeOf(options), held: held, err: err}
+	if err := p.checkNames(layout); err != nil {
+		return nil, err
+	}
 	topics, groups := make(map[string]bool), make(map[string]bool)
 	for _, l := range layout.Topics {
 		topics[l.Name] = true
@@ -199,6 +202,32 @@ type planner struct {
 	err     error
 }
 
+// checkNames refuses a name under which the holdings cannot list it. Each run would create it, and Prune could delete it.
+// It also refuses to prune by a layout with no names, which is more likely a file that was cut short.
+func (p *planner) checkNames(layout Layout) error {
+	if p.scope.prune && len(layout.Topics)+len(layout.Groups) == 0 {
+		return errors.New("rocketmq: the layout names no topic or group, so pruning would delete them all")
+	}
+	check := func(kind, name string, reserved bool) error {
+		if bare := p.ns.Unwrap(name); bare != name {
+			return fmt.Errorf("rocketmq: %s %q: the client adds the namespace, so write %q", kind, name, bare)
+		} else if reserved {
+			return fmt.Errorf("rocketmq: %s %q: brokers keep that name for themselves", kind, name)
+		}
+		return nil
+	}
+	var err error
+	for _, l := range layout.Topics {
+		err = cmp.Or(err, check("topic", l.Name, slices.ContainsFunc(p.held.brokers, func(b Broker) bool {
+			return (len(l.Brokers) == 0 || slices.Contains(l.Brokers, b.Name)) && !p.isUsersTopic(b, p.ns.Wrap(l.Name))
+		})))
+	}
+	for _, l := range layout.Groups {
+		err = cmp.Or(err, check("group", l.Name, !p.isUsersGroup(p.ns.Wrap(l.Name))))
+	}
+	return err
+}
+
 // brokersOf returns those of an entry's masters that have answered.
 func (p *planner) brokersOf(named []string) (brokers []string) {
 	if len(named) == 0 {
@@ -208,7 +237,7 @@ func (p *planner) brokersOf(named []string) (brokers []string) {
 		switch {
 		case slices.Contains(p.held.masters, name):
 			brokers = append(brokers, name)
-		case !slices.Contains(p.held.failed, name) && p.scope.brokers == nil && p.scope.cluster == "":
+		case !slices.ContainsFunc(p.held.brokers, func(b Broker) bool { return b.Name == name }) && p.scope.brokers == nil && p.scope.cluster == "":
 			p.err = merge(p.err, Broker{Name: name}.failed(fmt.Errorf("%w: the layout names it, and the cluster has no such broker", ErrNotFound)))
 		}
 	}

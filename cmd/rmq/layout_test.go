@@ -131,3 +131,18 @@ func TestABadLayoutIsExplainedAndChangesNothing(t *testing.T) {
 	assert.NotContains(t, s.ok("topic list"), "new")
 	assert.Contains(t, s.piping(good+"    queues: 010").ok("apply -f - --dry-run"), "queues 10")
 }
+
+func TestApplyRefusesAFileThatItCouldNeverMatchOrThatWouldPruneAll(t *testing.T) {
+	s := newShell(t)
+	s.ok("topic create kept --namespace ns")
+	for _, bad := range []struct{ file, flags, want string }{
+		{"topics: [{name: DefaultCluster}]", "", "keep that name"},
+		{"topics: [{name: broker-a}]", "", "keep that name"},
+		{"groups: [{name: CID_DefaultHeartBeatSyncerTopic}]", "", "keep that name"},
+		{"topics: [{name: ns%kept}]", "--namespace ns --prune", `write "kept"`},
+		{"topics:", "--prune", "would delete them all"},
+	} {
+		assert.Contains(t, s.piping(bad.file).fails("apply -f - --yes "+bad.flags), bad.want, bad.file)
+	}
+	assert.Contains(t, s.ok("topic list"), "ns%kept")
+}
