@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/acl"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/store"
 	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
@@ -82,17 +83,22 @@ func ask(ctx context.Context, client *member, request *remoting.Command) (*remot
 	return response, err
 }
 
-func (a *clientAdmin) relay(ctx context.Context, group, clientID string, request *remoting.Command) (*remoting.Command, error) {
-	members := a.clients.Consumers(group)
-	i := slices.IndexFunc(members, func(m *member) bool { return m.ClientID == clientID })
-	if i < 0 {
-		return nil, refuse(protocol.SystemError, "the consumer %q of the group %q is not online", clientID, group)
+// relay asks the latest connection with a client id that check accepts. Any account can take any client id.
+func (a *clientAdmin) relay(ctx context.Context, group, clientID string, check func(acl.Caller) error, request *remoting.Command) (*remoting.Command, error) {
+	err := refuse(protocol.SystemError, "the consumer %q of the group %q is not online", clientID, group)
+	for _, m := range a.clients.Consumers(group) {
+		if m.ClientID != clientID {
+			continue
+		}
+		if err = check(m.Caller); err == nil {
+			return ask(ctx, m, request)
+		}
 	}
-	return ask(ctx, members[i], request)
+	return nil, err
 }
 
 func (a *clientAdmin) runningInfo(ctx context.Context, h *protocol.RunningInfoRequest) (*remoting.Command, error) {
-	return a.relay(ctx, h.Group, h.ClientID, protocol.NewRequest(protocol.ReqRunningInfo, h, nil))
+	return a.relay(ctx, h.Group, h.ClientID, func(acl.Caller) error { return nil }, protocol.NewRequest(protocol.ReqRunningInfo, h, nil))
 }
 
 func (a *clientAdmin) consumeDirectly(ctx context.Context, h *protocol.ConsumeDirectlyRequest) (*remoting.Command, error) {
@@ -105,7 +111,13 @@ func (a *clientAdmin) consumeDirectly(ctx context.Context, h *protocol.ConsumeDi
 		return nil, err
 	}
 	h.BrokerName = a.catalog.config().BrokerName
-	return a.relay(ctx, h.Group, h.ClientID, protocol.NewRequest(protocol.ReqConsumeDirectly, h, m.encoded))
+	mayRead := func(consumer acl.Caller) error {
+		if topic := string(m.Topic); protocol.IsDeadLetterTopic(topic) && !consumer.Lists(topic) {
+			return a.catalog.checkCopy(consumer, &m.Record) // A group need not read its dead letters to be given one again.
+		}
+		return a.catalog.checkRead(consumer, &m.Record)
+	}
+	return a.relay(ctx, h.Group, h.ClientID, mayRead, protocol.NewRequest(protocol.ReqConsumeDirectly, h, m.encoded))
 }
 
 // clientOffsets asks every member, or the one named, for the offsets in its memory. It fails if any does not answer,

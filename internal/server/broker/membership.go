@@ -60,7 +60,7 @@ func (g *groupService) heartbeat(s *session, req *listener.Request) error {
 		}
 	}
 	producers := slices.DeleteFunc(body.Producers, func(p protocol.ProducerData) bool { return len(p.Group) > protocol.MaxGroupLength })
-	sender := member{Conn: s.conn, ClientID: body.ClientID, Language: req.Language, Version: req.Version, LastSeen: w.opened, AccessKey: s.caller.AccessKey()}
+	sender := member{Conn: s.conn, ClientID: body.ClientID, Language: req.Language, Version: req.Version, LastSeen: w.opened, Caller: s.caller}
 	changed, err := g.clients.Heartbeat(sender, producers, consumers)
 	if err != nil {
 		return invalid(err)

@@ -42,7 +42,7 @@ func (b *Broker) newDispatcher(policy *acl.Policy) *dispatcher {
 		catalog: catalog, store: b.store, registrar: b.registrar, pops: b.pops, clients: clients, filters: &s.filters,
 		parked: parked, stats: stats, log: b.log, replicated: role.replica != nil,
 	}
-	s.transactions = transactionService{catalog: catalog, store: b.store, transactions: b.transactions, clients: clients, readers: &b.readers, acl: policy}
+	s.transactions = transactionService{catalog: catalog, store: b.store, transactions: b.transactions, clients: clients, readers: &b.readers}
 	s.send = sendService{catalog: catalog, writer: writer, clients: clients, readers: &b.readers}
 	s.pull = pullService{
 		catalog: catalog, role: role, store: b.store, offsets: b.offsets, clients: clients, filters: &s.filters,

@@ -16,7 +16,6 @@ type transactionService struct {
 	transactions *transaction.Coordinator
 	clients      *clientRegistry
 	readers      *readers
-	acl          *acl.Policy
 }
 
 func (t *transactionService) endTransaction(s *session, req *listener.Request, h *protocol.EndTransactionRequest) error {
@@ -53,7 +52,7 @@ func (t *transactionService) TransactionRules() transaction.Rules {
 // Producers implements transaction.Broker. The order is stable, so that checks can take turns.
 func (t *transactionService) Producers(group, topic string) (senders []func(*remoting.Command) error) {
 	for _, m := range t.clients.Producers(group) {
-		if !m.Conn.Congested() && t.acl.MaySend(m.AccessKey, m.Conn.RemoteAddr().Addr(), topic) {
+		if !m.Conn.Congested() && m.Caller.Needs(acl.Pub, topic) == nil {
 			senders = append(senders, m.Conn.Notify)
 		}
 	}

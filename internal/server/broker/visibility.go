@@ -10,7 +10,11 @@ import (
 
 // checkRead returns nil if a caller may read a stored message.
 func (c *catalog) checkRead(caller acl.Caller, record *protocol.Record) error {
-	return cmp.Or(denied(caller.Needs(acl.Sub, string(record.Topic))), c.checkCopy(caller, record))
+	topic := string(record.Topic)
+	if poppedFrom(topic, record.Properties) != "" { // The name of a pop retry topic is not its group's.
+		topic = protocol.RetryTopic(string(protocol.Property(record.Properties, protocol.PropOriginGroup)))
+	}
+	return cmp.Or(denied(caller.Needs(acl.Sub, topic)), c.checkCopy(caller, record))
 }
 
 // holdsCopies reports whether a topic's messages come from elsewhere, so that the right on the topic is not enough.
@@ -36,14 +40,18 @@ func (c *catalog) copyGuard(caller acl.Caller) func(encoded []byte) error {
 // checkCopy judges a message by where it came from: a retry or a dead letter by its original topic, and a reply by
 // the account that asked for it.
 func (c *catalog) checkCopy(caller acl.Caller, record *protocol.Record) error {
-	const maxSteps = 4 // a retry can be of a dead letter or of another retry
+	if caller.Unrestricted() {
+		return nil
+	}
+	const maxSteps = 8 // a retry can be of a dead letter or of another retry
 	topic := string(record.Topic)
-	for step := 0; step < maxSteps && !caller.Unrestricted(); step++ {
+	for range maxSteps {
 		switch {
 		case topic == protocol.GivenUpHalfTopic:
 			return refuse(protocol.NoPermission, "access denied to %q: only an admin may read the uncommitted messages in %s", caller.AccessKey(), topic)
 		case protocol.IsRetryTopic(topic), protocol.IsDeadLetterTopic(topic) && !caller.Lists(topic):
-			if topic = c.copiedFrom(topic, record.Properties); topic == "" || protocol.IsRetryTopic(topic) {
+			topic = c.copiedFrom(topic, record)
+			if topic == "" || protocol.IsRetryTopic(topic) {
 				continue
 			}
 			if err := caller.Needs(acl.Sub, topic); err != nil {
@@ -59,16 +67,18 @@ func (c *catalog) checkCopy(caller acl.Caller, record *protocol.Record) error {
 			return nil
 		}
 	}
-	return nil
+	return refuse(protocol.NoPermission, "access denied to %q: offset %d of %s was copied from %s, and its original topic is not known",
+		caller.AccessKey(), record.QueueOffset, record.Topic, topic)
 }
 
 // copiedFrom returns the topic from which a message came to a retry or dead-letter topic, or "" if it was sent there.
-func (c *catalog) copiedFrom(topic string, properties []byte) string {
-	if popped := poppedFrom(topic, properties); popped != "" {
+// It returns topic itself if that is all that a later copy names.
+func (c *catalog) copiedFrom(topic string, record *protocol.Record) string {
+	if popped := poppedFrom(topic, record.Properties); popped != "" {
 		return popped
 	}
-	name := strings.TrimPrefix(strings.TrimPrefix(topic, protocol.RetryPrefix), protocol.DeadLetterPrefix)
-	if first := string(protocol.Property(properties, protocol.PropRetryTopic)); first != "" && first != topic {
+	name, first := groupPart(topic), string(protocol.Property(record.Properties, protocol.PropRetryTopic))
+	if first != "" && first != topic {
 		// Java's ordered consumers leave the namespace out.
 		if ns, _, found := strings.Cut(name, "%"); found && c.topic(protocol.Namespace(ns).Wrap(first)) != nil {
 			return protocol.Namespace(ns).Wrap(first)
@@ -81,7 +91,14 @@ func (c *catalog) copiedFrom(topic string, properties []byte) string {
 			return name[i+1:]
 		}
 	}
-	return ""
+	if first == protocol.RetryTopic(groupPart(string(record.Topic))) { // The group has failed what was sent to its retry topic.
+		return ""
+	}
+	return first
+}
+
+func groupPart(topic string) string {
+	return strings.TrimPrefix(strings.TrimPrefix(topic, protocol.RetryPrefix), protocol.DeadLetterPrefix)
 }
 
 // poppedFrom returns the topic of a message whose lease ran out into a pop retry topic, or "" for any other.

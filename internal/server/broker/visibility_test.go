@@ -15,13 +15,14 @@ import (
 )
 
 // guardedRig has an admin, "root". "shop" and "nosy" may use every group and topic, except that "nosy" may not use
-// the topic "secret". "auditor" may read the dead letters of the group "g".
+// the topic "secret". "auditor" may read the dead letters of the group "g", and "worker" only "secret" as that group.
 func guardedRig(t *testing.T, edits ...func(*rig)) (*rig, *clock.Adjustable) {
 	const all = acl.Pub | acl.Sub
 	policy, err := acl.New(
 		acl.Account{AccessKey: "root", SecretKey: "secret", Admin: true},
 		acl.Account{AccessKey: "shop", SecretKey: "secret", DefaultTopic: all, DefaultGroup: acl.Sub},
 		acl.Account{AccessKey: "nosy", SecretKey: "secret", DefaultTopic: all, DefaultGroup: acl.Sub, Topics: map[string]acl.Right{"secret": acl.Deny, "ns%secret": acl.Deny}},
+		acl.Account{AccessKey: "worker", SecretKey: "secret", Topics: map[string]acl.Right{"secret": acl.Sub}, Groups: map[string]acl.Right{"g": acl.Sub}},
 		acl.Account{AccessKey: "auditor", SecretKey: "secret", DefaultGroup: acl.Sub, Topics: map[string]acl.Right{"%DLQ%g": acl.Sub}})
 	require.NoError(t, err)
 	testClock := new(clock.Adjustable)
@@ -227,4 +228,61 @@ func TestASlowDiskHoldsUpNoAccessCheck(t *testing.T) {
 		r.begin(as("shop", request))
 	}
 	r.sendAs("shop", sendRequest("orders", 0, "on the same connection"))
+}
+
+// Apache's pop consumers make a dead letter in this way.
+func TestAGroupHandsBackWhatItPoppedFromItsRetryTopic(t *testing.T) {
+	t.Parallel()
+	r, testClock := guardedRig(t)
+	r.sendAs("shop", sendRequest("secret", 0, "x"))
+	r.expect(protocol.Success, as("worker", popAll("g", "secret")))
+	testClock.Advance(time.Hour)
+	retry := r.firstOf("%RETRY%g_secret")
+	r.expect(protocol.Success, as("worker", viewRequest(retry.LogOffset)))
+	r.expect(protocol.Success, as("worker", sendBackRequest("g", retry.LogOffset, -1)))
+	r.refused(protocol.NoPermission, `on the topic "secret"`, as("auditor", viewRequest(retry.LogOffset)))
+
+	r.expect(protocol.Success, as("shop", popAll("h", "secret")))
+	testClock.Advance(time.Hour)
+	r.refused(protocol.NoPermission, `on the group "h"`, as("worker", viewRequest(r.firstOf("%RETRY%h_secret").LogOffset)))
+}
+
+func TestACopyThatHasLostItsFirstTopicIsNotOpenToAll(t *testing.T) {
+	t.Parallel()
+	r, _ := guardedRig(t)
+	for topic, named := range map[string]string{"%DLQ%a": "%DLQ%g", "%DLQ%b": "%DLQ%b", "%RETRY%c": "%RETRY%g", "%DLQ%d": "%RETRY%d_gone"} {
+		r.sendAs("shop", labelled(topic, "x", protocol.PropRetryTopic, named))
+		r.requireReaders(r.firstOf(topic), "root", "nosy")
+	}
+
+	sentThere := r.sendAs("nosy", sendRequest("%RETRY%e", 0, "x"))
+	r.expect(protocol.Success, as("nosy", sendBackRequest("e", sentThere, -1)))
+	r.expect(protocol.Success, as("nosy", viewRequest(r.firstOf("%DLQ%e").LogOffset)))
+}
+
+func TestAnAdminHandsAMessageOnlyToAnAccountThatMayReadIt(t *testing.T) {
+	t.Parallel()
+	r, _ := guardedRig(t)
+	id := r.sent(as("shop", sendRequest("secret", 0, "x"))).OffsetIDs
+	hand := func(id string) *remoting.Command {
+		return as("root", protocol.NewRequest(protocol.ReqConsumeDirectly, &protocol.ConsumeDirectlyRequest{Group: "g", ClientID: "host@1", OffsetID: id}, nil))
+	}
+	join := func(account string) *peer {
+		p := r.dial()
+		p.answers <- success()
+		p.expect(protocol.Success, as(account, bodyRequest(protocol.ReqHeartbeat, protocol.Heartbeat{ClientID: "host@1", Consumers: []protocol.ConsumerData{consumerData("g")}})))
+		return p
+	}
+	join("nosy")
+	r.refused(protocol.NoPermission, `on the topic "secret"`, hand(string(id)))
+	meant := join("shop")
+	join("nosy")
+	r.expect(protocol.Success, hand(string(id)))
+	meant.nextAsked(protocol.ReqConsumeDirectly)
+
+	r.expect(protocol.Success, as("shop", sendBackRequest("g", logOffsetOf(t, id), -1)))
+	letter := r.firstOf("%DLQ%g")
+	worker := join("worker")
+	r.expect(protocol.Success, hand(letter.OffsetID()))
+	worker.nextAsked(protocol.ReqConsumeDirectly)
 }

@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"context"
-	"net/netip"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/direct"
@@ -18,7 +17,7 @@ func (c *client) acceptChecks(topic *rmqpb.Resource) {
 	name := topic.GetName()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.checkers[name] != nil || len(c.streams) == 0 || len(c.checkers) == maxTopicsPerClient || !c.gateway.config.ACL.MaySend(c.key.accessKey, netip.Addr{}, name) {
+	if c.checkers[name] != nil || len(c.streams) == 0 || len(c.checkers) == maxTopicsPerClient {
 		return
 	}
 	check := func(ctx context.Context, _ *transport.HalfMessage, stored *rocketmq.Delivery, err error) {

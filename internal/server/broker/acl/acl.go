@@ -113,16 +113,6 @@ func (p *Policy) Check(request *remoting.Command, need Need, from netip.Addr) (C
 	return caller, caller.denial(need(Request{request, a}))
 }
 
-// MaySend reports whether a client whose request has passed Check has the right to send to a topic.
-func (p *Policy) MaySend(accessKey string, from netip.Addr, topic string) bool {
-	if p == nil {
-		return true
-	}
-	set := p.current.Load()
-	a := set.accounts[accessKey]
-	return set.trusted.contains(from) || a != nil && (a.Admin || a.onTopic(topic, Pub) == nil)
-}
-
 func (set *accountSet) authenticate(request *remoting.Command, from netip.Addr) (*account, error) {
 	accessKey := request.Fields.Get(protocol.FieldAccessKey)
 	if accessKey == "" {

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/acl"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
@@ -34,15 +35,15 @@ type Member[Conn comparable] struct {
 	LastSeen time.Time
 	// Consumer is zero for a producer.
 	Consumer protocol.ConsumerData
-	// AccessKey is the account that sent the heartbeat, if the broker has accounts.
-	AccessKey string
+	// Caller sent the heartbeat, and has the rights of that moment.
+	Caller acl.Caller
 }
 
 // size estimates the memory that m takes as a member of a group.
 func (m *Member[Conn]) size(key groupKey) int {
 	const perMember, perSubscription, perTag = 400, 128, 16
 	c := &m.Consumer
-	size := perMember + len(key.name) + len(m.ClientID) + len(m.AccessKey) + len(c.ConsumeType) + len(c.Model) + len(c.From)
+	size := perMember + len(key.name) + len(m.ClientID) + len(c.ConsumeType) + len(c.Model) + len(c.From)
 	for _, s := range c.Subscriptions {
 		size += perSubscription + len(s.Topic) + len(s.Expression) + len(s.ExpressionType) + perTag*(len(s.Tags)+len(s.TagCodes))
 		for _, tag := range s.Tags {
@@ -256,7 +257,7 @@ func (r *Registry[Conn]) Producer(clientID string, accepts func(accessKey string
 			continue
 		}
 		for _, m := range members {
-			if m.ClientID == clientID && accepts(m.AccessKey) && (latest == nil || m.LastSeen.After(latest.LastSeen)) {
+			if m.ClientID == clientID && accepts(m.Caller.AccessKey()) && (latest == nil || m.LastSeen.After(latest.LastSeen)) {
 				latest = m
 			}
 		}
