@@ -37,8 +37,12 @@ type runner interface {
 func TestAFailedMessageStaysWithThoseWhoMayReadItsTopic(t *testing.T) {
 	t.Parallel()
 	first, once, soon := consumer.WithStart(consumer.FromFirst()), consumer.WithMaxRetries(1), consumer.WithRetryDelay(func(int) time.Duration { return time.Millisecond })
-	push := func(c *rocketmq.Client, group string) (runner, error) { return consumer.NewPush(c, group, first, once, soon) }
-	pop := func(c *rocketmq.Client, group string) (runner, error) { return consumer.NewPop(c, group, first, once, soon) }
+	push := func(c *rocketmq.Client, group string) (runner, error) {
+		return consumer.NewPush(c, group, first, once, soon)
+	}
+	pop := func(c *rocketmq.Client, group string) (runner, error) {
+		return consumer.NewPop(c, group, first, once, soon)
+	}
 	overGRPC := func(c *rocketmq.Client, group string) (runner, error) { return consumer.NewPop(c, group, once, soon) }
 	for name, kind := range map[string]struct {
 		grpc bool

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -12,7 +13,6 @@ import (
 	"time"
 
 	"github.com/sirupsen/logrus"
-	"go.uber.org/atomic"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/acl"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/clients"
@@ -106,10 +106,10 @@ type Broker struct {
 	stopErr      error
 
 	// onPanic reports a panic in work that is simply tried again. For any other, see abort.
-	onPanic  syncx.PanicHandler
-	onAbort  func()
-	abortErr atomic.Error
-	started  chan struct{} // closed when Start returns
+	onPanic syncx.PanicHandler
+	// intact ends, with the cause, when the broker aborts.
+	intact     context.Context
+	markBroken context.CancelCauseFunc
 }
 
 // Start opens the store, serves requests and registers with the NameServers. It returns once those that answer can
@@ -124,7 +124,6 @@ func Start(ctx context.Context, cfg Config, env Environment) (*Broker, error) {
 		}
 		return nil, err
 	}
-	defer close(b.started)
 	if cfg.Replicated {
 		cfg.BrokerID = registrar.Unlisted
 	}
@@ -153,6 +152,12 @@ func Start(ctx context.Context, cfg Config, env Environment) (*Broker, error) {
 	if err != nil {
 		return nil, errors.Join(err, b.Close())
 	}
+	context.AfterFunc(b.intact, b.onPanic.Wrap(func() {
+		if env.OnAbort != nil {
+			env.OnAbort()
+		}
+		b.Crash()
+	}))
 	return b, nil
 }
 
@@ -173,11 +178,10 @@ func open(ctx context.Context, cfg *Config, env *Environment) (*Broker, error) {
 	b := &Broker{
 		log:     env.Server.Log,
 		onPanic: env.Server.ReportPanic,
-		onAbort: env.OnAbort,
-		started: make(chan struct{}),
 		catalog: catalog{metadata: metadata.NewTable()},
 		offsets: offsets.NewTable(),
 	}
+	b.intact, b.markBroken = context.WithCancelCause(context.Background())
 	var err error
 	if b.addr, b.storeHost, err = advertise(ctx, cfg, env.Listener.Addr()); err != nil {
 		return nil, err
@@ -331,54 +335,53 @@ func (b *Broker) sweep(now time.Time) {
 
 // Close leaves the routes, closes every connection and saves the store. Only the first of Close and Crash has an effect.
 func (b *Broker) Close() error {
-	if err := b.abortErr.Load(); err != nil {
-		b.Crash()
-		return err
-	}
 	b.stopping.Do(func() {
-		b.registrar.Close(true)
-		b.halt()
-		err := b.services.offsets.flush(context.Background())
-		if b.role.replica != nil {
-			b.role.replica.Close()
-			if err != nil { // It has lost its majority, as when all three stop together.
-				b.log.WithError(err).Warn("consumers may see messages again")
-				err = nil
-			}
+		if b.intact.Err() == nil {
+			syncx.PanicHandler(b.abort).Run(func() { b.stopErr = b.stop() })
 		}
-		b.stopErr = errors.Join(err, b.store.Close())
+		if b.intact.Err() != nil {
+			b.onPanic.Run(b.crash)
+		}
 	})
-	return b.stopErr
+	return cmp.Or(context.Cause(b.intact), b.stopErr)
+}
+
+func (b *Broker) stop() error {
+	b.registrar.Close(true)
+	b.halt()
+	err := b.services.offsets.flush(b.intact)
+	if b.role.replica != nil {
+		b.role.replica.Close()
+		if err != nil { // It has lost its majority, as when all three stop together.
+			b.log.WithError(err).Warn("consumers may see messages again")
+			err = nil
+		}
+	}
+	if b.intact.Err() != nil {
+		return nil // A state that may be broken is not saved.
+	}
+	return errors.Join(err, b.store.Close())
 }
 
 // Crash stops as a killed process would: it tells nobody and saves nothing, so the next start must recover.
-func (b *Broker) Crash() {
-	b.stopping.Do(func() {
-		b.cancel()
-		if b.role.replica != nil {
-			b.role.replica.Close()
-		}
-		b.halt()
-		b.registrar.Close(false)
-		b.store.Abandon()
-	})
+func (b *Broker) Crash() { b.stopping.Do(b.crash) }
+
+// crash may follow any part of stop.
+func (b *Broker) crash() {
+	b.cancel()
+	if b.role.replica != nil {
+		b.role.replica.Close()
+	}
+	b.halt()
+	b.registrar.Close(false)
+	b.store.Abandon()
 }
 
-// abort crashes the broker after a panic that may have left its state half changed. The log is whole, so a restart
+// abort has the broker crash after a panic that may have left its state half changed. The log is whole, so a restart
 // recovers, and meanwhile clients turn to another broker rather than wait for this one.
 func (b *Broker) abort(cause error) {
-	first := b.abortErr.CompareAndSwap(nil, fmt.Errorf("the broker has stopped itself: %w", cause))
+	defer b.markBroken(fmt.Errorf("the broker has stopped itself: %w", cause))
 	b.onPanic(cause)
-	if !first {
-		return
-	}
-	go b.onPanic.Run(func() {
-		<-b.started
-		if b.onAbort != nil {
-			b.onAbort()
-		}
-		b.Crash()
-	})
 }
 
 // halt ends everything that uses the store.

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"cmp"
+	"context"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/broker/offsets"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
@@ -21,7 +22,7 @@ func Observed(server interface{ observed() []*Broker }) []*Broker { return serve
 // Health returns why the store refuses messages or the replica has left its group, or nil. Following is healthy.
 func (b *Broker) Health() error {
 	replication, _ := b.Replication()
-	return cmp.Or(b.abortErr.Load(), b.store.Stats().Refusal, replication.Failure)
+	return cmp.Or(context.Cause(b.intact), b.store.Stats().Refusal, replication.Failure)
 }
 
 // Snapshot reads memory alone, and takes time in proportion to the number of queues that groups read.

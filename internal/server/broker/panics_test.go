@@ -1,15 +1,18 @@
 package broker
 
 import (
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"go.uber.org/atomic"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/server/clock"
 	"github.com/rocketmqgo/rocketmq-go/internal/testkit/memfs"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
+	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
 
 func watchPanics(panics chan error, aborted chan struct{}) func(*rig) {
@@ -75,5 +78,54 @@ func TestAPanicInTheStoreStopsTheBrokerAndLosesNothing(t *testing.T) {
 			r.start()
 			require.Equal(t, "a", string(r.records("orders", 0)[0].Body))
 		})
+	}
+}
+
+// The panic comes at each operation in turn, of a run with several segments, reads, a changed setting and a clean stop.
+func TestNoPanicInAFileOperationEndsTheProgramOrHoldsUpTheStop(t *testing.T) {
+	t.Parallel()
+	for _, flush := range []FlushMode{AsyncFlush, SyncFlush} {
+		for n, planted := int64(1), true; planted; n++ {
+			var reported atomic.Bool
+			r := newRig(t, "mappedFileSizeCommitLog=4096 flushDiskType="+string(flush), func(r *rig) {
+				r.env.Server.OnPanic = func(error) { reported.Store(true) }
+			})
+			var calls atomic.Int64
+			r.disk.SetFault(func(memfs.Op, string) error {
+				if calls.Inc() == n {
+					panic("planted")
+				}
+				return nil
+			})
+			works := func(request *remoting.Command) bool {
+				response, err := r.conn.Call(t.Context(), request, patience)
+				require.NotErrorIs(t, err, remoting.ErrTimeout, "%s, operation %d", flush, n)
+				return err == nil && response.Code == protocol.Success
+			}
+			var stored int64
+			for range 3 {
+				if works(sendRequest("orders", 0, strings.Repeat("x", 2000))) {
+					stored++
+				}
+			}
+			works(popAll("g", "orders"))
+			works(configRequest("maxTopics=100"))
+			committing := pullHeader("orders", 0, 0)
+			committing.Group, committing.SysFlag, committing.CommitOffset = "h", committing.SysFlag|protocol.PullFlagCommit, 1
+			works(pullRequest(committing)) // which leaves an offset for the stop to write
+			stopped := make(chan error, 1)
+			go func() { stopped <- r.broker.Close() }()
+			err := receive(t, stopped)
+			planted = calls.Load() >= n
+			require.Equal(t, planted, reported.Load(), "%s, operation %d", flush, n)
+			if err != nil {
+				require.ErrorContains(t, err, "planted")
+			}
+
+			r.disk.SetFault(func(memfs.Op, string) error { return nil })
+			r.start()
+			require.GreaterOrEqual(t, r.maxOffset("orders", 0), stored)
+			require.NoError(t, r.broker.Close())
+		}
 	}
 }

@@ -154,20 +154,27 @@ func (c *core) lock(dir string) (io.Closer, error) {
 func (s *Store) Close() error {
 	s.closeOnce.Do(func() {
 		s.halt()
-		if s.replica != nil {
-			s.Resign()
-		}
-		err := s.flush(true)
-
+		err := s.opts.OnPanic.Try(s.save)
 		s.upkeepMu.Lock()
 		defer s.upkeepMu.Unlock()
-		changed := s.committed.Load() > s.checkpointed.Load() || s.checkpointDue.Load()
-		if err == nil && changed && !s.opts.Ephemeral && s.Whole() {
-			err = s.checkpoint(s.log.start(), false)
-		}
 		s.closeErr = errors.Join(err, s.release())
 	})
 	return s.closeErr
+}
+
+func (s *Store) save() error {
+	if s.replica != nil {
+		s.Resign()
+	}
+	err := s.flush(true)
+
+	s.upkeepMu.Lock()
+	defer s.upkeepMu.Unlock()
+	changed := s.committed.Load() > s.checkpointed.Load() || s.checkpointDue.Load()
+	if err == nil && changed && !s.opts.Ephemeral && s.Whole() {
+		err = s.checkpoint(s.log.start(), false)
+	}
+	return err
 }
 
 // Abandon ends the store as the death of its process would, with no sync and no
