@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -131,6 +132,7 @@ func (key filterKey) compile() (f filter, err error) {
 	for _, tag := range protocol.ParseTags(key.expression) {
 		f.tagHashes = append(f.tagHashes, protocol.JavaHash(tag))
 	}
+	slices.Sort(f.tagHashes)
 	f.size = filterOverhead + len(key.expression) + 4*cap(f.tagHashes)
 	return f, nil
 }

@@ -87,6 +87,24 @@ func TestAFilterFindsPropertiesAsAConsumerDoes(t *testing.T) {
 	require.Equal(t, "x", r.pull(filtered(pullHeader("orders", 0, 0), "SQL92", wideFilter()+" OR twice = 'last' AND p7 = 1")).bodies)
 }
 
+// manyTags names 4,000 tags, in no order.
+func manyTags() string {
+	tags := make([]string, 4000)
+	for i := range tags {
+		tags[i] = fmt.Sprint(len(tags) - i)
+	}
+	return strings.Join(tags, "||")
+}
+
+func TestAFilterFindsEachOfManyTags(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "")
+	for _, tag := range []string{"1", "0", "2500", "4001", "4000"} {
+		r.send("orders", 0, tag, protocol.PropTag, tag)
+	}
+	require.Equal(t, "1 2500 4000", r.pull(filtered(pullHeader("orders", 0, 0), "TAG", manyTags())).bodies)
+}
+
 // BenchmarkFilter pulls 20 messages. The cost of "both" should be near the sum of the other two.
 func BenchmarkFilter(b *testing.B) {
 	for _, c := range []struct {

@@ -31,7 +31,7 @@ type ReadRequest struct {
 	MaxBytes int
 	// MaxScan bounds the messages examined. Default 16,000, or 800 with Match.
 	MaxScan int
-	// TagHashes, unless empty, selects messages by the index alone.
+	// TagHashes, unless empty, selects messages by the index alone. It must be sorted.
 	TagHashes []int32
 	// Match, if set, selects among those. The record is valid during the call.
 	Match func(record []byte) bool
@@ -151,7 +151,8 @@ func (r *reader) wants(s slot) bool {
 	if s.size < headerSize {
 		return s.size == sizeDamaged // whose tag is unknown
 	}
-	return len(r.request.TagHashes) == 0 || slices.Contains(r.request.TagHashes, s.tagHash)
+	_, listed := slices.BinarySearch(r.request.TagHashes, s.tagHash)
+	return listed || len(r.request.TagHashes) == 0
 }
 
 // take adds the message of slots[0] to the result if it matches. It returns

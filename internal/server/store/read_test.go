@@ -41,7 +41,7 @@ func TestReadLimitsAndFilters(t *testing.T) {
 		"at the end":      {ReadRequest{Offset: 100}, nil, 100},
 		"past the end":    {ReadRequest{Offset: math.MaxInt64}, nil, 100},
 		"before":          {ReadRequest{Offset: -1}, nil, 0},
-		"tags":            {ReadRequest{Offset: 90, TagHashes: []int32{20013, 'A'}}, []int64{90, 92, 94, 96, 98}, 100},
+		"tags":            {ReadRequest{Offset: 90, TagHashes: []int32{'A', 20013}}, []int64{90, 92, 94, 96, 98}, 100},
 		"scan limit":      {ReadRequest{TagHashes: []int32{1}, MaxScan: 50}, nil, 50},
 		"predicate":       {ReadRequest{Match: endsIn7, MaxMessages: 2}, []int64{7, 17}, 18},
 		"both":            {ReadRequest{Match: endsIn7, TagHashes: []int32{'B'}, MaxScan: 60}, []int64{17, 37, 57}, 60},
