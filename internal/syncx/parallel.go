@@ -8,17 +8,17 @@ import (
 )
 
 // Map calls work for every item, at most limit at a time, and returns the results and errors in the order of the items.
+// A panic in work goes on in the caller, where it can be recovered.
 func Map[In, Out any](limit int, items []In, work func(In) (Out, error)) ([]Out, []error) {
 	results, errs := make([]Out, len(items)), make([]error, len(items))
 	var group errgroup.Group
 	group.SetLimit(limit)
 	for i, item := range items {
-		group.Go(func() error {
-			results[i], errs[i] = work(item)
-			return nil
-		})
+		group.Go(func() error { return Guard(func() { results[i], errs[i] = work(item) }) })
 	}
-	_ = group.Wait() // the errors are in errs
+	if panicked := group.Wait(); panicked != nil {
+		panic(panicked)
+	}
 	return results, errs
 }
 
