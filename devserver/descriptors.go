@@ -10,7 +10,7 @@ const (
 	perServer = 11
 	// perBroker covers a store's locks and the files that it writes once, and perReplica a Raft log and its links.
 	perBroker  = 10
-	perReplica = 8
+	perReplica = 6 + replica.MaxLinks
 
 	fewestFiles, mostFiles = 4, 256
 	fewestSockets          = 8

@@ -3,6 +3,7 @@ package replica
 import (
 	"errors"
 	"math/rand/v2"
+	"net"
 	"os"
 	"strings"
 	"testing"
@@ -264,4 +265,21 @@ func TestAReplicaRestoredFromABackupSaysWhatToDo(t *testing.T) {
 	}
 	restored.start()
 	c.requireNothingLost()
+}
+
+func TestIdleStrangersTakeFewDescriptors(t *testing.T) {
+	t.Parallel()
+	c := newTrio(t)
+	c.nodes[0].start()
+	greeted := 0
+	for range 40 {
+		stranger, err := net.Dial("tcp", c.nodes[0].options.Peers[0].Addr)
+		require.NoError(t, err)
+		defer stranger.Close()
+		if _, err := stranger.Read(make([]byte, 1)); err == nil {
+			greeted++
+		}
+	}
+	require.Positive(t, greeted)
+	require.Less(t, greeted, 40, "a limit of 128 descriptors has no room for so many")
 }

@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// maxLinks bounds the accepted connections. Each peer needs two.
-	maxLinks = 64
+	// MaxLinks bounds the accepted connections. Each peer needs two.
+	MaxLinks = 16
 	// maxQueuedMessages bounds what waits for one peer. Raft repeats what is dropped.
 	maxQueuedMessages = 1024
 	retryPause        = 20 * time.Millisecond
@@ -121,7 +121,7 @@ func (g *Group) stream(r *remote, l *link) error {
 }
 
 func (g *Group) accept() {
-	slots := make(chan struct{}, maxLinks)
+	slots := make(chan struct{}, MaxLinks)
 	var lastComplaint atomic.Time
 	for {
 		conn, err := g.opts.Listener.Accept()
