@@ -42,10 +42,10 @@ func (s *Server) ListenGRPC(addr string) (net.Addr, error) {
 	return ln.Addr(), nil
 }
 
-func (g *gateways) configure(set *settings, env broker.Environment) {
+func (g *gateways) configure(set *settings, env broker.Environment, settings func() *broker.Config) {
 	g.listeningAt = make(map[string]string)
 	g.config = gateway.Config{
-		Broker: set.config, ACL: env.ACL, TLS: env.Server.TLS, Dial: listener.Dial(g.dial).WithTLS(env.NameServerTLS), Now: time.Now, Log: set.log,
+		Broker: settings, ACL: env.ACL, TLS: env.Server.TLS, Dial: listener.Dial(g.dial).WithTLS(env.NameServerTLS), Now: time.Now, Log: set.log,
 		OnPanic: env.Server.ReportPanic, Sockets: env.Server.Sockets,
 	}
 }

@@ -107,12 +107,15 @@ func (s *Server) master() *broker.Broker {
 	return nil
 }
 
+// leading returns the master, or the first broker while there is none.
+func (s *Server) leading() *broker.Broker { return cmp.Or(s.master(), s.brokers[0]) }
+
 // closeBrokers stops the master first, while it has a majority with which to store its last offsets.
 func (s *Server) closeBrokers() (err error) {
 	if len(s.brokers) == 0 {
 		return nil
 	}
-	first := cmp.Or(s.master(), s.brokers[0])
+	first := s.leading()
 	err = first.Close()
 	for _, b := range slices.DeleteFunc(slices.Clone(s.brokers), func(b *broker.Broker) bool { return b == first }) {
 		err = errors.Join(err, b.Close())

@@ -113,7 +113,7 @@ func (s *Server) launchBroker(ctx context.Context, set *settings, network listen
 		}
 	}
 	set.config.NameServers = s.nameServers
-	s.gateways.configure(set, env)
+	s.gateways.configure(set, env, func() *broker.Config { return s.leading().Config() })
 	if set.group {
 		return s.launchGroup(ctx, set, env)
 	}

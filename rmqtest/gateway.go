@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/broker"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/gateway"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/listener"
 	"github.com/rocketmqgo/rocketmq-go/rmqgrpc"
@@ -51,12 +52,13 @@ func (s *Shared) startGateway() error {
 	if err != nil {
 		return err
 	}
+	settings := s.config
 	config := gateway.Config{
-		Broker: s.config, ACL: s.policy, Dial: listener.Dial(s.faults.dialer(s.network, new(caller))).WithTLS(s.clientTLS),
+		Broker: func() *broker.Config { return &settings }, ACL: s.policy, Dial: listener.Dial(s.faults.dialer(s.network, new(caller))).WithTLS(s.clientTLS),
 		Now: s.clock.Now, Log: s.serverLog.WithField("server", "gateway"), OnPanic: s.panics.add,
 	}
-	if config.Broker.NameServers = s.nameServerAddrs(); s.certs != nil {
-		config.TLS, config.Broker.TLSMode = s.certs.Server(), "enforcing"
+	if settings.NameServers = s.nameServerAddrs(); s.certs != nil {
+		config.TLS, settings.TLSMode = s.certs.Server(), "enforcing"
 	}
 	s.gateway = gateway.Start(ln, config)
 	return nil

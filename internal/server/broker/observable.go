@@ -25,6 +25,9 @@ func (b *Broker) Health() error {
 	return cmp.Or(context.Cause(b.intact), b.store.Stats().Refusal, replication.Failure)
 }
 
+// Config returns the settings in force, which the caller must not change.
+func (b *Broker) Config() *Config { return b.catalog.config() }
+
 // Snapshot reads memory alone, and takes time in proportion to the number of queues that groups read.
 func (b *Broker) Snapshot() Snapshot { return b.services.monitor.snapshot(len(b.server.Conns())) }
 

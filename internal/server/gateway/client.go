@@ -54,7 +54,7 @@ func (g *Gateway) newClient(key clientKey, keys rocketmq.Credentials) (_ *client
 		gateway: g, key: key, log: g.config.Log.WithField("client", key.id),
 		topics: make(map[string]*topic), groups: make(map[string]*group), checkers: make(map[string]func()), leases: make(map[leaseKey]*lease),
 	}
-	if c.remoting, err = rocketmq.NewClient(strings.Join(g.config.Broker.NameServers, ";"), options...); err != nil {
+	if c.remoting, err = rocketmq.NewClient(strings.Join(g.config.Broker().NameServers, ";"), options...); err != nil {
 		return nil, err
 	}
 	c.cluster = direct.Of(c.remoting)

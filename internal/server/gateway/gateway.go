@@ -49,7 +49,8 @@ const requestTimeout = 5 * time.Second
 // Config says how a gateway listens and how it reaches the cluster.
 type Config struct {
 	// Broker gives the NameServers, the cluster's name, the TLS mode, and the limits on sizes and connections.
-	Broker broker.Config
+	// It is asked on each use, since an administrator can change some.
+	Broker func() *broker.Config
 	// ACL, if set, names the accounts. The brokers must have the same.
 	ACL *acl.Policy
 	// TLS is offered to clients. Without it the gateway makes a certificate when the first client asks for TLS.
@@ -95,7 +96,7 @@ func Start(ln net.Listener, config Config) *Gateway {
 	g.ctx, g.cancel = context.WithCancel(context.Background())
 	g.server = grpc.NewServer(
 		grpc.Creds(newEitherTransport(&config)), grpc.ConnectionTimeout(2*requestTimeout), grpc.WaitForHandlers(true),
-		grpc.MaxRecvMsgSize(config.Broker.MaxFrameSize), grpc.MaxHeaderListSize(maxMetadataSize), grpc.MaxConcurrentStreams(maxCallsPerConnection),
+		grpc.MaxRecvMsgSize(config.Broker().MaxFrameSize), grpc.MaxHeaderListSize(maxMetadataSize), grpc.MaxConcurrentStreams(maxCallsPerConnection),
 		// Fixed windows spare the pings that would measure them, and workers the growth of a new stack for each call.
 		grpc.StaticStreamWindowSize(1<<20), grpc.StaticConnWindowSize(4<<20), grpc.NumStreamWorkers(64),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 30 * time.Second, Timeout: 20 * time.Second}),
@@ -104,7 +105,7 @@ func Start(ln net.Listener, config Config) *Gateway {
 	rmqpb.RegisterMessagingServiceServer(g.server, service{Gateway: g})
 	g.tasks.Go(config.OnPanic.Wrap(g.forgetSilentClients))
 	g.tasks.Go(func() {
-		limited := &limitedListener{Listener: ln, gateway: g, room: semaphore.NewWeighted(int64(config.Broker.MaxConnections))}
+		limited := &limitedListener{Listener: ln, gateway: g, room: semaphore.NewWeighted(int64(config.Broker().MaxConnections))}
 		if err := g.server.Serve(limited); g.ctx.Err() == nil {
 			config.Log.WithError(err).Error("the gRPC gateway has stopped")
 		}

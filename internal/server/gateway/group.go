@@ -35,7 +35,7 @@ type group struct {
 	membership    transport.Membership // nil until it has a subscription
 	joinedAt      time.Time
 	subscriptions map[string]transport.Subscription
-	receivers     []transport.Receiver // idle
+	receivers     []receiver // idle
 }
 
 type readConfig struct {
@@ -124,7 +124,7 @@ func (c *client) leaveGroups(ctx context.Context) {
 		g.receivers = nil
 		g.mu.Unlock()
 		for _, r := range receivers {
-			r.Close()
+			g.closeReceiver(r)
 		}
 		if membership != nil {
 			membership.Leave(ctx)
@@ -132,16 +132,18 @@ func (c *client) leaveGroups(ctx context.Context) {
 	}
 }
 
+// receiver is a connection to one broker, which counts against Config.Sockets.
+type receiver struct {
+	transport.Receiver
+	broker string
+}
+
 // pop gives each parked pop a connection of its own, because only closing that withdraws it when the caller gives up.
 func (g *group) pop(ctx context.Context, request transport.PopRequest) (transport.PopReply, error) {
-	var r transport.Receiver
-	g.mu.Lock()
-	if last := len(g.receivers) - 1; last >= 0 {
-		r, g.receivers = g.receivers[last], g.receivers[:last]
-	} else {
-		r = g.NewReceiver()
+	r, err := g.takeReceiver(request.Broker)
+	if err != nil {
+		return transport.PopReply{}, err
 	}
-	g.mu.Unlock()
 	reply, err := r.Pop(ctx, request)
 	g.mu.Lock()
 	keep := err == nil && g.ctx.Err() == nil && len(g.receivers) < maxIdleReceivers
@@ -150,9 +152,28 @@ func (g *group) pop(ctx context.Context, request transport.PopRequest) (transpor
 	}
 	g.mu.Unlock()
 	if !keep {
-		r.Close()
+		g.closeReceiver(r)
 	}
 	return reply, err
+}
+
+func (g *group) takeReceiver(broker string) (receiver, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if i := slices.IndexFunc(g.receivers, func(r receiver) bool { return r.broker == broker }); i >= 0 {
+		r := g.receivers[i]
+		g.receivers = slices.Delete(g.receivers, i, i+1)
+		return r, nil
+	}
+	if err := g.client.gateway.config.Sockets.Take(1); err != nil {
+		return receiver{}, refuse(rmqpb.Code_TOO_MANY_REQUESTS, "%v", err)
+	}
+	return receiver{g.NewReceiver(), broker}, nil
+}
+
+func (g *group) closeReceiver(r receiver) {
+	r.Close()
+	g.client.gateway.config.Sockets.Release(1)
 }
 
 // configAt returns the group's settings on one of a topic's brokers, and asks again for those older than maxAge.
@@ -171,7 +192,7 @@ func (g *group) configAt(ctx context.Context, topic, broker string, maxAge time.
 // It never guesses, since a consumer that is told the wrong order keeps it.
 func (g *group) configFor(ctx context.Context, topics ...string) (config protocol.GroupConfig, err error) {
 	const maxTried = 3
-	for _, topic := range append(slices.Clone(topics[:min(len(topics), maxTried)]), g.client.gateway.config.Broker.ClusterName) {
+	for _, topic := range append(slices.Clone(topics[:min(len(topics), maxTried)]), g.client.gateway.config.Broker().ClusterName) {
 		queues, found := g.LastReadable(topic)
 		if !found {
 			queues, err = g.Readable(ctx, topic)

@@ -84,7 +84,7 @@ func newEitherTransport(config *Config) *eitherTransport {
 		made := sync.OnceValues(selfSigned)
 		secure = &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return made() }}
 	}
-	return &eitherTransport{insecure.NewCredentials(), credentials.NewTLS(secure), config.Broker.TLSMode, config.Log, rate.Sometimes{Interval: time.Minute}}
+	return &eitherTransport{insecure.NewCredentials(), credentials.NewTLS(secure), config.Broker().TLSMode, config.Log, rate.Sometimes{Interval: time.Minute}}
 }
 
 func (e *eitherTransport) ServerHandshake(socket net.Conn) (_ net.Conn, info credentials.AuthInfo, err error) {

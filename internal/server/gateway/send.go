@@ -67,7 +67,7 @@ func (c *client) send(ctx context.Context, messages []*rmqpb.Message) ([]*rmqpb.
 }
 
 func (c *client) encodeAll(t *topic, messages []*rmqpb.Message) (*transport.Outgoing, error) {
-	limit := c.gateway.config.Broker.MaxMessageSize
+	limit := c.gateway.config.Broker().MaxMessageSize
 	if len(messages) == 1 {
 		return encode(t, messages[0], limit)
 	}

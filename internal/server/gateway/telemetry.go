@@ -31,6 +31,10 @@ type telemetry struct {
 
 // Telemetry answers each Settings, and brings the brokers' transaction checks.
 func (s service) Telemetry(stream rmqpb.MessagingService_TelemetryServer) error {
+	return s.config.OnPanic.Try(func() error { return s.serveStream(stream) })
+}
+
+func (s service) serveStream(stream rmqpb.MessagingService_TelemetryServer) error {
 	c, err := s.enter(stream.Context())
 	if err != nil {
 		return streamError(err)
@@ -46,7 +50,7 @@ func (s service) Telemetry(stream rmqpb.MessagingService_TelemetryServer) error 
 	for err == nil {
 		select {
 		case settings := <-asked:
-			if err := s.config.OnPanic.Try(func() error { return c.amend(t.ctx, settings) }); err != nil {
+			if err := c.amend(t.ctx, settings); err != nil {
 				return streamError(err)
 			}
 			err = stream.Send(&rmqpb.TelemetryCommand{Status: statusOf(nil), Command: &rmqpb.TelemetryCommand_Settings{Settings: settings}})
@@ -121,7 +125,7 @@ func (c *client) amend(ctx context.Context, settings *rmqpb.Settings) error {
 	case max(len(publishing.GetTopics()), len(subscription.GetSubscriptions())) > maxTopicsPerClient:
 		return refuse(rmqpb.Code_BAD_REQUEST, "the Settings can list %d topics", maxTopicsPerClient)
 	case publishing != nil:
-		publishing.MaxBodySize, publishing.ValidateMessageType = int32(c.gateway.config.Broker.MaxMessageSize), true
+		publishing.MaxBodySize, publishing.ValidateMessageType = int32(c.gateway.config.Broker().MaxMessageSize), true
 		settings.BackoffPolicy = &rmqpb.RetryPolicy{MaxAttempts: 3, Strategy: exponential(10*time.Millisecond, time.Second, 2)}
 		for _, topic := range publishing.Topics {
 			c.acceptChecks(topic)
@@ -160,7 +164,7 @@ func (c *client) join(ctx context.Context, subscription *rmqpb.Subscription) (pr
 // retryPolicy gives a push consumer the group's delays, or else the broker's delay levels.
 func (g *Gateway) retryPolicy(config *protocol.GroupConfig) *rmqpb.RetryPolicy {
 	policy := &rmqpb.RetryPolicy{MaxAttempts: min(max(config.MaxRetries, 0), math.MaxInt32-1) + 1}
-	own, delays := config.RetryPolicy, g.config.Broker.DelayLevels
+	own, delays := config.RetryPolicy, g.config.Broker().DelayLevels
 	switch {
 	case own == nil:
 	case own.Type == "EXPONENTIAL":
