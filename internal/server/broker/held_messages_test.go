@@ -18,16 +18,18 @@ func halfRequest(topic string, queue int32, body string) *remoting.Command {
 
 func TestChecksGoOnlyToThoseWhoMaySendToTheTopic(t *testing.T) {
 	t.Parallel()
-	policy, err := acl.New(
-		acl.Account{AccessKey: "shop", SecretKey: "secret", Topics: map[string]acl.Right{"orders": acl.Pub}},
-		acl.Account{AccessKey: "other", SecretKey: "secret", Topics: map[string]acl.Right{"news": acl.Pub}})
+	policy, err := acl.Parse("accounts", []byte(`
+globalWhiteRemoteAddresses: [127.0.0.1]
+accounts:
+- {accessKey: shop, secretKey: secret, topicPerms: [orders=PUB]}
+- {accessKey: other, secretKey: secret, topicPerms: [news=PUB]}`))
 	require.NoError(t, err)
 	r := newRig(t, "aclEnable=true transactionTimeOut=1", func(r *rig) { r.env.ACL = policy })
 	join := func(account string) *peer {
 		p := r.dial()
-		p.expect(protocol.Success, as(account, bodyRequest(protocol.ReqHeartbeat, protocol.Heartbeat{
-			ClientID: account, Producers: []protocol.ProducerData{{Group: "producers"}},
-		})))
+		heartbeat := bodyRequest(protocol.ReqHeartbeat, protocol.Heartbeat{ClientID: account, Producers: []protocol.ProducerData{{Group: "producers"}}})
+		protocol.Sign(heartbeat, account, "secret", acl.RelayToken) // as a gateway does, whose address gives no rights
+		p.expect(protocol.Success, heartbeat)
 		return p
 	}
 	other := join("other")
