@@ -205,7 +205,7 @@ type planner struct {
 // checkNames refuses a name under which the holdings cannot list it. Each run would create it, and Prune could delete it.
 // It also refuses to prune by a layout with no names, which is more likely a file that was cut short.
 func (p *planner) checkNames(layout Layout) error {
-	if p.scope.prune && len(layout.Topics)+len(layout.Groups) == 0 {
+	if p.scope.prune && len(layout.Topics)+len(layout.Groups) == 0 && len(p.held.topics)+len(p.held.groups) > 0 {
 		return errors.New("rocketmq: the layout names no topic or group, so pruning would delete them all")
 	}
 	check := func(kind, name string, reserved bool) error {

@@ -145,4 +145,5 @@ func TestApplyRefusesAFileThatItCouldNeverMatchOrThatWouldPruneAll(t *testing.T)
 		assert.Contains(t, s.piping(bad.file).fails("apply -f - --yes "+bad.flags), bad.want, bad.file)
 	}
 	assert.Contains(t, s.ok("topic list"), "ns%kept")
+	assert.Contains(t, s.piping(s.ok("export --namespace empty")).ok("apply -f - --prune --namespace empty"), "Nothing to change")
 }
