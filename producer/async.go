@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"go.uber.org/atomic"
 	"golang.org/x/sync/semaphore"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
@@ -38,9 +37,9 @@ type AsyncSender interface {
 // goroutines of their own, and may block or call Send. They hold their place
 // in the buffer, so they must not wait for SendAsync, Flush or Close.
 //
-// Up to 256 requests are in flight, and one per sharding key. The messages that
-// queue up behind one go together in the next, each with its own result and a
-// key's in order. Those with a delay or a body to compress go alone.
+// Up to 256 requests are in flight, and one per sharding key. Messages that
+// queue up go together in one request, each with its own result and a key's in
+// order. Those with a delay or a body to compress go alone.
 //
 // When a message with a sharding key fails, the asynchronous sends of that key
 // that are already queued fail with [rocketmq.ErrEarlierSendFailed], so that
@@ -71,42 +70,31 @@ func (p *DefaultProducer) SendAsync(ctx context.Context, message *rocketmq.Messa
 		s.ownBody = append(s.ownBody, s.Message.Body...)
 		s.Message.Body = s.ownBody
 	}
-	if s.Message.ShardingKey == "" && p.selector == nil && s.placement == anyQueue && p.mayBatchUnasked(s) && !p.isJoinable(s) {
-		s.slot = 1 + p.async.sends.Inc()%asyncRequests
-	}
+	s.admission, s.done, s.batchable = admission, done, p.mayBatchUnasked(s)
 	p.busy.Inc()
-	go p.sendInBackground(s, p.keys.join(s.topicKey(), s), admission, done)
+	if s.Message.ShardingKey != "" || s.batchable && p.goesAnywhere(s) {
+		p.queues.add(s)
+	} else {
+		go p.sendAlone(s)
+	}
 	return nil
 }
 
-func (p *DefaultProducer) sendInBackground(s *outgoing, waiter *keyWaiter, admission admission, done func(Result, error)) {
-	defer p.leave()
-	defer p.async.release(admission)
-	result, err := p.finish(s, p.dispatchInTurn(s, waiter))
-	topic := s.topic.name
-	p.recycle(s)
-	_ = p.guard("a SendAsync callback", topic, func() { done(result, err) })
+func (p *DefaultProducer) sendAlone(s *outgoing) {
+	p.async.requests <- struct{}{}
+	s.err = p.deliver(p.ctx, s, time.Now().Add(p.timeout))
+	<-p.async.requests
+	p.callBack(s)
 }
 
-// dispatchInTurn waits for the message's key, if waiter is not nil, then sends and passes the key on.
-func (p *DefaultProducer) dispatchInTurn(s *outgoing, waiter *keyWaiter) error {
-	var room int
-	if waiter != nil {
-		if <-waiter.ready; waiter.ended {
-			return waiter.err
-		}
-		room = waiter.room
-	}
-	if !p.isJoinable(s) {
-		p.async.requests <- struct{}{}
-		defer func() { <-p.async.requests }()
-	}
-	if s.topicKey().isEmpty() {
-		return p.dispatch(p.ctx, s, time.Now().Add(p.timeout))
-	}
-	turn, err := p.sendWithQueued(s, room)
-	p.keys.release(s.topicKey(), turn)
-	return err
+// callBack ends an asynchronous send, whose outcome is in s.
+func (p *DefaultProducer) callBack(s *outgoing) {
+	defer p.leave()
+	defer p.async.release(s.admission)
+	result, err := p.finish(s, s.err)
+	topic, done := s.topic.name, s.done
+	p.recycle(s)
+	_ = p.guard("a SendAsync callback", topic, func() { done(result, err) })
 }
 
 // earlierFailed is the error of the messages that must not overtake failed. It only quotes the cause, because they
@@ -142,7 +130,6 @@ type asyncBuffer struct {
 	messages, bytes *semaphore.Weighted
 	maxBytes        int64
 	requests        chan struct{}
-	sends           atomic.Uint32 // without a key, which take the slots in turn
 
 	mu sync.Mutex
 	// Each flush begins a generation and waits only for the earlier ones, or a busy producer would never be flushed.

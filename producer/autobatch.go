@@ -14,7 +14,7 @@ import (
 // maxBatchWait keeps a request that is stuck from holding up the sends behind it.
 const maxBatchWait = 5 * time.Millisecond
 
-// batcher joins one topic's plain sends into batches. Each batch takes the next queue in turn, so that
+// batcher joins one topic's synchronous sends into batches. Each batch takes the next queue in turn, so that
 // batches are as large as the load allows, however many queues there are.
 //
 // The open batch is sent when no request of the topic is in flight, when it is full, or when it holds half as many
@@ -49,8 +49,11 @@ type joinedBatch struct {
 }
 
 func (p *DefaultProducer) isJoinable(s *outgoing) bool {
-	return p.autoBatch && p.selector == nil && s.Message.ShardingKey == "" && s.placement == anyQueue &&
-		p.mayBatchUnasked(s) && 2*s.Size <= int(s.topic.batchLimit.Load())
+	return p.autoBatch && p.goesAnywhere(s) && p.mayBatchUnasked(s) && 2*s.Size <= int(s.topic.batchLimit.Load())
+}
+
+func (p *DefaultProducer) goesAnywhere(s *outgoing) bool {
+	return p.selector == nil && s.Message.ShardingKey == "" && s.placement == anyQueue
 }
 
 // mayBatchUnasked reports whether a message is the same to its consumers in a batch as alone.

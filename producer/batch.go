@@ -81,11 +81,11 @@ func (p *DefaultProducer) SendBatch(ctx context.Context, messages []*rocketmq.Me
 func (p *DefaultProducer) sendEntries(ctx context.Context, entries []*outgoing) {
 	deadline := p.deadline(ctx, time.Now())
 	for _, key := range sortedKeys(entries) { // In one order, two batches cannot deadlock.
-		if err := p.keys.acquire(ctx, key, deadline); err != nil {
+		if err := p.queues.acquire(ctx, key, deadline); err != nil {
 			failAll(entries, err)
 			return
 		}
-		defer p.keys.release(key, keyTurn{})
+		defer p.queues.release(key)
 	}
 	var senders errgroup.Group
 	senders.SetLimit(parallelRuns)

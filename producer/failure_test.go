@@ -36,7 +36,7 @@ func TestUnkeyedSendsGoAroundABadBroker(t *testing.T) {
 
 			var outcomes []<-chan error
 			for range 20 {
-				outcomes = append(outcomes, sendAsync(t, p, message()), sendAsync(t, batching, message()))
+				outcomes = append(outcomes, sendAsync(t, p, message()), sendBeside(t, batching, message()))
 			}
 			for range 20 {
 				require.Equal(t, "broker-b", send(t, p, message()).Queue.Broker)

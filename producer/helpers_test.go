@@ -51,6 +51,16 @@ func sendAsync(t *testing.T, p *producer.DefaultProducer, m *rocketmq.Message) <
 	return outcomes
 }
 
+// sendBeside calls Send on a goroutine of its own.
+func sendBeside(t *testing.T, p *producer.DefaultProducer, m *rocketmq.Message) <-chan error {
+	outcome := make(chan error, 1)
+	go func() {
+		_, err := p.Send(t.Context(), m)
+		outcome <- err
+	}()
+	return outcome
+}
+
 func eventually(t *testing.T, done func() bool) {
 	t.Helper()
 	require.Eventually(t, done, patience, 5*time.Millisecond)

@@ -72,7 +72,7 @@ func TestNothingIsLeftBehind(t *testing.T) {
 	}
 
 	deaf := scripted.Start(t, func(request *remoting.Command) *remoting.Command {
-		if request.Code == protocol.ReqSendV2 {
+		if request.Code == protocol.ReqSendV2 || request.Code == protocol.ReqSendBatch {
 			return nil
 		}
 		return protocol.NewResponse(protocol.Success, nil, nil)

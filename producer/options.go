@@ -182,11 +182,12 @@ func WithoutFaultTolerance() Option {
 	return needing(transport.ChosenQueues, "WithoutFaultTolerance", func(s *settings) { s.faultTolerant = false })
 }
 
-// WithAutoBatching joins plain sends to one topic into batch requests while
+// WithAutoBatching joins calls of Send for one topic into batch requests while
 // earlier ones are in flight. A send waits only while one is, and for 5 ms at
 // most. Each gets its own result. Messages with a sharding key, a priority, a
 // delay, a chosen queue or a body to compress still go alone. A batch that a
 // broker refuses as too large is sent again in parts. It is off by default.
+// SendAsync needs no option to batch.
 func WithAutoBatching() Option {
 	return needing(transport.Batches, "WithAutoBatching", func(s *settings) { s.autoBatch = true })
 }

@@ -29,11 +29,15 @@ type outgoing struct {
 	topic     *topic
 	queue     rocketmq.Queue
 	placement placement
-	slot      uint32 // see topicKey
 	ownBody   []byte // holds the body of an asynchronous send or a batch
 	receipt   receipt
 	// err is what is wrong with the options or the selector's choice and later, for a message that may share a batch, its outcome.
 	err error
+
+	// These are for an asynchronous send.
+	done      func(Result, error)
+	admission admission
+	batchable bool
 
 	shown    *rocketmq.Message // a copy, and only if a hook or selector needs one
 	hookCtx  context.Context

@@ -54,7 +54,7 @@ type DefaultProducer struct {
 	batches   sync.Pool // of *outgoing too, with far larger buffers
 	topics    sync.Map  // name → *topic
 	sweeping  sync.Once // starts sweepTopics
-	keys      keyQueues
+	queues    sendQueues
 	penalties sync.Map // master → the time.Time until which it is avoided
 	async     asyncBuffer
 
@@ -91,6 +91,7 @@ func (p *DefaultProducer) open(client *rocketmq.Client, options []Option, config
 	p.client, p.hooks = client, convert.Hooks(client)
 	p.singles.New = func() any { return new(outgoing) }
 	p.batches.New = p.singles.New
+	p.queues.send, p.queues.queues = p.sendQueued, make(map[topicKey]sendQueue)
 	p.async.init(p.asyncCount, p.asyncBytes)
 	p.idle, p.closed = syncx.NewSignal(), make(chan struct{})
 	p.ctx, p.abort = context.WithCancelCause(context.Background())
@@ -134,11 +135,11 @@ func (p *DefaultProducer) send(ctx context.Context, message *rocketmq.Message, o
 			return p.finish(s, err)
 		}
 	}
-	if err := p.keys.acquire(ctx, s.topicKey(), deadline); err != nil {
+	if err := p.queues.acquire(ctx, s.topicKey(), deadline); err != nil {
 		return p.finish(s, err)
 	}
 	err := p.dispatch(ctx, s, deadline)
-	p.keys.release(s.topicKey(), keyTurn{})
+	p.queues.release(s.topicKey())
 	return p.finish(s, err)
 }
 

@@ -148,9 +148,9 @@ func (t *TransactionalProducer) Send(ctx context.Context, message *rocketmq.Mess
 	t.begin(id)
 	defer t.conclude(id)
 	deadline := p.deadline(ctx, s.BornAt)
-	err := p.keys.acquire(ctx, s.topicKey(), deadline)
+	err := p.queues.acquire(ctx, s.topicKey(), deadline)
 	if err == nil {
-		defer p.keys.release(s.topicKey(), keyTurn{}) // A message takes its place in the queue on commit, so the key is held until then.
+		defer p.queues.release(s.topicKey()) // A message takes its place in the queue on commit, so the key is held until then.
 		err = p.deliver(ctx, s, deadline)
 	}
 	result, err := p.finish(s, err)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -217,25 +218,53 @@ func withoutKeys(count int) []*rocketmq.Message {
 	return messages
 }
 
-func TestAsyncSendsWithoutAKeyShareARequestOnlyIfTheyWouldWait(t *testing.T) {
-	for count, want := range map[int]int{256: 256, 2560: 512} {
-		t.Run(strconv.Itoa(count), func(t *testing.T) {
-			cluster := start(t, 1)
-			p := newProducer(t, cluster.Client(), unhurried...)
-			requests, held := cluster.On(rmqtest.Send).Count(), cluster.On(rmqtest.Send).Hang()
-			var outcomes []<-chan error
-			for _, m := range withoutKeys(count) {
-				outcomes = append(outcomes, sendAsync(t, p, m))
-			}
-			held.Wait(256)
-			held.Clear()
-			for _, outcome := range outcomes {
-				require.NoError(t, <-outcome)
-			}
-			require.Equal(t, want, requests.Hits())
-			require.Len(t, cluster.Messages(topic), count)
-		})
+func TestABurstWithoutKeysLeavesAtOnceAndSpreadsOverTheQueues(t *testing.T) {
+	const alone, batches = 64, 8
+	cluster := start(t, 1)
+	p := newProducer(t, cluster.Client(), unhurried...)
+	queues, err := p.Queues(t.Context(), topic)
+	require.NoError(t, err)
+	requests, held := cluster.On(rmqtest.Send).Count(), cluster.On(rmqtest.Send).Hang()
+	messages := withoutKeys(alone + batches*32)
+	var outcomes []<-chan error
+	for i, m := range messages {
+		if outcomes = append(outcomes, sendAsync(t, p, m)); i == alone-1 {
+			held.Wait(alone)
+		}
 	}
+	held.Wait(alone + batches)
+	held.Clear()
+	for _, outcome := range outcomes {
+		require.NoError(t, <-outcome)
+	}
+	require.Equal(t, alone+batches, requests.Hits())
+	stored := map[rocketmq.Queue]int{}
+	for _, d := range cluster.Messages(topic) {
+		stored[d.Queue]++
+	}
+	for _, q := range queues {
+		require.Equal(t, len(messages)/len(queues), stored[q], q)
+	}
+}
+
+func TestACallbackThatBlocksHoldsUpNoOtherOfItsBatch(t *testing.T) {
+	cluster := start(t, 1)
+	p := newProducer(t, cluster.Client(), unhurried...)
+	requests, held := cluster.On(rmqtest.Send).Count(), cluster.On(rmqtest.Send).Times(1).Hang()
+	messages := numbered(20)
+	var called sync.WaitGroup
+	called.Add(len(messages))
+	for _, m := range messages {
+		require.NoError(t, p.SendAsync(t.Context(), m, func(producer.Result, error) {
+			called.Done()
+			called.Wait()
+		}))
+	}
+	held.Clear()
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	require.NoError(t, p.Flush(ctx))
+	require.LessOrEqual(t, requests.Hits(), 2)
 }
 
 func TestAnAsyncSendWithoutAKeyFailsAlone(t *testing.T) {
