@@ -13,7 +13,8 @@ import (
 // while the master is away.
 //
 // A 4.9 broker reports offset 0, rather than none, for a queue whose first
-// message is still in its memory.
+// message is still in its memory. A replica without an offset may just not have
+// copied it, so while the master is away none reads as the oldest message's.
 type BrokerOffsetStore struct {
 	transport transport.Transport
 }
@@ -29,11 +30,17 @@ func (s *BrokerOffsetStore) Load(ctx context.Context, group string, q rocketmq.Q
 	if err != nil {
 		return 0, false, err
 	}
-	offset, presence, err := stored.Load(ctx, q)
-	return offset, isFound(presence), err
+	return loadOffset(ctx, stored, stored, q)
 }
 
-func isFound(p transport.Presence) bool { return p == transport.Present || p == transport.ZeroOrAbsent }
+// loadOffset never takes doubt for absence, since its caller might then start at the end and skip a backlog.
+func loadOffset(ctx context.Context, store transport.Offsets, queues transport.Queues, q rocketmq.Queue) (offset int64, found bool, _ error) {
+	offset, presence, err := store.Load(ctx, q)
+	if presence == transport.AbsentOnReplica {
+		offset, err = queues.OffsetOf(ctx, q, transport.Start{First: true})
+	}
+	return offset, err == nil && presence != transport.Absent, err
+}
 
 // Save implements [OffsetStore]. It commits the queues in parallel, waits for
 // the brokers' replies, and names each queue that failed.
@@ -45,7 +52,7 @@ func (s *BrokerOffsetStore) Save(ctx context.Context, group string, offsets map[
 	return stored.Save(ctx, offsets)
 }
 
-func (s *BrokerOffsetStore) offsets(group string) (transport.Offsets, error) {
+func (s *BrokerOffsetStore) offsets(group string) (transport.Queues, error) {
 	remote, err := s.transport.Group(group)
 	if err = cmp.Or(err, s.transport.Lacks(transport.ReadingByOffset)); err != nil {
 		return nil, err

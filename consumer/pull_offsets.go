@@ -22,6 +22,7 @@ const (
 )
 
 // FetchOffset returns the group's next offset to read in q, and whether there is one.
+// Where a broker cannot tell, it gives the oldest message's: see [BrokerOffsetStore].
 func (p *PullConsumer) FetchOffset(ctx context.Context, q rocketmq.Queue, source OffsetSource) (offset int64, found bool, err error) {
 	if err := p.usable(q); err != nil {
 		return 0, false, err
@@ -35,8 +36,7 @@ func (p *PullConsumer) FetchOffset(ctx context.Context, q rocketmq.Queue, source
 	default:
 		return 0, false, fmt.Errorf("consumer: unknown offset source %d", source)
 	}
-	offset, presence, err := p.core.group.Offsets.Load(ctx, q)
-	return offset, isFound(presence), err
+	return loadOffset(ctx, p.core.group.Offsets, p.core.group.Transport.Queues(), q)
 }
 
 // UpdateOffset notes in memory the next offset to read in q, for Commit to

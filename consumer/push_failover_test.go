@@ -110,6 +110,47 @@ func TestPushTurnsToAReplicaBeforeTheRouteChanges(t *testing.T) {
 	p.expectCommit(replica, 5)
 }
 
+func TestAReplicaThatCopiesNoOffsetsHasTheCommits(t *testing.T) {
+	s := newReplicaScript(t)
+	master, replica, dead := s.node(), s.node(), s.node()
+	s.change(func() { replica.takesOneway = true })
+	dead.kill()
+	s.store("abc", master, replica)
+	s.setRoute(map[int64]*scriptedNode{0: master, 1: dead, 2: replica})
+	p := s.push()
+	p.expectCommit(replica, 3)
+	require.False(t, p.Status().Queues[0].FromReplica)
+	require.NoError(t, p.Healthy())
+}
+
+func TestAnOffsetThatOnlyAReplicaLacksIsNotTakenForNone(t *testing.T) {
+	for name, c := range map[string]struct {
+		id, offset int64
+		found      bool
+	}{"master": {0, 0, false}, "replica": {1, 2, true}} {
+		t.Run(name, func(t *testing.T) {
+			s := newReplicaScript(t)
+			node := s.node()
+			s.store("abcde", node)
+			s.change(func() { node.min = 2 })
+			s.setRoute(map[int64]*scriptedNode{c.id: node})
+			client, err := rocketmq.NewClient(s.nameServer.addr)
+			require.NoError(t, err)
+			defer client.Close(t.Context())
+			pull, err := consumer.NewPull(client, "g")
+			require.NoError(t, err)
+			q := rocketmq.Queue{Topic: scriptTopic, Broker: "b"}
+			check := func(offset int64, found bool, err error) {
+				require.NoError(t, err)
+				require.Equal(t, c.found, found)
+				require.Equal(t, c.offset, offset)
+			}
+			check(pull.FetchOffset(t.Context(), q, consumer.StoreOnly))
+			check(consumer.NewBrokerOffsetStore(client).Load(t.Context(), "g", q))
+		})
+	}
+}
+
 func TestPushNeverRewindsOnALaggingReplica(t *testing.T) {
 	s := newReplicaScript(t)
 	master, replica, returned := s.node(), s.node(), s.node()

@@ -35,6 +35,7 @@ type scriptedNode struct {
 	kill        func()
 	frozen      bool
 	busy        bool // refuses pulls
+	takesOneway bool // commits; otherwise it has only what it was told while it stood in for the master
 	records     []protocol.Record
 	min         int64
 	commits     []int64
@@ -155,7 +156,9 @@ func (n *scriptedNode) answer(request *remoting.Command) *remoting.Command {
 	case protocol.ReqCommitOffset:
 		var h protocol.CommitOffsetRequest
 		_ = protocol.DecodeHeader(request, &h)
-		n.commits = append(n.commits, h.Offset)
+		if !request.IsOneway() || n.takesOneway {
+			n.commits = append(n.commits, h.Offset)
+		}
 	case protocol.ReqMinOffset:
 		return offset(n.min)
 	case protocol.ReqMaxOffset:

@@ -59,7 +59,7 @@ func (r *run) readRoute(stream history.Stream, route protocol.Route) (queues []h
 func (r *run) calm(ctx context.Context, limit time.Duration, deposed ...string) error {
 	calm := history.Calm{Limit: limit}
 	for i, stream := range r.env.Streams {
-		if len(deposed) > 0 && stream.IsPopped() && r.cluster.Traits().FailoverForgetsOffsets {
+		if len(deposed) > 0 && stream.IsPopped() && r.cluster.Traits().FailoverForgetsPops {
 			continue // it reads its topic again from the start, which the next calm waits for
 		}
 		attempts := 0

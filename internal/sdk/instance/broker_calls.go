@@ -10,6 +10,9 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
 
+// replicaWait is how long a commit waits to connect to a replica, which it then leaves out until that answers again.
+const replicaWait = 500 * time.Millisecond
+
 // askQueue sends a request to a queue's master or, if it has none, to a replica.
 func (in *MQClientInstance) askQueue(ctx context.Context, q protocol.Queue, code int32, header protocol.Header) (*remoting.Command, error) {
 	addr, _, err := in.Reader(ctx, q)
@@ -42,11 +45,21 @@ func (in *MQClientInstance) ConsumerOffset(ctx context.Context, group string, q 
 	return offset, err == nil, err
 }
 
-// CommitOffset stores a group's offset and waits for the answer.
+// CommitOffset stores a group's offset and waits for the answer. It then tells the queue's replicas, without waiting:
+// Apache's copy offsets only every 10 s, and on 5.5.0 not at all, so a failover would repeat or skip a whole backlog.
 func (in *MQClientInstance) CommitOffset(ctx context.Context, group string, q protocol.Queue, offset int64) error {
 	header := &protocol.CommitOffsetRequest{Group: group, Topic: q.Topic, QueueID: q.ID, BrokerName: q.BrokerName, Offset: offset}
-	_, err := in.askQueue(ctx, q, protocol.ReqCommitOffset, header)
-	return err
+	if _, err := in.askQueue(ctx, q, protocol.ReqCommitOffset, header); err != nil {
+		return err
+	}
+	for _, addr := range in.CachedRoute(q.Topic).replicas(q) {
+		if !in.Unreachable(addr) {
+			ctx, cancel := context.WithTimeout(ctx, 2*replicaWait)
+			_ = in.OnewayWithin(ctx, addr, protocol.NewRequest(protocol.ReqCommitOffset, header, nil), replicaWait) // The next commit makes up for it.
+			cancel()
+		}
+	}
+	return nil
 }
 
 func (in *MQClientInstance) MinOffset(ctx context.Context, q protocol.Queue) (int64, error) {

@@ -170,6 +170,18 @@ func (r *Route) Reader(broker string, preferredID int64) (addr string, id int64,
 	return b.Addrs[id], id, nil
 }
 
+// replicas returns the addresses behind a queue's master, if it has one. A proxy gives them its own. A nil route has none.
+func (r *Route) replicas(q protocol.Queue) []string {
+	if r == nil {
+		return nil
+	}
+	b := r.Broker(r.Host(q))
+	if b == nil || b.Master == "" {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Collect(maps.Values(b.Addrs)), func(addr string) bool { return addr == b.Master })
+}
+
 // members yields the id and address of every broker process. A nil route has none.
 func (r *Route) members() iter.Seq2[int64, string] {
 	return func(yield func(int64, string) bool) {

@@ -61,6 +61,9 @@ func (c *checker) checkOffsets() {
 // checkRewinds demands that neither the stored offset nor a consumer goes back behind a commit that was safe.
 func (c *checker) checkRewinds() {
 	for q, commits := range c.commits {
+		if c.Rules.FailoverForgetsPops && q.Stream.IsPopped() {
+			continue
+		}
 		highest := make([]int64, len(commits)+1) // of the commits before each index
 		for i, commit := range commits {
 			highest[i+1] = max(highest[i], commit.Offset)

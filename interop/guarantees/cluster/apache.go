@@ -68,7 +68,8 @@ func (c apacheCluster) Traits() Traits {
 	traits.ProxyPicksQueues, traits.ChecksNeedTopicType = len(c.Proxies) > 0, len(c.Proxies) > 0
 	if c.Controller != "" {
 		// A 5.5.0 replica cannot parse its master's offsets, and logs "SyncConsumerOffset Exception" at each try.
-		traits.FailoverForgetsOffsets, traits.OffsetLag = true, 24*time.Hour
+		// Consumers tell it their commits, but only the master knows how far pops have got.
+		traits.FailoverForgetsPops = true
 		// A master does not wait for its replica when it releases a delayed message, and the replica copies its progress apart.
 		traits.ReleaseGap = 200 * time.Millisecond
 	}

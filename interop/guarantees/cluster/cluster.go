@@ -32,8 +32,6 @@ type Cluster interface {
 type Traits struct {
 	history.Rules
 	Version5 bool // has pop and timers
-	// FailoverForgetsOffsets is set where a new master has only the offsets that running consumers commit again.
-	FailoverForgetsOffsets bool
 	// ChecksNeedTopicType is set where only a TRANSACTION topic gets check-backs.
 	ChecksNeedTopicType bool
 }
