@@ -20,6 +20,8 @@ func classify(err error) error {
 	answered := errors.As(err, &refusal)
 	switch {
 	case errors.Is(err, rocketmq.ErrPermissionDenied), errors.Is(err, rocketmq.ErrUnsupported):
+	case answered && refusal.Code == protocol.RelayTimeout: // A member has not answered the broker.
+		e.Failure, e.MayHaveApplied = transport.Unreachable, true
 	case answered && isTemporary(refusal.Code):
 		e.Failure = transport.Busy
 	case answered:

@@ -113,8 +113,8 @@ func (g *consumerGroup) Ask(ctx context.Context, topic, member string) (peer tra
 	info, err := protocol.DecodeRunningInfo(response.Body)
 	peer.Subscriptions = g.subscriptionsOf(slices.Values(info.Subscriptions))
 	for q, held := range info.Queues {
-		peer.HasRead = peer.HasRead || q.Topic == g.ns.Wrap(topic) && (held.CommitOffset > 0 || held.Buffered > 0)
 		if held.CommitOffset >= 0 || held.Buffered > 0 {
+			peer.HasRead = peer.HasRead || q.Topic == g.ns.Wrap(topic)
 			peer.Reads = append(peer.Reads, convert.Queue(g.ns, q))
 		}
 	}

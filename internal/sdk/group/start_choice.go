@@ -18,9 +18,8 @@ const (
 	// maxLookUps bounds the requests in flight about one topic's queues.
 	maxLookUps  = 32
 	saveTimeout = 10 * time.Second
-	// A new member asks so many others, for so long, whether they have read a topic.
-	maxMembersAsked  = 8
-	memberAnswerWait = 2 * time.Second
+	// maxMembersAsked is how many others a new member asks whether they have read a topic.
+	maxMembersAsked = 8
 )
 
 type queueStart struct{ first, wanted int64 }
@@ -51,9 +50,10 @@ func (s *Starter) choose(ctx context.Context) error {
 		return fmt.Errorf("find the start of %s: %w", s.topic, err)
 	}
 	skips := slices.ContainsFunc(starts, func(start queueStart) bool { return start.wanted > start.first })
-	if skips && s.member.Home == OnBrokers && s.othersHaveRead(ctx) {
-		s.noteTrace()
-		return nil
+	if skips && s.member.Home == OnBrokers {
+		if hasRead, err := s.askOthers(ctx); hasRead || err != nil {
+			return err
+		}
 	}
 	// Another member may have begun meanwhile. Looking again after the choice
 	// means that our start, if it does overwrite theirs, predates their readiness.
@@ -83,19 +83,31 @@ func (s *Starter) survey(ctx context.Context, queues []rocketmq.Queue) (_ []tran
 	return presences, hasRead, nil
 }
 
-// othersHaveRead tells members that were running before from those that start together with this one.
-// One that cannot be asked counts as new.
-func (s *Starter) othersHaveRead(ctx context.Context) bool {
+// askOthers tells members that were running before from those that start together with this one.
+// One that the broker refuses to ask counts as new, but silence is an error.
+func (s *Starter) askOthers(ctx context.Context) (hasRead bool, _ error) {
 	m := s.member
-	ctx, cancel := context.WithTimeout(ctx, memberAnswerWait)
-	defer cancel()
-	others, _ := m.Transport.List(ctx, s.topic) // Brokers refuse to list a group that has no member.
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	others, err := m.Transport.List(ctx, s.topic) // Brokers refuse to list a group that has no member.
+	if transport.FailureOf(err) == transport.Unreachable {
+		return false, fmt.Errorf("list the members that may have read %s: %w", s.topic, err)
+	}
 	others = slices.DeleteFunc(others, func(id string) bool { return id == m.Owner.Client })
-	answers, _ := syncx.Map(maxMembersAsked, others[:min(len(others), maxMembersAsked)], func(id string) (bool, error) {
-		peer, err := m.Transport.Ask(ctx, s.topic, id)
-		return peer.HasRead, err
+	err = syncx.Each(maxMembersAsked, others[:min(len(others), maxMembersAsked)], func(id string) error {
+		switch peer, err := m.Transport.Ask(ctx, s.topic, id); {
+		case peer.HasRead:
+			s.noteTrace()
+			stop()
+		case transport.FailureOf(err) == transport.Unreachable:
+			return fmt.Errorf("ask member %s whether it has read %s: %w", id, s.topic, err)
+		}
+		return nil
 	})
-	return slices.Contains(answers, true)
+	if hasRead, _ = s.state(); hasRead {
+		return true, nil
+	}
+	return false, cmp.Or(err, ctx.Err())
 }
 
 // store leaves what the store refuses to each queue, so that one broker's failure holds up no other.

@@ -84,7 +84,7 @@ type Members interface {
 // Peer is what another member says of itself.
 type Peer struct {
 	Subscriptions []Subscription
-	// HasRead is set if it has got anywhere in the topic.
+	// HasRead is set if it has a position in the topic, or pops it.
 	HasRead bool
 	// Reads lists the queues in which it has a position, until its last commit there.
 	Reads []rocketmq.Queue

@@ -3,6 +3,7 @@ package contract_test
 import (
 	"context"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/consumer"
 	"github.com/rocketmqgo/rocketmq-go/internal/testkit/behaviour/stage"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
+	"github.com/rocketmqgo/rocketmq-go/rmqtest"
 )
 
 func TestANewGroupSaysHowMuchItPassesOver(t *testing.T) {
@@ -134,6 +136,40 @@ func TestARunningMemberShowsThatLostOffsetsAreNotANewGroup(t *testing.T) {
 		_ = stuck.Close(s.Context(s.T)) // Its handler may have outlasted the drain.
 		s.expect("a", "b", "c", "d", "e", "f")
 	}, ownOffsets)
+}
+
+// The first member has only the first message, so all of its offsets are 0.
+func TestAMemberThatDoesNotAnswerIsNotTakenForANewOne(t *testing.T) {
+	eachKindWithFaults(t, func(s *scene) {
+		if s.kind.broadcast {
+			s.T.Skip(ownOffsets.name)
+		}
+		s.CreateTopic(s.T, s.Topic, 2)
+		var held stage.Log[string]
+		stuck := s.start(setup{
+			handlerOptions: []consumer.HandlerOption{consumer.WithDrainTimeout(time.Millisecond)},
+			handle: func(ctx context.Context, d *rocketmq.Delivery) error {
+				held.Add(string(d.Body))
+				<-ctx.Done()
+				return ctx.Err()
+			},
+		}).ready()
+		s.store(0, 0, "a")
+		s.Until("the first member to be busy", func() bool { return held.Len() > 0 })
+
+		s.loseOffsets()
+		silence := s.Cluster.On(rmqtest.Request(protocol.ReqRunningInfo)).Refuse(protocol.RelayTimeout)
+		second := s.start(setup{})
+		s.Until("the second member to say what it waits for", func() bool {
+			err := second.Healthy()
+			return err != nil && strings.Contains(err.Error(), stuck.client.ID())
+		})
+		silence.Clear()
+		second.ready()
+		stuck.halt()
+		_ = stuck.Close(s.Context(s.T)) // Its handler may have outlasted the drain.
+		s.expect("a")
+	})
 }
 
 func TestAMemberThatRegainsAQueueWithoutItsOffsetSkipsNothing(t *testing.T) {
