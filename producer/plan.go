@@ -79,7 +79,7 @@ func (p *DefaultProducer) replan(t *topic, fresh *plan, retired string) *plan {
 	if old != nil && t.keyed.Load() && !slices.Equal(old.keyQueues, fresh.keyQueues) {
 		convert.Emit(p.client, rocketmq.Event{
 			Kind: rocketmq.EventKeysMoved, Group: p.group, Topic: t.name, Count: int64(len(fresh.keyQueues)),
-			Detail: fmt.Sprintf("the topic went from %d to %d queues, so sharding keys move and may be consumed out of order", len(old.keyQueues), len(fresh.keyQueues)),
+			Detail: fmt.Sprintf("the topic's queues have changed (%d before, %d now), so sharding keys move and may be consumed out of order", len(old.keyQueues), len(fresh.keyQueues)),
 		})
 	}
 	return fresh

@@ -33,7 +33,8 @@ func Scenarios() map[string]Scenario {
 	for _, v := range apache.Versions() {
 		all["apache-"+string(v)] = onApache(v, apache.Alone, CommonFaults()...)
 		all["apache-"+string(v)+"-operator"] = operated(onApache(v, apache.Alone, history.Actions()...))
-		slave := onApache(v, apache.SyncSlave, history.DrainSlave, history.DrainSlaveAfterStart)
+		// With the default seed the new members come first, before any commit was made to the slave as a stand-in.
+		slave := onApache(v, apache.SyncSlave, history.DrainSlaveAfterStart, history.DrainSlave)
 		slave.Steady = 25 * time.Second // so that commits are old enough for a rewind past them to count
 		all["apache-"+string(v)+"-slave"] = slave
 	}

@@ -66,10 +66,10 @@ func (c apacheCluster) Traits() Traits {
 	// A broker first writes offsets 10 s after its start, and a slave copies them every 10 s.
 	traits := Traits{Rules: history.Rules{Lease: lease, OffsetLag: 15 * time.Second, RepeatsCommits: true}, Version5: c.Version.Major5()}
 	traits.ProxyPicksQueues, traits.ChecksNeedTopicType = len(c.Proxies) > 0, len(c.Proxies) > 0
+	// A 5.5.0 replica cannot parse its master's offsets, and logs "SyncConsumerOffset Exception" at each try.
+	// Consumers tell it their commits, but only the master knows how far pops have got.
+	traits.FailoverForgetsPops = traits.Version5 && len(c.Replicas) > 0
 	if c.Controller != "" {
-		// A 5.5.0 replica cannot parse its master's offsets, and logs "SyncConsumerOffset Exception" at each try.
-		// Consumers tell it their commits, but only the master knows how far pops have got.
-		traits.FailoverForgetsPops = true
 		// A master does not wait for its replica when it releases a delayed message, and the replica copies its progress apart.
 		traits.ReleaseGap = 200 * time.Millisecond
 	}

@@ -153,7 +153,7 @@ type Rules struct {
 	Lease time.Duration
 	// OffsetLag is how old the offsets may be with which a broker restarts or takes over.
 	OffsetLag time.Duration
-	// FailoverForgetsPops is set where a new master has only the offsets that consumers have committed.
+	// FailoverForgetsPops is set where a replica has only the offsets that consumers have committed.
 	FailoverForgetsPops bool
 	// AttemptTimeout is how long a send takes at least before it can be repeated on a healthy cluster.
 	AttemptTimeout time.Duration
