@@ -160,9 +160,11 @@ func TestAMemberThatDoesNotAnswerIsNotTakenForANewOne(t *testing.T) {
 		s.loseOffsets()
 		silence := s.Cluster.On(rmqtest.Request(protocol.ReqRunningInfo)).Refuse(protocol.RelayTimeout)
 		second := s.start(setup{})
-		s.Until("the second member to say what it waits for", func() bool {
-			err := second.Healthy()
-			return err != nil && strings.Contains(err.Error(), stuck.client.ID())
+		s.Until("the second member to name the one that it waits for, unless that has stored an offset again", func() bool {
+			ctx, cancel := context.WithTimeout(s.Context(s.T), 10*time.Millisecond)
+			defer cancel()
+			err := second.WaitReady(ctx)
+			return err == nil || strings.Contains(err.Error(), "ask member "+stuck.client.ID())
 		})
 		silence.Clear()
 		second.ready()
