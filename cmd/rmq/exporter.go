@@ -9,6 +9,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
+	"golang.org/x/net/netutil"
 
 	"github.com/rocketmqgo/rocketmq-go/cmd/rmq/internal/exporter"
 )
@@ -27,12 +28,10 @@ func newExporterCommand() *cobra.Command {
 		mux := http.NewServeMux()
 		mux.Handle("GET /metrics", exporter.Handler(c.admin, func(err error) { log.WithError(err).Warn("a scrape is not complete") }, c.scope()...))
 		mux.Handle("GET /{$}", http.RedirectHandler("/metrics", http.StatusFound))
-		server := &http.Server{
-			Handler: mux, ReadHeaderTimeout: scrapeTimeout, WriteTimeout: exporter.MaxTime + scrapeTimeout, IdleTimeout: 4 * scrapeTimeout, MaxHeaderBytes: 16 << 10,
-		}
+		server := newScrapeServer(mux, exporter.MaxTime+scrapeTimeout)
 		defer context.AfterFunc(ctx, func() { server.Close() })()
 		fmt.Fprintf(c.OutOrStdout(), "Metrics     http://%s/metrics\n", ln.Addr())
-		if err := server.Serve(ln); !errors.Is(err, http.ErrServerClosed) {
+		if err := server.Serve(netutil.LimitListener(ln, maxScrapers)); !errors.Is(err, http.ErrServerClosed) {
 			return err
 		}
 		return nil

@@ -7,12 +7,24 @@ import (
 	"net/http"
 	"time"
 
+	"golang.org/x/net/netutil"
+
 	"github.com/rocketmqgo/rocketmq-go/devserver"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/metrics"
 )
 
 // scrapeTimeout bounds reading a request for metrics, and answering it.
 const scrapeTimeout = 30 * time.Second
+
+// maxScrapers keeps connections from taking a broker's file descriptors. Further ones wait.
+const maxScrapers = 32
+
+// newScrapeServer keeps no connection open, so that an idle scraper holds no place.
+func newScrapeServer(handler http.Handler, limit time.Duration) *http.Server {
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: scrapeTimeout, ReadTimeout: limit, WriteTimeout: limit, MaxHeaderBytes: 16 << 10}
+	server.SetKeepAlivesEnabled(false)
+	return server
+}
 
 func addBrokerMetrics(c *serverCommand) {
 	addr := c.Flags().String("metrics-listen", "", "serve /metrics and /healthz, without a password, at this `host:port`")
@@ -24,12 +36,9 @@ func addBrokerMetrics(c *serverCommand) {
 		if err != nil {
 			return nil, fmt.Errorf("--metrics-listen: %w", err)
 		}
-		server := &http.Server{
-			Handler: metrics.Handler(srv), ReadTimeout: scrapeTimeout, WriteTimeout: scrapeTimeout,
-			IdleTimeout: 4 * scrapeTimeout, MaxHeaderBytes: 16 << 10,
-		}
+		server := newScrapeServer(metrics.Handler(srv), scrapeTimeout)
 		go func() {
-			if err := server.Serve(ln); !errors.Is(err, http.ErrServerClosed) {
+			if err := server.Serve(netutil.LimitListener(ln, maxScrapers)); !errors.Is(err, http.ErrServerClosed) {
 				fmt.Fprintln(c.ErrOrStderr(), "The metrics are no longer served:", err)
 			}
 		}()

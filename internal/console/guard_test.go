@@ -1,8 +1,11 @@
 package console
 
 import (
+	"io"
 	"io/fs"
+	"net"
 	"net/http"
+	"os"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -97,6 +100,31 @@ func TestStartRefusesWeakSettings(t *testing.T) {
 	}
 	_, err := Start("127.0.0.1:0", Config{Password: "short"})
 	assert.ErrorContains(t, err, "at least 8")
+}
+
+func TestAConnectionBeyondTheLimitWaitsForAPlace(t *testing.T) {
+	t.Parallel()
+	server, err := Start("127.0.0.1:0", Config{})
+	require.NoError(t, err)
+	defer server.Close(t.Context())
+	var conns []net.Conn
+	for range maxConnections + 1 {
+		conn, err := net.Dial("tcp", server.addr.String())
+		require.NoError(t, err)
+		defer conn.Close()
+		conns = append(conns, conn)
+	}
+	last := conns[maxConnections]
+	_, err = io.WriteString(last, "GET / HTTP/1.0\r\nHost: localhost\r\n\r\n")
+	require.NoError(t, err)
+	answerWithin := func(d time.Duration) error {
+		require.NoError(t, last.SetReadDeadline(time.Now().Add(d)))
+		_, err := last.Read(make([]byte, 1))
+		return err
+	}
+	require.ErrorIs(t, answerWithin(100*time.Millisecond), os.ErrDeadlineExceeded)
+	require.NoError(t, conns[0].Close())
+	require.NoError(t, answerWithin(time.Minute))
 }
 
 func TestFilesAreSelfContainedAndParseNoHTML(t *testing.T) {

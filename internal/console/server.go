@@ -7,9 +7,15 @@ import (
 	"net"
 	"net/http"
 	"time"
+
+	"golang.org/x/net/netutil"
 )
 
-const minPasswordLength = 8
+const (
+	minPasswordLength = 8
+	// maxConnections keeps visitors from taking the file descriptors of a broker in the same process. Further ones wait.
+	maxConnections = 128
+)
 
 // Server is a console on a port.
 type Server struct {
@@ -42,7 +48,7 @@ func Start(address string, config Config) (*Server, error) {
 	}
 	go func() {
 		defer close(s.stopped)
-		_ = s.http.Serve(listener) // it retries a failed accept, and ends with Close
+		_ = s.http.Serve(netutil.LimitListener(listener, maxConnections)) // it retries a failed accept, and ends with Close
 	}()
 	return s, nil
 }
