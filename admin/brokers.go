@@ -10,7 +10,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/javaprops"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
@@ -81,8 +83,7 @@ func (a *Admin) BrokerStats(ctx context.Context, options ...Option) ([]BrokerSta
 		return nil, err
 	}
 	stats, err := gather(groups.members(), func(b Broker) ([]BrokerStats, error) {
-		body, err := query[protocol.KVTable](ctx, a, b.Address, protocol.ReqBrokerRuntime, nil)
-		figures := body.Table
+		figures, err := a.figuresOf(ctx, b)
 		return one(BrokerStats{
 			Broker:      b,
 			Version:     figures["brokerVersionDesc"],
@@ -97,6 +98,17 @@ func (a *Admin) BrokerStats(ctx context.Context, options ...Option) ([]BrokerSta
 	})
 	addReplication(stats)
 	return stats, err
+}
+
+// figuresOf waits for one of Apache's brokers to take its first sample, a second after its start. Until then it fails.
+func (a *Admin) figuresOf(ctx context.Context, b Broker) (map[string]string, error) {
+	const tries, pause = 10, 300 * time.Millisecond
+	for try := 1; ; try++ {
+		body, err := query[protocol.KVTable](ctx, a, b.Address, protocol.ReqBrokerRuntime, nil)
+		if err == nil || !strings.Contains(err.Error(), "NoSuchElementException") || try == tries || syncx.Sleep(ctx, pause) != nil {
+			return body.Table, err
+		}
+	}
 }
 
 // addReplication also asks the leader about a follower's lag, since one that is cut off cannot know it.

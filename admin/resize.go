@@ -132,16 +132,16 @@ func (a *Admin) holdsMessagesBack(ctx context.Context, b Broker) (bool, error) {
 	} else if err != nil {
 		return false, err
 	}
-	figures, err := query[protocol.KVTable](ctx, a, b.Address, protocol.ReqBrokerRuntime, nil)
+	figures, err := a.figuresOf(ctx, b)
 	if err != nil {
 		return false, err
 	}
 	for i, level := range levels {
-		if delivered := int64(firstNumber(figures.Table[fmt.Sprint("scheduleMessageOffset_", i+1)])); max(delivered, level.MinOffset) < level.MaxOffset {
+		if delivered := int64(firstNumber(figures[fmt.Sprint("scheduleMessageOffset_", i+1)])); max(delivered, level.MinOffset) < level.MaxOffset {
 			return true, nil
 		}
 	}
-	if firstNumber(figures.Table["timerCongestNum"])+firstNumber(figures.Table["timerOffsetBehind"]) > 0 {
+	if firstNumber(figures["timerCongestNum"])+firstNumber(figures["timerOffsetBehind"]) > 0 {
 		return true, nil
 	}
 	halves := protocol.Queue{Topic: protocol.HalfTopic}
