@@ -26,7 +26,7 @@ type Subscription struct {
 	Inherited bool
 
 	removed, positioned atomic.Bool
-	questions           singleflight.Group // to other members, by their ids
+	questions           singleflight.Group // to other members
 	stopWatch           func()             // guarded by the member's lock
 
 	// Only the rebalance uses these.

@@ -2,6 +2,7 @@ package group
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -30,8 +31,9 @@ func (m *Member) AwaitTakeover(ctx context.Context, sub *Subscription, q rocketm
 		silent := time.NewTimer(patience)
 		defer silent.Stop()
 		for pause := askPause; slices.Contains(sub.Members(), other); pause = min(pause+askPause/2, 5*askPause) {
+			// Only a question of the same second is shared, since the answer to an older one may be lost.
 			select {
-			case answer := <-sub.questions.DoChan(other, m.question(sub, other, pause)):
+			case answer := <-sub.questions.DoChan(fmt.Sprint(other, " ", time.Now().Unix()), m.question(sub, other, pause)):
 				if answer.Err != nil {
 					continue
 				}

@@ -63,6 +63,27 @@ func TestANewOwnerGoesOnWithoutAMemberThatCannotBeAsked(t *testing.T) {
 	s.Until("the repeat", func() bool { return got.Len() == 1 })
 }
 
+func TestAQuestionWhoseAnswerIsLostHoldsUpNoLaterTakeover(t *testing.T) {
+	s := &scene{Stage: stage.Faulty(t, 2)}
+	options := []consumer.PushOption{consumer.WithDrainTimeout(time.Hour), consumer.WithRebalanceInterval(time.Hour), consumer.WithAllocator(consumer.AllocateCircle())}
+	var got stage.Log[int]
+	s.start(collect(&got), options...).ready()
+	lost := s.Cluster.On(rmqtest.Request(protocol.ReqRunningInfo)).DropReply()
+	next := s.start(collect(&got), options...)
+	s.Until("a question that is long overdue", func() bool {
+		return lost.Hits() > 0 && time.Since(next.awaitState(consumer.StateTakingOver).Since) > 1500*time.Millisecond
+	})
+	lost.Clear()
+
+	s.CreateTopic(t, s.Topic, 4)
+	var queues []consumer.QueueStatus
+	s.Until("the new queue to be taken over", func() bool {
+		queues = next.queues()
+		return len(queues) == 2 && queues[1].State == consumer.StateRunning
+	})
+	require.Equal(t, consumer.StateTakingOver, queues[0].State)
+}
+
 func TestAnOwnerCancelsACallThatOutlastsItsDrainTimeout(t *testing.T) {
 	s := newScene(t, 2)
 	s.SendTo(s.Queue(0), "0")
