@@ -109,6 +109,10 @@ func TestATopicRecreatedUnderAMemberThatHasSeenNoMessageIsReadWhole(t *testing.T
 }
 
 func (s *scene) loseOffsets() {
+	if s.kind.grpc && s.kind.ordered {
+		// Until the group is configured again it is not FIFO, so what is received meanwhile can end in a retry topic.
+		s.T.Skip(noRetryTopics.name)
+	}
 	s.Operate(protocol.ReqDeleteGroup, &protocol.DeleteGroupRequest{Group: s.Group, DeleteOffsets: true})
 	s.configureGroup(func(*protocol.GroupConfig) {})
 	s.CreateTopic(s.T, protocol.RetryTopic(s.Group), 1)
