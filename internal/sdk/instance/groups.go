@@ -2,13 +2,16 @@ package instance
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
+	"github.com/rocketmqgo/rocketmq-go/remoting"
 )
 
 // Consumer is a member of a consumer group.
@@ -149,8 +152,7 @@ func (m *Membership) Heartbeat(ctx context.Context) error {
 	return m.in.tellBrokers(ctx, peers, func(p *peer) error { return p.beat(p.ctx) })
 }
 
-// Leave takes the group out of the heartbeats and tells the brokers. One that misses it forgets
-// the member when the connection ends, or after two minutes.
+// Leave takes the group out of the heartbeats and tells the brokers.
 func (m *Membership) Leave(ctx context.Context) {
 	m.once.Do(func() {
 		in := m.in
@@ -173,7 +175,28 @@ func (m *Membership) Leave(ctx context.Context) {
 	})
 }
 
+// memberLifetime is how long a broker keeps a member that no heartbeat names, unless its connection ends.
+const memberLifetime = 2 * time.Minute
+
+// unregister goes on in the background if the broker has missed it. Nobody reads a member's share while that is listed.
 func (m *Membership) unregister(p *peer) error {
+	missed := func(err error) bool {
+		return err != nil && (!errors.As(err, new(*remoting.ResponseError)) || errors.Is(err, &remoting.ResponseError{Code: protocol.SystemBusy}))
+	}
+	err := m.tryToUnregister(p)
+	if began := time.Now(); missed(err) {
+		m.in.spawn(func() {
+			for syncx.Sleep(p.ctx, reconnectLimit) == nil && time.Since(began) < memberLifetime && m.in.pool.Connected(p.addr) != nil {
+				if !missed(m.tryToUnregister(p)) {
+					return
+				}
+			}
+		})
+	}
+	return err
+}
+
+func (m *Membership) tryToUnregister(p *peer) error {
 	return p.inTurn(p.ctx, func() error {
 		t := &m.in.groups
 		t.mu.Lock()

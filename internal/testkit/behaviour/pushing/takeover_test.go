@@ -84,6 +84,17 @@ func TestAQuestionWhoseAnswerIsLostHoldsUpNoLaterTakeover(t *testing.T) {
 	require.Equal(t, consumer.StateTakingOver, queues[0].State)
 }
 
+func TestAMemberWhoseLeavingIsMissedDoesNotKeepItsShare(t *testing.T) {
+	s := &scene{Stage: stage.Faulty(t, 2)}
+	var got stage.Log[int]
+	staying, leaving := s.start(collect(&got)), s.start(collect(&got))
+	s.Until("the queues to be shared", func() bool { return staying.reads(1) && leaving.reads(1) })
+	missed := s.Cluster.On(rmqtest.Request(protocol.ReqUnregisterClient)).Times(2).Refuse(rmqtest.CodeBusy)
+	require.NoError(t, leaving.stop())
+	s.Until("the other member to read both", func() bool { return staying.reads(2) })
+	require.Equal(t, 2, missed.Hits())
+}
+
 func TestAnOwnerCancelsACallThatOutlastsItsDrainTimeout(t *testing.T) {
 	s := newScene(t, 2)
 	s.SendTo(s.Queue(0), "0")
