@@ -6,7 +6,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 unset RMQ_TEST_NAMESRV RMQ_TEST_BROKER RMQ_TEST_PROXY RMQ_TEST_GRPC NAMESRV_ADDR
 
 timings=()
-trap 'printf "%s\n" "" "${timings[@]}"; printf "%5d s  in all\n" "$SECONDS"' EXIT
+trap 'stop_aside; printf "%s\n" "" "${timings[@]}"; printf "%5d s  in all\n" "$SECONDS"' EXIT
 
 # stage NAME COMMAND... runs a command and records its time. A failure ends the script.
 stage() {
@@ -17,6 +17,32 @@ stage() {
   "$@"
   timings[-1]=$(printf '%5d s  %s' $((SECONDS - began)) "$name")
   echo "${timings[-1]}"
+}
+
+# start_aside COMMAND... runs a command in the background, on the CPU time that tests leave while they wait.
+start_aside() {
+  aside_log=$(mktemp)
+  set -m # gives it a process group of its own
+  (
+    renice -n 19 $BASHPID >/dev/null
+    "$@"
+  ) </dev/null &>"$aside_log" &
+  aside=$!
+  set +m
+}
+
+# await_aside prints that command's output when it has ended, and returns its status.
+await_aside() {
+  local status=0
+  wait "$aside" || status=$?
+  aside=
+  cat "$aside_log"
+  return $status
+}
+
+stop_aside() {
+  [ -z "${aside:-}" ] || kill -- "-$aside" 2>/dev/null || true
+  rm -f "${aside_log:-}"
 }
 
 # in_modules DIRECTORY COMMAND... runs a command in each Go module at or under a directory.

@@ -34,7 +34,8 @@ func checkFigures(t *testing.T, only *regexp.Regexp, backlog int) *Results {
 	return results
 }
 
-func TestEveryClientAndBrokerGivesFigures(t *testing.T) {
+func TestLongEveryClientAndBrokerGivesFigures(t *testing.T) {
+	testbed.Long(t)
 	results := checkFigures(t, regexp.MustCompile(`^(send-64|push|push-cold|pop)/|^(start|idle)/bundled|^grpc-send/gateway/`), 500)
 	assert.Positive(t, results.median(key{startUp, bundled, sdk}, duration()))
 	assert.Positive(t, results.median(key{idle, bundled, sdk}, brokerMemory()))
