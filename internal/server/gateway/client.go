@@ -30,6 +30,7 @@ type client struct {
 	cancel   context.CancelFunc
 	// terminated is set once the client has said that it is stopping.
 	terminated atomic.Bool
+	failedAt   sync.Map // a broker's name → when it last failed a send
 
 	// Gateway.mu guards these.
 	calls   int // under way, with the streams

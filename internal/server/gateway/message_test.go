@@ -8,6 +8,7 @@ import (
 	"io"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -174,4 +175,25 @@ func TestBadReceivesAndHandlesGetTheirCodes(t *testing.T) {
 	for _, handle := range []string{"", "nonsense", "0 1 1 0 0 gone 0 0 0", handle} {
 		assert.Equal(t, rmqpb.Code_INVALID_RECEIPT_HANDLE, c.ack(handle), handle)
 	}
+}
+
+func TestARepeatedSendGoesToAnotherBroker(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		cluster := rmqtest.Start(t, rmqtest.WithBrokers(2), rmqtest.WithTopic("orders", 4))
+		c := newCaller(t, cluster)
+		full := cluster.Broker(0).On(rmqtest.Send).Refuse(protocol.ServiceNotAvailable)
+		for range 8 {
+			if c.send(message("x")).Status.Code != rmqpb.Code_OK {
+				require.Equal(t, rmqpb.Code_OK, c.send(message("again")).Status.Code)
+			}
+		}
+		full.Clear()
+		time.Sleep(time.Minute)
+		sends := cluster.Broker(0).On(rmqtest.Send).Count()
+		for range 8 {
+			c.send(message("x"))
+		}
+		require.Equal(t, 4, sends.Hits())
+	})
 }

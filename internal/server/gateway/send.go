@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/direct"
@@ -11,6 +12,9 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/rmqpb"
 )
+
+// avoidFor is how long a client's messages keep away from a broker that has failed one, so that its retries go elsewhere.
+const avoidFor = 10 * time.Second
 
 // SendMessage makes one attempt, since clients retry. Several messages are stored together, on one queue.
 func (s service) SendMessage(ctx context.Context, request *rmqpb.SendMessageRequest) (*rmqpb.SendMessageResponse, error) {
@@ -49,7 +53,9 @@ func (c *client) send(ctx context.Context, messages []*rmqpb.Message) ([]*rmqpb.
 	}
 	var receipt transport.SendReceipt
 	if err = t.sender.Send(ctx, out, to, requestTimeout, &receipt); err != nil && !errors.Is(err, rocketmq.ErrNotDurable) {
-		if transport.FailureOf(err) == transport.Illegal && !out.Message.DeliverAt.IsZero() {
+		if transport.FailureOf(err) != transport.Illegal {
+			c.failedAt.Store(to.Broker, time.Now())
+		} else if !out.Message.DeliverAt.IsZero() {
 			err = refuse(rmqpb.Code_ILLEGAL_DELIVERY_TIME, "%v", err)
 		}
 		return nil, err
@@ -121,7 +127,7 @@ func (c *client) checkType(ctx context.Context, t *topic, route *transport.SendR
 }
 
 // chooseQueue gives a key the queue that remoting producers give it, so that its order holds across both protocols.
-// Other messages take turns, on brokers that are up if there is one.
+// Other messages take turns, on brokers that are well if there is one.
 func (c *client) chooseQueue(t *topic, route *transport.SendRoute, key string) (to transport.SendTarget, _ error) {
 	n := len(route.KeyQueues)
 	if key != "" && route.PinnedErr != nil {
@@ -135,7 +141,8 @@ func (c *client) chooseQueue(t *topic, route *transport.SendRoute, key string) (
 	for i := range tries {
 		q := route.KeyQueues[(next+i)%n]
 		if b := route.Broker(q.Broker); b != nil && q.ID < b.Writable {
-			if to = b.Target(q.ID); !c.sender.Unreachable(to.Addr) {
+			at, failed := c.failedAt.Load(b.Name)
+			if to = b.Target(q.ID); !c.sender.Unreachable(to.Addr) && (!failed || time.Since(at.(time.Time)) > avoidFor) {
 				break
 			}
 		}
