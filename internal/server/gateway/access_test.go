@@ -114,6 +114,21 @@ accounts:
 	}
 }
 
+func TestAConsumerThatMayNotUseItsGroupIsToldSoWhateverItsOptions(t *testing.T) {
+	t.Parallel()
+	account := rmqtest.Account{AccessKey: "application", SecretKey: "app-secret", Subscribe: []string{"orders"}}
+	cluster := rmqtest.Start(t, rmqtest.WithTopic("orders", 1), rmqtest.WithACL(account))
+	client := cluster.GRPCClient(rocketmq.WithCredentials(account.AccessKey, account.SecretKey))
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	for _, option := range []consumer.PopOption{consumer.WithOrdered(), consumer.WithMaxRetries(20)} {
+		pop, err := consumer.NewPop(client, "billing", option)
+		require.NoError(t, err)
+		_, err = pop.Receive(ctx, "orders", rocketmq.All(), 1)
+		assert.ErrorIs(t, err, rocketmq.ErrPermissionDenied)
+	}
+}
+
 func TestRoutesNameTheAddressThatWasDialledWhateverTheBrokerAdvertises(t *testing.T) {
 	t.Parallel()
 	outside, err := net.Listen("tcp", "127.0.0.1:0") // Nothing answers there, as for a host's port from inside a container.

@@ -132,7 +132,7 @@ func (c *client) amend(ctx context.Context, settings *rmqpb.Settings) error {
 		}
 		return nil
 	case subscription != nil:
-		config, err := c.join(ctx, subscription)
+		config, err := c.join(ctx, settings)
 		subscription.Fifo, subscription.ReceiveBatchSize = &config.Ordered, proto.Int32(transport.MaxPop)
 		subscription.LongPollingTimeout, settings.BackoffPolicy = durationpb.New(pushWait), c.gateway.retryPolicy(&config)
 		return err
@@ -141,7 +141,8 @@ func (c *client) amend(ctx context.Context, settings *rmqpb.Settings) error {
 }
 
 // join leaves it to the receives to report a bad subscription or a missing right. Some clients wait for ever for their Settings.
-func (c *client) join(ctx context.Context, subscription *rmqpb.Subscription) (protocol.GroupConfig, error) {
+func (c *client) join(ctx context.Context, settings *rmqpb.Settings) (protocol.GroupConfig, error) {
+	subscription := settings.GetSubscription()
 	g, err := c.group(subscription.Group)
 	if err != nil {
 		return protocol.GroupConfig{}, err
@@ -154,7 +155,8 @@ func (c *client) join(ctx context.Context, subscription *rmqpb.Subscription) (pr
 		}
 	}
 	config, err := g.configFor(ctx, topics...)
-	if errors.Is(err, rocketmq.ErrPermissionDenied) {
+	if errors.Is(err, rocketmq.ErrPermissionDenied) { // It keeps its own values, or it would blame the group's.
+		config.Ordered, config.MaxRetries = subscription.GetFifo(), max(config.MaxRetries, settings.BackoffPolicy.GetMaxAttempts()-1)
 		return config, nil
 	}
 	g.subscribe(true, subs...)
