@@ -20,11 +20,15 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/rmqtest"
 )
 
+func configFor(cluster *rmqtest.Cluster) gateway.Config {
+	settings := broker.DefaultConfig()
+	settings.NameServers = []string{cluster.NameServer()}
+	return gateway.Config{Broker: func() *broker.Config { return &settings }, Dial: new(net.Dialer).DialContext, Now: time.Now, Log: listener.Silent()}
+}
+
 // startGateway runs a gateway of its own before a cluster with the topic orders.
 func startGateway(t *testing.T, edit func(*gateway.Config)) *caller {
-	cluster, settings := rmqtest.Start(t, rmqtest.WithTopic("orders", 1)), broker.DefaultConfig()
-	settings.NameServers = []string{cluster.NameServer()}
-	config := gateway.Config{Broker: func() *broker.Config { return &settings }, Dial: new(net.Dialer).DialContext, Now: time.Now, Log: listener.Silent()}
+	config := configFor(rmqtest.Start(t, rmqtest.WithTopic("orders", 1)))
 	edit(&config)
 	ln, err := listener.Listen("127.0.0.1:0")
 	require.NoError(t, err)

@@ -17,8 +17,12 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/rmqpb"
 )
 
-// maxIdleReceivers is how many of a member's connections for pops stay open between receives.
-const maxIdleReceivers = 8
+const (
+	// maxIdleReceivers is how many of a member's connections for pops stay open between receives.
+	maxIdleReceivers = 8
+	// answerGrace is how long a pop outlives its caller. An answer that was on its way would else stay hidden for a whole lease.
+	answerGrace = 500 * time.Millisecond
+)
 
 // group is a client's place in a consumer group. It implements [transport.Member], so that operators see the client there.
 type group struct {
@@ -144,7 +148,10 @@ func (g *group) pop(ctx context.Context, request transport.PopRequest) (transpor
 	if err != nil {
 		return transport.PopReply{}, err
 	}
-	reply, err := r.Pop(ctx, request)
+	popping, withdraw := context.WithCancel(g.client.gateway.ctx)
+	defer withdraw()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(answerGrace, withdraw) })()
+	reply, err := r.Pop(popping, request)
 	g.mu.Lock()
 	keep := err == nil && g.ctx.Err() == nil && len(g.receivers) < maxIdleReceivers
 	if keep {

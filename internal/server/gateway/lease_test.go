@@ -3,16 +3,20 @@ package gateway_test
 import (
 	"context"
 	"fmt"
+	"net"
 	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/grpc/test/bufconn"
 
 	"github.com/rocketmqgo/rocketmq-go/admin"
+	"github.com/rocketmqgo/rocketmq-go/internal/server/gateway"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/rmqpb"
 	"github.com/rocketmqgo/rocketmq-go/rmqtest"
 )
@@ -63,6 +67,53 @@ func TestAReceiveThatIsGivenUpTakesNoMessage(t *testing.T) {
 		cluster.Seed("orders", "next")
 		require.EqualValues(t, 1, c.receiveOne(receiveRequest(time.Second)).SystemProperties.GetDeliveryAttempt())
 	})
+}
+
+// distantConn takes a while to bring each answer.
+type distantConn struct{ net.Conn }
+
+func (c distantConn) Read(p []byte) (int, error) {
+	defer time.Sleep(100 * time.Millisecond)
+	return c.Conn.Read(p)
+}
+
+// startDistantGateway needs a bubble.
+func startDistantGateway(t *testing.T, cluster *rmqtest.Cluster) *caller {
+	config, ln := configFor(cluster), bufconn.Listen(1<<16)
+	config.Dial = func(ctx context.Context, network, addr string) (net.Conn, error) {
+		conn, err := cluster.Dial(ctx, network, addr)
+		return distantConn{conn}, err
+	}
+	t.Cleanup(gateway.Start(ln, config).Close)
+	return dial(t, "gateway", grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return ln.DialContext(ctx) }))
+}
+
+func TestMessagesOnTheirWayToACallerThatGoesReturnAtOnce(t *testing.T) {
+	t.Parallel()
+	for _, test := range []struct{ fifo, stops bool }{{false, false}, {false, true}, {true, false}, {true, true}} {
+		t.Run(fmt.Sprintf("%+v", test), func(t *testing.T) {
+			inBubble(t, func(t *testing.T, cluster *rmqtest.Cluster, next *caller) {
+				require.NoError(t, admin.New(cluster.Client()).CreateGroup(t.Context(), "billing", admin.GroupConfig{Ordered: test.fifo}))
+				cluster.Seed("orders", "on its way")
+				c, pops := startDistantGateway(t, cluster), cluster.On(rmqtest.Pop).Count()
+				ctx, giveUp := context.WithCancel(c.ctx)
+				defer giveUp()
+				_, err := c.ReceiveMessage(ctx, receiveRequest(patience))
+				require.NoError(t, err)
+				pops.Wait(1)
+				if synctest.Wait(); test.stops {
+					_, err = c.NotifyClientTermination(c.ctx, new(rmqpb.NotifyClientTerminationRequest))
+					require.NoError(t, err)
+				} else {
+					giveUp()
+				}
+				m := next.receiveOne(receiveRequest(2 * time.Second))
+				if !test.fifo { // A broker counts every ordered pop.
+					require.EqualValues(t, 1, m.SystemProperties.GetDeliveryAttempt())
+				}
+			})
+		})
+	}
 }
 
 func TestAReceiveWaitsForTheSendThatCreatesItsTopic(t *testing.T) {

@@ -120,11 +120,12 @@ func (r *reception) await(call context.Context) (got []received, err error) {
 	ctx, cancel := context.WithCancel(call)
 	defer cancel()
 	defer context.AfterFunc(r.ctx, cancel)()
-	for more := true; more && len(got) == 0 && err == nil; more = time.Now().Before(r.until) {
+	for more := true; more && len(got) == 0 && err == nil; more = ctx.Err() == nil && time.Now().Before(r.until) {
 		got, err = r.popOnce(ctx)
 	}
-	if r.ctx.Err() != nil {
-		err = nil
+	if r.ctx.Err() != nil || call.Err() != nil {
+		r.undeliver(got)
+		return nil, nil
 	}
 	return got, err
 }
@@ -239,13 +240,11 @@ func (r *reception) deliver(stream rmqpb.MessagingService_ReceiveMessageServer, 
 	return err
 }
 
-// undeliver gives back what a broken call popped. An ordered pop stays hidden for the client's repeat of the attempt.
+// undeliver gives back what a broken call popped.
 func (r *reception) undeliver(got []received) {
 	for _, m := range got {
 		key := leaseKey{r.name, r.request.Topic.Name, m.message.SystemProperties.GetReceiptHandle()}
 		r.client.stopRenewing(key)
-		if !r.request.Ordered {
-			_ = m.handle.Change(r.client.gateway.ctx, 0, true) // Otherwise its lease runs out.
-		}
+		_ = m.handle.Change(r.client.gateway.ctx, 0, true) // Otherwise its lease runs out.
 	}
 }
