@@ -34,6 +34,8 @@ type group struct {
 	// lastConfig is the latest that a broker gave.
 	lastConfig   atomic.Pointer[readConfig]
 	missingTopic sync.Once // warns
+	// toldOrdered is what the client's Settings say. It relies on that, even where a broker's settings differ.
+	toldOrdered atomic.Bool
 
 	mu            sync.Mutex
 	membership    transport.Membership // nil until it has a subscription

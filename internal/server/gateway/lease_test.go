@@ -15,9 +15,12 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/grpc/test/bufconn"
 
+	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/admin"
+	"github.com/rocketmqgo/rocketmq-go/consumer"
 	"github.com/rocketmqgo/rocketmq-go/internal/server/gateway"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/rmqpb"
+	"github.com/rocketmqgo/rocketmq-go/producer"
 	"github.com/rocketmqgo/rocketmq-go/rmqtest"
 )
 
@@ -114,6 +117,28 @@ func TestMessagesOnTheirWayToACallerThatGoesReturnAtOnce(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAConsumerThatWasToldOfOrderKeepsItOnABrokerThatLacksItsGroup(t *testing.T) {
+	inBubble(t, func(t *testing.T, cluster *rmqtest.Cluster, _ *caller) {
+		require.NoError(t, admin.New(cluster.Client()).CreateGroup(t.Context(), "billing", admin.GroupConfig{Ordered: true}))
+		added := cluster.AddBroker()
+		cluster.CreateTopic("orders", 1)
+		p, err := producer.New(cluster.Client())
+		require.NoError(t, err)
+		for _, body := range []string{"first", "second"} {
+			_, err = p.Send(t.Context(), &rocketmq.Message{Topic: "orders", Body: []byte(body)}, producer.ToQueue(rocketmq.Queue{Topic: "orders", Broker: added.Name()}))
+			require.NoError(t, err)
+		}
+		pop, err := consumer.NewPop(cluster.GRPCClient(), "billing", consumer.WithOrdered())
+		require.NoError(t, err)
+		_, err = pop.Receive(t.Context(), "orders", rocketmq.All(), 1)
+		require.NoError(t, err)
+		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
+		defer cancel()
+		_, err = pop.Receive(ctx, "orders", rocketmq.All(), 1)
+		require.ErrorIs(t, err, context.DeadlineExceeded, "the second must wait for the first")
+	})
 }
 
 func TestAReceiveWaitsForTheSendThatCreatesItsTopic(t *testing.T) {

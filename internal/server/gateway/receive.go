@@ -141,10 +141,10 @@ func (r *reception) popOnce(ctx context.Context) ([]received, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.request.Ordered, r.retries = config.Ordered, int(max(config.MaxRetries, 0))
+	r.request.Ordered, r.retries = config.Ordered || r.toldOrdered.Load(), int(max(config.MaxRetries, 0))
 	request := r.request
 	request.Wait = max(time.Until(r.until), 0)
-	if config.Ordered { // The transport distrusts a reply that took over half of the lease.
+	if r.request.Ordered { // The transport distrusts a reply that took over half of the lease.
 		request.Wait = min(request.Wait, request.Invisible/4)
 	} else {
 		request.AttemptID = ""

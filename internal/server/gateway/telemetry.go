@@ -157,9 +157,13 @@ func (c *client) join(ctx context.Context, settings *rmqpb.Settings) (protocol.G
 	config, err := g.configFor(ctx, topics...)
 	if errors.Is(err, rocketmq.ErrPermissionDenied) { // It keeps its own values, or it would blame the group's.
 		config.Ordered, config.MaxRetries = subscription.GetFifo(), max(config.MaxRetries, settings.BackoffPolicy.GetMaxAttempts()-1)
-		return config, nil
+		err = nil
+	} else {
+		g.subscribe(true, subs...)
 	}
-	g.subscribe(true, subs...)
+	if err == nil {
+		g.toldOrdered.Store(config.Ordered)
+	}
 	return config, err
 }
 
