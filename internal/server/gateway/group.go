@@ -152,7 +152,13 @@ func (g *group) pop(ctx context.Context, request transport.PopRequest) (transpor
 	}
 	popping, withdraw := context.WithCancel(g.client.gateway.ctx)
 	defer withdraw()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(answerGrace, withdraw) })()
+	defer context.AfterFunc(ctx, func() {
+		if g.mayRepeat(request) {
+			withdraw()
+		} else {
+			time.AfterFunc(answerGrace, withdraw)
+		}
+	})()
 	reply, err := r.Pop(popping, request)
 	g.mu.Lock()
 	keep := err == nil && g.ctx.Err() == nil && len(g.receivers) < maxIdleReceivers
@@ -164,6 +170,11 @@ func (g *group) pop(ctx context.Context, request transport.PopRequest) (transpor
 		g.closeReceiver(r)
 	}
 	return reply, err
+}
+
+// mayRepeat reports whether the client can still ask for a broken call's messages. They must then be left to that repeat.
+func (g *group) mayRepeat(request transport.PopRequest) bool {
+	return request.Ordered && g.ctx.Err() == nil
 }
 
 func (g *group) takeReceiver(broker string) (receiver, error) {

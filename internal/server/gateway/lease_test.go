@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/grpc/test/bufconn"
+	"google.golang.org/protobuf/proto"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/admin"
@@ -93,7 +94,7 @@ func startDistantGateway(t *testing.T, cluster *rmqtest.Cluster) *caller {
 
 func TestMessagesOnTheirWayToACallerThatGoesReturnAtOnce(t *testing.T) {
 	t.Parallel()
-	for _, test := range []struct{ fifo, stops bool }{{false, false}, {false, true}, {true, false}, {true, true}} {
+	for _, test := range []struct{ fifo, stops bool }{{false, false}, {false, true}, {true, true}} {
 		t.Run(fmt.Sprintf("%+v", test), func(t *testing.T) {
 			inBubble(t, func(t *testing.T, cluster *rmqtest.Cluster, next *caller) {
 				require.NoError(t, admin.New(cluster.Client()).CreateGroup(t.Context(), "billing", admin.GroupConfig{Ordered: test.fifo}))
@@ -117,6 +118,26 @@ func TestMessagesOnTheirWayToACallerThatGoesReturnAtOnce(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAnOrderedReceiveThatIsGivenUpLeavesTheQueueToItsRepeat(t *testing.T) {
+	inBubble(t, func(t *testing.T, cluster *rmqtest.Cluster, c *caller) {
+		require.NoError(t, admin.New(cluster.Client()).CreateGroup(t.Context(), "billing", admin.GroupConfig{Ordered: true}))
+		request := receiveRequest(patience)
+		request.AttemptId = proto.String("repeated")
+		ctx, giveUp := context.WithCancel(c.ctx)
+		_, err := c.ReceiveMessage(ctx, request)
+		require.NoError(t, err)
+		synctest.Wait()
+		giveUp()
+		wait := c.startReceiving(request)
+		synctest.Wait()
+		cluster.Seed("orders", "held")
+		got, _ := wait()
+		require.Len(t, got, 1)
+		got, _ = c.as("other").receive(receiveRequest(time.Second))
+		require.Empty(t, got)
+	})
 }
 
 func TestAConsumerThatWasToldOfOrderKeepsItOnABrokerThatLacksItsGroup(t *testing.T) {

@@ -245,6 +245,8 @@ func (r *reception) undeliver(got []received) {
 	for _, m := range got {
 		key := leaseKey{r.name, r.request.Topic.Name, m.message.SystemProperties.GetReceiptHandle()}
 		r.client.stopRenewing(key)
-		_ = m.handle.Change(r.client.gateway.ctx, 0, true) // Otherwise its lease runs out.
+		if !r.mayRepeat(r.request) {
+			_ = m.handle.Change(r.client.gateway.ctx, 0, true) // Otherwise its lease runs out.
+		}
 	}
 }
