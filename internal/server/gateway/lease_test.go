@@ -263,3 +263,26 @@ func TestParkedReceivesAreLimited(t *testing.T) {
 		require.Equal(t, rmqpb.Code_TOO_MANY_REQUESTS, code)
 	})
 }
+
+func TestRestartsCostTheWaitingMessagesOfAFIFOGroupNoAttempt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster := rmqtest.Start(t, rmqtest.WithTopic("orders", 1))
+		require.NoError(t, admin.New(cluster.Client()).CreateGroup(t.Context(), "billing", admin.GroupConfig{Ordered: true, MaxRetries: 1}))
+		bodies := []string{"a", "b", "c", "d"}
+		cluster.Seed("orders", bodies...)
+		for _, body := range bodies {
+			c, err := consumer.NewPush(cluster.GRPCClient(), "billing", consumer.WithOrdered())
+			require.NoError(t, err)
+			ctx, stop := context.WithTimeout(t.Context(), time.Minute)
+			var got []any
+			require.NoError(t, c.Subscribe("orders", rocketmq.All(), func(_ context.Context, d *rocketmq.Delivery) error {
+				got = append(got, string(d.Body), d.Attempt)
+				stop()
+				synctest.Wait()
+				return nil
+			}))
+			require.NoError(t, c.Run(ctx))
+			require.Equal(t, []any{body, 1}, got)
+		}
+	})
+}

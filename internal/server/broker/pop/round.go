@@ -235,7 +235,7 @@ func (r *round) readExpired(p *reading, src source, from int64, limit int, oldes
 }
 
 // countRepeats sets and returns the earlier deliveries of an ordered grant's messages. Repeating an attempt whose
-// reply was lost is not a delivery.
+// reply was lost is not a delivery, nor is one that was handed back unseen.
 func (r *round) countRepeats(g *grant) []int32 {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -244,7 +244,7 @@ func (r *round) countRepeats(g *grant) []int32 {
 	for i := range g.messages {
 		if l := q.inBatch(g.messages[i].offset); l != nil && g.from.Reset == 0 {
 			repeats[i] = l.repeats
-			if g.attempt == "" || g.attempt != q.attempt {
+			if !l.suspended && (g.attempt == "" || g.attempt != q.attempt) {
 				repeats[i]++
 			}
 			g.messages[i].repeats = repeats[i]
