@@ -108,6 +108,15 @@ func TestATopicRecreatedUnderAMemberThatHasSeenNoMessageIsReadWhole(t *testing.T
 	})
 }
 
+// withShortLease is for a member that is closed without waiting for its pops. What those bring returns
+// only after a lease, and that of a push consumer over gRPC outlasts a test's patience.
+func (k kind) withShortLease() kind {
+	if k.grpc && k.engine == push {
+		k.engine = popHandler
+	}
+	return k
+}
+
 func (s *scene) loseOffsets() {
 	if s.kind.grpc && s.kind.ordered {
 		// Until the group is configured again it is not FIFO, so what is received meanwhile can end in a retry topic.
@@ -121,7 +130,7 @@ func (s *scene) loseOffsets() {
 func TestARunningMemberShowsThatLostOffsetsAreNotANewGroup(t *testing.T) {
 	eachKind(t, 2, func(s *scene) {
 		var held stage.Log[string]
-		stuck := s.start(setup{
+		stuck := s.startAs(s.kind.withShortLease(), setup{
 			handlerOptions: []consumer.HandlerOption{consumer.WithWorkers(1), consumer.WithDrainTimeout(time.Millisecond)},
 			handle: func(ctx context.Context, d *rocketmq.Delivery) error {
 				held.Add(string(d.Body))
@@ -184,7 +193,7 @@ func TestAMemberThatRegainsAQueueWithoutItsOffsetSkipsNothing(t *testing.T) {
 		// This member takes a queue and finishes nothing of it.
 		var once sync.Once
 		holding := make(chan struct{})
-		second := s.start(setup{handle: func(ctx context.Context, _ *rocketmq.Delivery) error {
+		second := s.startAs(s.kind.withShortLease(), setup{handle: func(ctx context.Context, _ *rocketmq.Delivery) error {
 			once.Do(func() { close(holding) })
 			<-ctx.Done()
 			return ctx.Err()
