@@ -247,7 +247,7 @@ func (g *group) Profile() transport.Profile {
 func (g *group) Report(bool) transport.Report {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return transport.Report{JoinedAt: g.joinedAt}
+	return transport.Report{JoinedAt: g.joinedAt, Settings: []transport.Setting{{Name: protocol.InfoOverGRPC, Value: 1}}}
 }
 
 // A member that pops has no share of the queues and no offsets.

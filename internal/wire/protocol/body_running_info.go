@@ -17,6 +17,9 @@ const (
 	InfoClientVersion = "PROP_CLIENT_VERSION"
 )
 
+// InfoOverGRPC is the key of RunningInfo.Properties that marks a client of the bundled gateway.
+const InfoOverGRPC = "overGRPC"
+
 // RunningInfo answers ReqRunningInfo.
 type RunningInfo struct {
 	Properties    map[string]Scalar       `json:"properties"`

@@ -13,6 +13,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/admin"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/convert"
+	"github.com/rocketmqgo/rocketmq-go/internal/sdk/origin"
 	"github.com/rocketmqgo/rocketmq-go/internal/testkit/testbed"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
@@ -210,6 +211,25 @@ func TestRedriveToAStoppedGroupThatOnlyPops(t *testing.T) {
 	assert.Equal(t, group, copied.SystemProperty(protocol.PropOriginGroup))
 	_, err = f.DescribeGroup(f.ctx, group+"_"+topic)
 	require.ErrorIs(t, err, admin.ErrNotFound, "the group that the send needed is gone again")
+}
+
+// Another client made the letter, and left no offset that would tell whether it pops.
+func TestRedriveToAGroupOfUnknownKindLeavesACopyForEach(t *testing.T) {
+	f := setUpAlone(t)
+	f.bed.Require(t, testbed.Pop)
+	topic, group := f.topic(1), f.group()
+	f.send(topic, "letter")
+	stored := f.collect(f.FindByTime(f.ctx, topic, time.Time{}, time.Time{}))[0]
+	f.call(protocol.ReqCreateGroup, nil, protocol.EncodeBody(protocol.NewGroupConfig(group)))
+	f.call(protocol.ReqSendBack, &protocol.SendBackRequest{Group: group, LogOffset: origin.Of(stored).CommitLogOffset, DelayLevel: -1, OriginTopic: topic}, nil)
+	f.bed.Eventually(t, "the redrive", func() bool {
+		sent, err := f.RedriveLetters(f.ctx, group, admin.LetterFilter{})
+		require.NoError(t, err)
+		return sent == 1
+	})
+	f.bed.Eventually(t, "both copies", func() bool {
+		return f.held(protocol.RetryTopic(group)) == 1 && f.held(protocol.PopRetryV1.Topic(group, topic)) == 1
+	})
 }
 
 func TestRedriveToARunningPoller(t *testing.T) {

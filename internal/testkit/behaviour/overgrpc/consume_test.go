@@ -13,6 +13,7 @@ import (
 	"go.uber.org/atomic"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/admin"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
 	"github.com/rocketmqgo/rocketmq-go/internal/testkit/behaviour/stage"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
@@ -186,4 +187,30 @@ func TestABacklogIsHandledOnceInBatchesAndSeenByHooks(t *testing.T) {
 		ids[d.ID] = true
 	}
 	require.Equal(t, []int{n, n, n}, []int{len(ids), s.handled.Len(), int(hooked.Load())})
+}
+
+// A group that has never had a retry has no offset in any retry topic, and Apache's brokers do not list a proxy's clients.
+func TestARedriveReachesAGroupThatHasNeverRetried(t *testing.T) {
+	s := newScene(t, 1, "NORMAL")
+	s.Send("letter")
+	first := s.pop()
+	require.NoError(t, first.DeadLetter(s.ctx, s.receive(first, rocketmq.All(), 1)[0], errFailed))
+	require.NoError(t, first.Close(s.ctx))
+	s.DeadLetters(1)
+	sent, err := admin.New(s.NewClient()).RedriveLetters(s.ctx, s.Group, admin.LetterFilter{})
+	require.NoError(t, err)
+	require.Equal(t, 1, sent)
+	require.Equal(t, []string{"letter"}, stage.Bodies(s.receive(s.pop(), rocketmq.All(), 1)))
+}
+
+func TestARedriveToARunningFIFOGroupFailsAndLeavesTheLetterOpen(t *testing.T) {
+	s := newScene(t, 1, "NORMAL")
+	s.makeFIFO()
+	s.Send("letter")
+	s.push(s.client, func(context.Context, *rocketmq.Delivery) error { return consumer.DeadLetter(errFailed) }, consumer.WithOrdered())
+	s.DeadLetters(1)
+	for range 2 {
+		_, err := admin.New(s.NewClient()).RedriveLetters(s.ctx, s.Group, admin.LetterFilter{})
+		require.ErrorContains(t, err, "consumeMessageOrderly")
+	}
 }
