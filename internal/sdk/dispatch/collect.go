@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"go.uber.org/atomic"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/workpool"
+	"github.com/rocketmqgo/rocketmq-go/internal/syncx"
 )
 
 // collector fills a handler's batches from all of its streams. Messages stay in their
@@ -20,12 +20,12 @@ type collector struct {
 	turns      *workpool.Task
 	offered    atomic.Bool // a turn is waiting
 
-	mu    sync.Mutex  // one worker collects at a time
-	timer *time.Timer // ends the wait
+	collecting syncx.Lock  // held by one worker, also while it waits for the rate limit
+	timer      *time.Timer // ends the wait
 }
 
 func newCollector(d *Dispatcher, h *Handler) *collector {
-	c := &collector{dispatcher: d, handler: h}
+	c := &collector{dispatcher: d, handler: h, collecting: syncx.NewLock()}
 	c.turns, c.timer = d.pool.NewTask(c.turn), time.AfterFunc(h.Wait, c.offer)
 	return c
 }
@@ -75,8 +75,8 @@ func (c *collector) due() (size int, streams []*Stream) {
 
 // collect returns the messages of the next call, and the streams that they came from.
 func (c *collector) collect() (messages []message, from []*Stream) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	_ = c.collecting.Lock(context.Background())
+	defer c.collecting.Unlock()
 	c.offered.Store(false)
 	size, streams := c.due()
 	if size == 0 {

@@ -49,7 +49,7 @@ type Dispatcher struct {
 	pool      *workpool.Pool
 	limiter   *rate.Limiter // nil without a rate limit
 	tickets   atomic.Int64
-	admitting sync.Mutex // held from the wait for the limiter until the messages are taken
+	admitting syncx.Lock // held from the wait for the limiter until the messages are taken; a mutex would stop synctest's clock
 
 	mu       sync.Mutex
 	calls    context.Context // the parent of every handler's context; nil until Start
@@ -63,6 +63,7 @@ func New(c Config) *Dispatcher {
 	if c.RateLimit > 0 {
 		// A burst of 10 ms absorbs the lateness of timers.
 		d.limiter = rate.NewLimiter(rate.Limit(c.RateLimit), int(min(max(c.RateLimit/100, 1), 1e6)))
+		d.admitting = syncx.NewLock()
 	}
 	return d
 }

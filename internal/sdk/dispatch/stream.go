@@ -308,7 +308,7 @@ func (s *Stream) admitCall() *call {
 	if d.limiter == nil {
 		return s.nextCall(size)
 	}
-	d.admitting.Lock()
+	_ = d.admitting.Lock(context.Background()) // Its holder's wait ends with the dispatcher.
 	defer d.admitting.Unlock()
 	s.mu.Lock()
 	size, ctx := s.startable(size), s.config.Open

@@ -61,11 +61,15 @@ func (b *numbers) Redeliver(_ context.Context, i int, _ *rocketmq.Delivery, v re
 
 // start returns a stream that allows two retries, and the function that ends it.
 func start(t *testing.T, order Order, h *Handler, after <-chan struct{}) (*Stream, context.CancelFunc) {
+	return startLimited(t, order, h, after, 0)
+}
+
+func startLimited(t *testing.T, order Order, h *Handler, after <-chan struct{}, perSecond float64) (*Stream, context.CancelFunc) {
 	client, err := rocketmq.NewClient("127.0.0.1:1", rocketmq.WithDialer(new(net.Dialer).DialContext)) // Nothing connects.
 	require.NoError(t, err)
 	d := New(Config{
 		MinWorkers: 4, MaxWorkers: 4, Order: order, Key: func(d *rocketmq.Delivery) string { return d.ShardingKey }, HandlerTimeout: time.Hour, Noticeable: time.Second,
-		Hooks: new(rocketmq.Hooks), Events: &status.Reporter{Client: client},
+		RateLimit: perSecond, Hooks: new(rocketmq.Hooks), Events: &status.Reporter{Client: client},
 		Retries: retry.Policy{
 			Delay: func(int) time.Duration { return retry.DefaultDelay },
 			Limit: func(context.Context, *rocketmq.Delivery) int { return 2 },
@@ -329,4 +333,22 @@ func TestStreamsWithABacklogTakeTurnsAtABatch(t *testing.T) {
 		synctest.Wait()
 		require.Len(t, newer.settled, 60, "half of the 12 calls that began once both had messages")
 	})
+}
+
+// A worker that waited on a mutex meanwhile would stop the bubble's clock, as it would in an application's test.
+func TestARateLimitKeepsItsPaceUnderSynctest(t *testing.T) {
+	for _, wait := range []time.Duration{0, time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			s, end := startLimited(t, Unordered, &Handler{Size: 2, Wait: wait, Batch: func(context.Context, []*rocketmq.Delivery) error {
+				time.Sleep(time.Millisecond)
+				return nil
+			}}, nil, 10)
+			b := newNumbers(40)
+			s.Add(b)
+			time.Sleep(2 * time.Second)
+			end()
+			require.True(t, s.Drain(time.Second, nil))
+			require.Len(t, b.settled, 20)
+		})
+	}
 }
