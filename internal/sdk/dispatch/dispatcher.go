@@ -116,7 +116,7 @@ func (d *Dispatcher) allStreams() []*Stream {
 // Remove keeps the streams of retry topics from calling h, and waits for their calls.
 func (d *Dispatcher) Remove(ctx context.Context, h *Handler, limit time.Duration) error {
 	h.removed.Store(true)
-	d.SetPaused(false, h)
+	d.SetPaused(h.Paused(), h) // The retries that it has parked are looked at again.
 	for deadline := time.Now().Add(limit); h.retriesRunning.Load() > 0; {
 		if time.Now().After(deadline) {
 			return ErrDrainTimeout

@@ -352,3 +352,17 @@ func TestARateLimitKeepsItsPaceUnderSynctest(t *testing.T) {
 		})
 	}
 }
+
+func TestRemovingAPausedHandlerDoesNotCallIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := &Handler{Size: 9, Wait: time.Second, Batch: func(context.Context, []*rocketmq.Delivery) error { return nil }}
+		s, end := start(t, Unordered, h, nil)
+		s.dispatcher.SetPaused(true, h)
+		b := newNumbers(2)
+		s.Add(b)
+		end()
+		require.NoError(t, s.dispatcher.Remove(t.Context(), h, time.Second))
+		require.True(t, s.Drain(time.Second, nil))
+		require.Empty(t, b.settled)
+	})
+}
