@@ -44,12 +44,13 @@ func (q *Queue) hasRoomFor(got transport.Pulled) bool {
 }
 
 // awaitLoan waits for room for the next message, if that is known to be there and likely to need it.
+// The queues of a broker that does not answer borrow nothing, since each would hold the others up until its pull timed out.
 func (q *Queue) awaitLoan(session context.Context) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	p := &q.pulls
 	bytes := max(p.meanSize, p.refused)
-	if bytes <= q.share() || p.repay != nil || p.maxOffset <= q.window.end {
+	if bytes <= q.share() || p.repay != nil || p.maxOffset <= q.window.end || q.condition.State == status.BrokerUnreachable {
 		return nil
 	}
 	p.starved = true

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -15,6 +16,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/consumer"
 	"github.com/rocketmqgo/rocketmq-go/internal/sdk/workpool"
 	"github.com/rocketmqgo/rocketmq-go/internal/testkit/behaviour/stage"
+	"github.com/rocketmqgo/rocketmq-go/rmqtest"
 )
 
 func TestWorkerRateAndMemoryLimitsHoldTogether(t *testing.T) {
@@ -174,4 +176,32 @@ func TestWorkersAndCommitsRunOnlyWhenThereIsWork(t *testing.T) {
 	s.Until("the commits", func() bool { return s.Stored() == 8 })
 	require.Contains(t, stacks(), "ConsumeMessageThread")
 	s.Until("the commit loops to end", func() bool { return !strings.Contains(stacks(), "commitSoon") })
+}
+
+func TestAHungBrokersQueuesWithLargeMessagesLeaveTheRoomToOthers(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		const size, perBroker = 1000, 80
+		cluster := rmqtest.Start(t, rmqtest.WithBrokers(2), rmqtest.WithTopic("scans", 4), rmqtest.WithWaitTimeout(time.Minute))
+		for range 2 * perBroker / 8 {
+			var round []*rocketmq.Message
+			for range 8 { // one for each queue
+				round = append(round, &rocketmq.Message{Topic: "scans", Body: make([]byte, size)})
+			}
+			cluster.SeedMessages(round...)
+		}
+		push, err := consumer.NewPush(cluster.Client(), "archive", consumer.WithStart(consumer.FromFirst()), consumer.WithBufferBytes(2*size))
+		require.NoError(t, err)
+		var healthy atomic.Int64
+		require.NoError(t, push.Subscribe("scans", rocketmq.All(), func(_ context.Context, d *rocketmq.Delivery) error {
+			if time.Sleep(20 * time.Millisecond); d.Queue.Broker == "broker-b" { // of the bubble's clock
+				healthy.Inc()
+			}
+			return nil
+		}))
+		go push.Run(t.Context()) //nolint:errcheck // The bubble fails if it does not end.
+		cluster.WaitUntil("the queues to take turns", func() bool { return healthy.Load() >= 8 })
+		cluster.Broker(0).On(rmqtest.Pull).Hang()
+		cluster.WaitUntil("the other broker's messages", func() bool { return healthy.Load() == perBroker })
+	})
 }
