@@ -38,12 +38,13 @@ func (l *Lease) Ack(done func(*Lease, error)) {
 	if done == nil {
 		done = reportAck
 	}
-	if l.mu.TryLock() {
+	if l.mu.Lock(); l.changing == nil {
 		l.ackAndUnlock(done)
 		return
 	}
+	l.mu.Unlock()
 	l.client.spawn(func(context.Context) {
-		l.mu.Lock()
+		l.lock()
 		l.ackAndUnlock(done)
 	})
 }

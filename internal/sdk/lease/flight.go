@@ -2,6 +2,7 @@ package lease
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -19,14 +20,16 @@ const (
 	nearFlights = 4
 	// parkedAfter is when, beyond the round trip, an unanswered pop stops counting as messages on their way.
 	parkedAfter = 50 * time.Millisecond
-	// eagerGrace is how long Close waits for a pop that should find messages.
-	eagerGrace = 500 * time.Millisecond
+	// briefGrace is how long Close waits for a brief pop, beyond its poll time and the round trip.
+	briefGrace = 500 * time.Millisecond
 	// startAfter is when a first pop that has not failed counts as having fixed the start, where the server does that.
 	startAfter = 500 * time.Millisecond
 	// emptyPause keeps a broker that answers at once with nothing from being asked in a tight loop.
 	emptyPause = 20 * time.Millisecond
 	// maxPollTime is short because a broker does not wake a parked pop in every case in which it could serve it.
 	maxPollTime = 3 * time.Second
+	// briefPollTime is for a pop that is likely to find messages. Close waits for it, since a reply that is cut off stays leased.
+	briefPollTime = 250 * time.Millisecond
 )
 
 // target is a topic on one broker. Its source's lock guards it.
@@ -45,6 +48,7 @@ type target struct {
 
 	condition                    status.Condition
 	notBefore, failedAt, lastPop time.Time
+	foundAt                      time.Time // when a pop last brought messages
 }
 
 func (t *target) allQueues() rocketmq.Queue {
@@ -63,6 +67,7 @@ type flight struct {
 	target  *target
 	prepare bool
 	max     int
+	brief   bool            // it waits only briefPollTime
 	eager   bool            // the broker is known to have a backlog
 	after   []*Lease        // for a sequel, the run whose acks it awaits
 	queue   *rocketmq.Queue // nil unless it is a sequel
@@ -135,10 +140,10 @@ func (s *Source) answersDue() (wait time.Duration) {
 		wait = parkedAfter + s.client.RoundTrip() - time.Since(s.client.ackedAt.Load())
 	}
 	for _, t := range s.targets {
-		for _, f := range t.flights {
+		for _, f := range slices.AppendSeq(slices.Clone(t.flights), maps.Values(t.sequels)) {
 			grace := 2 * parkedAfter
-			if f.eager {
-				grace = eagerGrace
+			if f.brief {
+				grace = briefPollTime + briefGrace
 			}
 			wait = max(wait, grace+s.client.RoundTrip()-time.Since(f.began))
 			// A pop that stays parked would take the next messages to nobody, and cost each an attempt.
@@ -160,6 +165,7 @@ func (s *Source) fly(f *flight) {
 			f.attempt = attempt{id: uuid.NewString(), expires: f.began.Add(c.invisible)}
 		}
 	}
+	f.brief = !f.prepare && (f.eager || f.queue != nil || t.lastPop.IsZero() || f.began.Sub(t.foundAt) < maxPollTime)
 	if f.queue == nil {
 		t.flights = append(t.flights, f)
 	}
@@ -210,6 +216,9 @@ func (s *Source) pop(f *flight) (transport.PopReply, error) {
 	if c.ordered { // It pays for the wait with its lease.
 		request.Wait = min(maxPollTime, c.invisible/10)
 	}
+	if f.brief && c.withdraws {
+		request.Wait = min(request.Wait, briefPollTime)
+	}
 	return s.receiver.Pop(s.ctx, request)
 }
 
@@ -241,7 +250,7 @@ func (s *Source) land(f *flight, reply transport.PopReply, leases []*Lease, hold
 	case empty:
 		t.lastPop, t.notBefore = now, f.began.Add(emptyPause)
 	default:
-		t.lastPop = now
+		t.lastPop, t.foundAt = now, now
 	}
 	if err == nil && (!f.prepare || !s.client.serverStarts) {
 		s.start(t)

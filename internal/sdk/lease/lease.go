@@ -48,11 +48,21 @@ type Lease struct {
 	lastErr  atomic.Error
 	hold     *hold
 
-	// mu is held across a change of invisible time, which kills the receipt:
-	// an ack with the old one would succeed, and the message return anyway.
-	mu      sync.Mutex
-	receipt transport.Receipt
-	state   state
+	mu sync.Mutex
+	// changing is set during a change of invisible time, which has the lease to itself. That kills
+	// the receipt: an ack with the old one would succeed, and the message return anyway.
+	changing chan struct{}
+	receipt  transport.Receipt
+	state    state
+}
+
+// lock takes mu once no change is under way. Holding mu during a request would stop synctest's clock.
+func (l *Lease) lock() {
+	for l.mu.Lock(); l.changing != nil; l.mu.Lock() {
+		changed := l.changing
+		l.mu.Unlock()
+		<-changed
+	}
 }
 
 // LeaseOf returns the lease of a delivery that c popped, or nil.
@@ -134,7 +144,7 @@ func (l *Lease) Redeliver(d *rocketmq.Delivery, v retry.Verdict, done func(*Leas
 			done(l, l.change(ctx, min(v.Delay, MaxInvisible), returned, false))
 			return
 		}
-		l.mu.Lock()
+		l.lock()
 		settled := l.state != open
 		l.mu.Unlock()
 		err := ErrSettled
@@ -157,8 +167,15 @@ func reportRedelivery(l *Lease, err error) {
 }
 
 func (l *Lease) change(ctx context.Context, d time.Duration, next state, uncounted bool) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+	l.lock()
+	l.changing = make(chan struct{})
+	l.mu.Unlock()
+	defer func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		close(l.changing)
+		l.changing = nil
+	}()
 	deadline := l.Deadline()
 	switch {
 	case l.state != open:

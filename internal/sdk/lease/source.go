@@ -19,6 +19,8 @@ const (
 	maxLinger = time.Second
 	// recheck is how often a waiting Take looks for targets that can be asked again.
 	recheck = 100 * time.Millisecond
+	// closeGap lets a broker see a connection close before an ack, on another, wakes the pops that were parked on it.
+	closeGap = 20 * time.Millisecond
 )
 
 // Source pops one topic from all of its brokers at once, but only while someone waits in Take.
@@ -202,5 +204,8 @@ func (s *Source) Close(ctx context.Context) {
 	s.cancel()
 	s.flights.Wait()
 	s.receiver.Close()
+	if s.client.withdraws {
+		_ = syncx.Sleep(ctx, closeGap)
+	}
 	s.sweep(0)
 }
