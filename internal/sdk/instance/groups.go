@@ -175,13 +175,21 @@ func (m *Membership) Leave(ctx context.Context) {
 	})
 }
 
-// memberLifetime is how long a broker keeps a member that no heartbeat names, unless its connection ends.
-const memberLifetime = 2 * time.Minute
+const (
+	// memberLifetime is how long a broker keeps a member that no heartbeat names, unless its connection ends.
+	memberLifetime = 2 * time.Minute
+	// lateHeartbeat is how long a broker may still get to a heartbeat that has timed out.
+	lateHeartbeat = 30 * time.Second
+)
 
-// unregister goes on in the background if the broker has missed it. Nobody reads a member's share while that is listed.
+// unregister goes on in the background if the broker has missed it, or a late heartbeat may undo it.
+// Nobody reads a member's share while that is listed.
 func (m *Membership) unregister(p *peer) error {
 	missed := func(err error) bool {
-		return err != nil && (!errors.As(err, new(*remoting.ResponseError)) || errors.Is(err, &remoting.ResponseError{Code: protocol.SystemBusy}))
+		if err == nil {
+			return time.Since(p.beatLostAt.Load()) < lateHeartbeat
+		}
+		return !errors.As(err, new(*remoting.ResponseError)) || errors.Is(err, &remoting.ResponseError{Code: protocol.SystemBusy})
 	}
 	err := m.tryToUnregister(p)
 	if began := time.Now(); missed(err) {

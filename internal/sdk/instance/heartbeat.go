@@ -81,6 +81,7 @@ func (p *peer) beat(ctx context.Context) error {
 		body, consumers := p.in.groups.heartbeat(p.in.ClientID())
 		response, err := p.in.Call(ctx, p.addr, protocol.NewRequest(protocol.ReqHeartbeat, nil, protocol.EncodeBody(body)))
 		if err != nil {
+			p.beatLostAt.Store(time.Now())
 			return err
 		}
 		p.down.Store(false)

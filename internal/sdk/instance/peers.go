@@ -48,6 +48,7 @@ type peer struct {
 	// in parallel, so an older heartbeat could otherwise bring back a group that has left.
 	turn       chan struct{}
 	beatsBegun atomic.Uint64
+	beatLostAt atomic.Time // when one last went unanswered
 	// The number of the last heartbeat that the broker took, and where that went. turn guards both.
 	beatTaken uint64
 	beatConn  *remoting.Conn

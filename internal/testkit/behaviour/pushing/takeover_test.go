@@ -3,11 +3,13 @@ package pushing_test
 import (
 	"context"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/admin"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
 	"github.com/rocketmqgo/rocketmq-go/internal/testkit/behaviour/stage"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
@@ -93,6 +95,26 @@ func TestAMemberWhoseLeavingIsMissedDoesNotKeepItsShare(t *testing.T) {
 	require.NoError(t, leaving.stop())
 	s.Until("the other member to read both", func() bool { return staying.reads(2) })
 	require.Equal(t, 2, missed.Hits())
+}
+
+func TestALateHeartbeatDoesNotBringBackAMemberThatHasLeft(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster := rmqtest.Start(t, rmqtest.WithTopic("orders", 1))
+		push, err := consumer.NewPush(cluster.Client(), "billing")
+		require.NoError(t, err)
+		require.NoError(t, push.Subscribe("orders", rocketmq.All(), func(context.Context, *rocketmq.Delivery) error { return nil }))
+		go push.Run(t.Context()) //nolint:errcheck // Close returns the same.
+		require.NoError(t, push.WaitReady(t.Context()))
+		late := cluster.On(rmqtest.Request(protocol.ReqHeartbeat)).Times(1).Delay(10 * time.Second)
+		for late.Hits() == 0 {
+			time.Sleep(time.Second)
+		}
+		require.NoError(t, push.Close(t.Context()))
+		time.Sleep(15 * time.Second)
+		members, err := admin.New(cluster.Client()).Members(t.Context(), "billing")
+		require.NoError(t, err)
+		require.Empty(t, members.Connections)
+	})
 }
 
 func TestAnOwnerCancelsACallThatOutlastsItsDrainTimeout(t *testing.T) {
