@@ -106,9 +106,10 @@ func WithHandlerTimeout(d time.Duration) HandlerOption {
 	return option(func(s *settings) { s.handlerTimeout = d })
 }
 
-// WithDrainTimeout bounds the wait for running handlers when the consumer stops, unsubscribes or
-// hands a queue over, and its wait for a queue's last owner to do the same. The default is 20 s.
-func WithDrainTimeout(d time.Duration) HandlerOption {
+// WithDrainTimeout bounds the wait for running handlers when the consumer stops, unsubscribes or hands a queue over,
+// and its wait for a queue's last owner to do the same. For a poller it bounds the latter, and the last revoke hook.
+// The default is 20 s.
+func WithDrainTimeout(d time.Duration) MemberOption {
 	return option(func(s *settings) { s.drainTimeout = d })
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -75,7 +76,7 @@ func TestDiagnosis(t *testing.T) {
 		"healthy":            {queues: 2},
 		"too many members":   {queues: 1, want: []admin.FindingKind{admin.MemberIdle}},
 		"different tags":     {queues: 2, second: rocketmq.Tags("other"), want: []admin.FindingKind{admin.ConflictingSubscriptions}},
-		"a faulty allocator": {queues: 2, options: []consumer.PushOption{first}, want: []admin.FindingKind{admin.QueueWithSeveralOwners, admin.QueueWithoutOwner}},
+		"a faulty allocator": {queues: 2, options: []consumer.PushOption{first, consumer.WithDrainTimeout(time.Second)}, want: []admin.FindingKind{admin.QueueWithSeveralOwners, admin.QueueWithoutOwner}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := setUp(t)

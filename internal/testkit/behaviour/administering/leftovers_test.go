@@ -236,7 +236,7 @@ func TestRedriveToARunningPoller(t *testing.T) {
 	f := setUp(t)
 	topic, group := f.topic(1), f.group()
 	letter := f.deadLetter(group, topic)
-	poller, err := consumer.NewPoller(f.bed.Client(t), group)
+	poller, err := consumer.NewPoller(f.bed.Client(t), group, consumer.WithRebalanceInterval(500*time.Millisecond))
 	require.NoError(t, err)
 	require.NoError(t, poller.Subscribe(topic, rocketmq.All()))
 	require.NoError(t, poller.WaitReady(f.bed.Context(t)))

@@ -70,8 +70,8 @@ type setup struct {
 	// onAssigned is the assignment hook, or the poller's assign hook.
 	onAssigned func(context.Context, *member)
 	onEvent    func(*member, rocketmq.Event)
-	// stallThreshold is the default if 0.
-	stallThreshold time.Duration
+	// These have their defaults if 0.
+	stallThreshold, drainTimeout time.Duration
 	// store replaces the brokers' offsets, for the kinds that can.
 	store consumer.OffsetStore
 }
@@ -118,6 +118,9 @@ func (s *scene) newMember(k kind, u setup) *member {
 	}
 	if u.stallThreshold > 0 {
 		shared = append(shared, consumer.WithStallThreshold(u.stallThreshold))
+	}
+	if u.drainTimeout > 0 {
+		shared = append(shared, consumer.WithDrainTimeout(u.drainTimeout))
 	}
 	if u.onEvent != nil {
 		shared = append(shared, consumer.WithEventHandler(func(e rocketmq.Event) { u.onEvent(m, e) }))

@@ -143,7 +143,11 @@ func TestARunningMemberShowsThatLostOffsetsAreNotANewGroup(t *testing.T) {
 		s.Until("the first member to be busy", func() bool { return held.Len() > 0 })
 
 		s.loseOffsets()
-		second := s.newMember(s.kind, setup{})
+		var impatient setup
+		if s.kind.engine == poller { // The stuck one never lets its queue go.
+			impatient.drainTimeout = time.Second
+		}
+		second := s.newMember(s.kind, impatient)
 		s.run(second).ready()
 		stuck.halt()
 		_ = stuck.Close(s.Context(s.T)) // Its handler may have outlasted the drain.

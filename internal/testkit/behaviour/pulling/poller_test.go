@@ -172,7 +172,7 @@ func TestHooksWaitForTheApplicationAndHandQueuesOver(t *testing.T) {
 	require.NoError(t, first.Subscribe(s.Topic, rocketmq.All()))
 	assert.ElementsMatch(t, []string{"a", "b"}, poll(s, first, 2))
 
-	second := subscribed(s, consumer.WithManualCommit())
+	second := subscribed(s, consumer.WithManualCommit(), consumer.WithDrainTimeout(time.Millisecond))
 	s.AwaitState(first.Status, consumer.StateReleasing)
 	assert.Equal(t, []string{"assign", "assign"}, calls.All(), "the application still holds messages")
 	pollNothing(s, first)
@@ -193,7 +193,7 @@ func TestLateCommitOfALostQueueDoesNotRewindItsNewOwner(t *testing.T) {
 	poll(s, slow, 1)
 
 	s.ClientOptions = []rocketmq.Option{rocketmq.WithClientID("a" + s.Group)}
-	quick := subscribed(s)
+	quick := subscribed(s, consumer.WithDrainTimeout(time.Millisecond))
 	assert.Equal(t, []string{"a", "b", "c"}, poll(s, quick, 3))
 	require.NoError(t, quick.Commit(s.Context(t)))
 	s.AwaitState(slow.Status, consumer.StateReleasing)
