@@ -86,5 +86,6 @@ func (c *Client) Ping(ctx context.Context) error {
 // it stops waiting and closes everything at once, so pass a fresh context and
 // not the one whose end began the shutdown. Closing again does nothing.
 //
-// A handler, callback or hook must not call Close, which waits for it.
+// A handler, a callback or one of the [Hooks] must not call Close, which waits for it.
+// A consumer's event handler and its assignment hooks may.
 func (c *Client) Close(ctx context.Context) error { return c.instance().Close(ctx) }

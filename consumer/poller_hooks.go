@@ -106,7 +106,8 @@ func (p *Poller) callHook(ctx context.Context, hook func(context.Context, []rock
 	if hook != nil && len(queues) > 0 && p.mode == subscribing {
 		p.hookBegan.Store(time.Now())
 		defer p.hookBegan.Store(time.Time{})
-		p.member.Events.Guard("a poller's hook", func() { hook(p.member.Life.ForHook(ctx), namesOf(queues)) })
+		ctx = p.member.Instance.ForHook(p.member.Life.ForHook(ctx))
+		p.member.Events.Guard("a poller's hook", func() { hook(ctx, namesOf(queues)) })
 	}
 }
 

@@ -142,12 +142,25 @@ func (in *MQClientInstance) OnClose(stage Stage, stop func(context.Context) erro
 	}, nil
 }
 
+type hookKey struct{ in *MQClientInstance }
+
+// ForHook marks the context of a hook that Close ends and waits for, so that the hook can call Close with it.
+func (in *MQClientInstance) ForHook(ctx context.Context) context.Context {
+	return context.WithValue(ctx, hookKey{in}, true)
+}
+
 // Close runs the stages, then ends every connection and goroutine. Later calls only wait for the first.
 func (in *MQClientInstance) Close(ctx context.Context) error {
 	in.mu.Lock()
 	first := !in.closing
 	in.closing = true
 	in.mu.Unlock()
+	if ctx.Value(hookKey{in}) != nil {
+		if !first {
+			return nil
+		}
+		ctx = context.WithoutCancel(ctx) // The first stage ends it, and the producers must still flush.
+	}
 
 	var err error
 	if first {

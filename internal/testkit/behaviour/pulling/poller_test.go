@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -16,6 +17,8 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/testkit/behaviour/stage"
 	"github.com/rocketmqgo/rocketmq-go/internal/testkit/testbed"
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
+	"github.com/rocketmqgo/rocketmq-go/producer"
+	"github.com/rocketmqgo/rocketmq-go/rmqtest"
 )
 
 // newPoller starts at the first message and commits often, unless options say otherwise.
@@ -334,4 +337,23 @@ func TestSeekBeyondTheEndGoesToTheEnd(t *testing.T) {
 	require.NoError(t, poller.Assign(rocketmq.All(), s.Queue(0)))
 	require.NoError(t, poller.Seek(s.Queue(0), 99))
 	assert.EqualValues(t, 1, s.AwaitEvent(consumer.EventOffsetMoved).Offset)
+}
+
+// Closing the poller ends the hook's context, and the producers are closed after that.
+func TestAHookThatClosesTheClientLetsItsProducersFlush(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster := rmqtest.Start(t, rmqtest.WithTopic("orders", 1))
+		client, sent, closed := cluster.Client(), make(chan error, 1), make(chan error, 1)
+		sender, err := producer.New(client)
+		require.NoError(t, err)
+		cluster.On(rmqtest.Send).Delay(time.Second)
+		poller, err := consumer.NewPoller(client, "billing", consumer.WithOnAssign(func(ctx context.Context, _ []rocketmq.Queue) {
+			assert.NoError(t, sender.SendAsync(ctx, &rocketmq.Message{Topic: "orders", Body: []byte("last")}, func(_ producer.Result, err error) { sent <- err }))
+			closed <- client.Close(ctx)
+		}), consumer.WithOnRevoke(func(ctx context.Context, _ []rocketmq.Queue) { assert.NoError(t, client.Close(ctx)) }))
+		require.NoError(t, err)
+		require.NoError(t, poller.Subscribe("orders", rocketmq.All()))
+		require.NoError(t, <-sent)
+		require.NoError(t, <-closed)
+	})
 }
