@@ -84,12 +84,17 @@ func (t *target) asked() (messages int) {
 
 // launch starts the pops that the takers' demand calls for. Targets with a
 // backlog share that demand in turn; each of the others has one pop parked.
+// A target is prepared even without demand, since that fixes the group's start.
 func (s *Source) launch() {
-	want := s.wanted - len(s.stash)
+	want, now := s.wanted-len(s.stash), time.Now()
+	for _, t := range s.targets {
+		if !s.closed && !t.prepared && len(t.flights) == 0 && !now.Before(t.notBefore) {
+			s.fly(&flight{target: t, prepare: true, began: now})
+		}
+	}
 	if s.closed || want <= 0 {
 		return
 	}
-	now := time.Now()
 	uncovered, maxFlights := want-s.onTheirWay(now), s.maxFlights()
 	for range maxFlights {
 		i := 0
@@ -98,7 +103,7 @@ func (s *Source) launch() {
 			switch {
 			case now.Before(t.notBefore) || s.client.acksPileUp(t):
 			case t.backlog == 0 && len(t.flights) == 0:
-				s.fly(&flight{target: t, prepare: !t.prepared, max: min(want, transport.MaxPop), began: now})
+				s.fly(&flight{target: t, max: min(want, transport.MaxPop), began: now})
 			case uncovered > 0 && len(t.flights) < maxFlights && int64(t.asked()) < min(int64(want), t.backlog):
 				f := &flight{target: t, max: min(uncovered, want-t.asked(), transport.MaxPop), eager: true, began: now}
 				uncovered -= f.max

@@ -302,3 +302,15 @@ func TestNamesThatOverflowTheRetryTopicAreRefused(t *testing.T) {
 	require.NoError(t, err)
 	assert.ErrorContains(t, pop.Subscribe(strings.Repeat("t", 100), rocketmq.All(), func(context.Context, *rocketmq.Delivery) error { return nil }), "retry topic of 308 bytes")
 }
+
+func TestAReceiveThatEndsAtOnceStillFixesTheStart(t *testing.T) {
+	s := stage.New(t, 1, testbed.Pop)
+	pop := newPop(s, consumer.WithStart(consumer.FromLast()))
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, err := pop.Receive(ended, s.Topic, rocketmq.All(), 1)
+	require.ErrorIs(t, err, context.Canceled)
+	require.NoError(t, pop.WaitReady(s.Context(t)))
+	s.Send("after")
+	assert.Equal(t, []string{"after"}, stage.Bodies(receive(s, pop, 1)))
+}
