@@ -16,8 +16,11 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
 )
 
-// resetAttempts bounds how often a reset through the clients is repeated when their commits overtake it.
-const resetAttempts = 10
+// A reset through the clients is repeated when their commits overtake it, after a pause that grows by resetPause.
+const (
+	resetAttempts = 10
+	resetPause    = 70 * time.Millisecond // no divisor of the usual commit intervals
+)
 
 // Position is a place in every queue of a topic. The zero value is invalid, so that a reset is never an accident.
 type Position struct {
@@ -177,8 +180,12 @@ func (a *Admin) resetThroughClients(ctx context.Context, b Broker, wireGroup str
 			if attempt == resetAttempts {
 				return errors.New("the group's commits keep overtaking the reset; stop its members and try again")
 			}
-			var err error
-			if taken, err = a.commitAndAnnounce(ctx, b, wireGroup, topic, targets); err != nil {
+			// Members commit whatever was announced last. That must arrive first, or it overtakes this attempt too.
+			err := syncx.Sleep(ctx, time.Duration(attempt)*resetPause)
+			if err == nil {
+				taken, err = a.commitAndAnnounce(ctx, b, wireGroup, topic, targets)
+			}
+			if err != nil {
 				return err
 			}
 		}

@@ -38,7 +38,10 @@ func setUp(t *testing.T, options ...rocketmq.Option) *fixture {
 // setUpAlone is for tests that change an existing topic. Apache's NameServer can miss
 // that while the broker creates another topic, since both then carry one data version.
 func setUpAlone(t *testing.T, options ...rocketmq.Option) *fixture {
-	bed := testbed.Get(t)
+	return setUpOn(t, testbed.Get(t), options...)
+}
+
+func setUpOn(t *testing.T, bed *testbed.Bed, options ...rocketmq.Option) *fixture {
 	client := bed.Client(t, options...)
 	group := testbed.Name(t)
 	// The tests count on an even spread, which a detour after a slow send would spoil.

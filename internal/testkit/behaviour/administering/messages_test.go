@@ -16,6 +16,8 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/admin"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
 	"github.com/rocketmqgo/rocketmq-go/internal/testkit/testbed"
+	"github.com/rocketmqgo/rocketmq-go/internal/wire/protocol"
+	"github.com/rocketmqgo/rocketmq-go/rmqtest"
 )
 
 // sendAcrossAMoment sends early, then late, and returns a time after the first and not after the second.
@@ -63,6 +65,34 @@ func TestResetOnlineToANumber(t *testing.T) {
 		return slices.Contains(repeats, "3") && slices.Contains(repeats, "4")
 	})
 	assert.NotContains(t, bodies(m.seen()[5:]), "2")
+}
+
+// A member obeys an overtaken reset too, and commits its offset, which must not overtake every later attempt.
+func TestResetThroughMembersOutlastsACommitThatOvertakesIt(t *testing.T) {
+	t.Parallel()
+	cluster := rmqtest.Start(t, rmqtest.WithSetting("useServerSideResetOffset", "false"))
+	f := setUpOn(t, testbed.At(cluster.NameServer(), testbed.Bundled))
+	topic, group := f.topic(1), f.group()
+	f.send(topic, numbers(5)...)
+	m := f.push(group, topic, rocketmq.All(), nil)
+	f.await(m, 5)
+	f.awaitLag(group, 0)
+
+	beforeAnnouncing := cluster.On(rmqtest.Request(protocol.ReqConsumerConnections))
+	first := beforeAnnouncing.Times(1).Hang()
+	beforeAnnouncing.Delay(20 * time.Millisecond)
+	ended := make(chan error, 1)
+	go func() {
+		_, err := f.ResetOffsets(f.ctx, group, topic, admin.AtOffset(3))
+		ended <- err
+	}()
+	first.Wait(1)
+	f.send(topic, "5")
+	f.awaitLag(group, 0)
+	first.Clear()
+
+	require.NoError(t, <-ended)
+	assert.ElementsMatch(t, []string{"3", "4", "5"}, bodies(f.await(m, 9)[6:9]))
 }
 
 func TestFindMessages(t *testing.T) {
